@@ -1,0 +1,1 @@
+"""The text worlds: one protocol, and one subpackage a benchmark."""

@@ -1,0 +1,100 @@
+"""What the agent needs from a text world."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class Task:
+    """One problem. Its id alone fixes it, in any process."""
+
+    id: str
+    type: str
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What the agent has before it after a reset or an action."""
+
+    goal: str
+    text: str
+    actions: tuple[str, ...]
+    """The admissible actions: distinct, in a fixed order, and at least one unless `done`."""
+    reward: float = 0.0
+    done: bool = False
+    success: bool = False
+    world: dict[str, Any] = field(default_factory=dict)
+    """A JSON snapshot for the inspector, whose `kind` picks the view. The agent never sees it."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    """An admissible action that the expert would take now, and one line on why."""
+
+    action: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Turn:
+    """An observation, and what was thought and done about it."""
+
+    observation: str
+    thought: str
+    action: str
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    goal: str
+    turns: tuple[Turn, ...]
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What a prompt says before the task: the world's rules, and worked examples with the most relevant first."""
+
+    instruction: str
+    demonstrations: tuple[Demonstration, ...] = ()
+
+
+@dataclass(frozen=True)
+class EnvOptions:
+    """Which tasks an environment offers. An environment ignores the options that do not apply to it."""
+
+    split: str
+    task_types: tuple[str, ...] = ()
+    """Empty means all."""
+    data: Path | None = None
+    seed: int = 0
+    episodes: int | None = None
+    """How many tasks are wanted, for a world that generates them."""
+    all_actions: bool = False
+
+
+class Environment(Protocol):
+    """Plays one episode at a time. Calls block, never overlap, and may come from any thread.
+
+    It is built from `EnvOptions`, cheaply, and raises `BadInputError` then if its data or packages are missing.
+    The caller applies the step cap, and calls `step`, `advice` and `briefing` only after a `reset`.
+    """
+
+    def tasks(self) -> list[Task]:
+        """The tasks of the chosen split and types, in a fixed order."""
+
+    def task(self, task_id: str) -> Task:
+        """The task that a user named, or `BadInputError`."""
+
+    def reset(self, task_id: str) -> Observation: ...
+
+    def step(self, action: str) -> Observation: ...
+
+    def advice(self) -> Advice | None:
+        """The expert's next action, whoever chose the earlier ones. Asking changes nothing."""
+
+    def briefing(self) -> Briefing:
+        """The instruction and demonstrations that fit the current task."""
+
+    def close(self) -> None:
+        """Release processes and files. Safe to call twice."""

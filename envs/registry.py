@@ -1,0 +1,60 @@
+"""The built-in benchmarks and their defaults, known without importing their packages."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
+from envs.errors import unknown_name
+from envs.protocol import Environment, EnvOptions
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    factory: str
+    splits: tuple[str, ...]
+    """The first is the default."""
+    task_types: tuple[str, ...]
+    max_steps: int
+    delta: float
+    packages: tuple[str, ...]
+    """Distributions whose versions are stored with a run."""
+    takes_free_text: bool
+    """Whether `step` answers text that is not an admissible action."""
+
+    def open(self, options: EnvOptions) -> Environment:
+        environment: Environment = resolve_name(self.factory)(options)
+        return environment
+
+
+BENCHMARKS = {
+    "alfworld": Benchmark(
+        factory="envs.alfworld.environment:Alfworld",
+        splits=("valid_unseen", "valid_seen", "train"),
+        task_types=(
+            "look_at_obj_in_light",
+            "pick_and_place_simple",
+            "pick_clean_then_place_in_recep",
+            "pick_cool_then_place_in_recep",
+            "pick_heat_then_place_in_recep",
+            "pick_two_obj_and_place",
+        ),
+        max_steps=50,
+        delta=0.4,
+        packages=("alfworld", "textworld"),
+        takes_free_text=True,
+    ),
+    "babyai": Benchmark(
+        factory="envs.babyai.environment:BabyAI",
+        splits=("test", "train"),
+        task_types=("goto", "goto_after_pickup", "pickup", "pickup_then_goto", "putnext", "unlock"),
+        max_steps=30,
+        delta=1.0,
+        packages=("minigrid",),
+        takes_free_text=False,
+    ),
+}
+
+
+def find_benchmark(name: str) -> Benchmark:
+    if name not in BENCHMARKS:
+        raise unknown_name("environment", name, BENCHMARKS)
+    return BENCHMARKS[name]

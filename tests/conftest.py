@@ -1,0 +1,53 @@
+import importlib.util
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def skip_outside_ci(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI may not skip: {reason}")
+    pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_users_data(tmp_path, monkeypatch):
+    monkeypatch.setenv("SAG_DB", str(tmp_path / "runs.db"))
+    monkeypatch.setenv("ALFWORLD_DATA", str(tmp_path / "no-alfworld-data"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        skip_outside_ci("the reference data is not in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def alfworld_installed():
+    if importlib.util.find_spec("alfworld") is None:
+        skip_outside_ci("the alfworld extra is not installed; `make setup` installs it")
+
+
+def unpacked(archive, folder):
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def alfworld_games(shared, alfworld_installed, tmp_path_factory):
+    return unpacked(shared / "alfworld/games.tar.xz", tmp_path_factory.mktemp("games"))
+
+
+@pytest.fixture(scope="session")
+def alfworld_old_games(shared, alfworld_installed, tmp_path_factory):
+    return unpacked(shared / "alfworld/games-old-wording.tar.xz", tmp_path_factory.mktemp("old-games"))
