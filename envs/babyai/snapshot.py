@@ -8,15 +8,15 @@ from envs.babyai.view import carried, read_cell
 
 def snapshot(level: Level) -> dict[str, Any]:
     rows = [[(x, y) for x in range(level.width)] for y in range(level.height)]
-    cells = {(x, y): read_cell(thing.encode()) for row in rows for x, y in row if (thing := level.grid.get(x, y))}
-    walls = {position for position, cell in cells.items() if cell.kind == "wall"}
+    things = {position: thing for row in rows for position in row if (thing := level.grid.get(*position))}
+    walls = {position for position, thing in things.items() if thing.type == "wall"}
     held = carried(level.view)
     return {
         "kind": "grid",
         "width": level.width,
         "height": level.height,
         "walls": ["".join("#" if position in walls else "." for position in row) for row in rows],
-        "objects": [[*position, *cell] for position, cell in cells.items() if position not in walls],
+        "objects": [[*at, *read_cell(thing.encode())] for at, thing in things.items() if at not in walls],
         "agent": [int(coordinate) for coordinate in level.agent_pos],
         "direction": int(level.agent_dir),
         "carrying": [held.kind, held.colour] if held else None,

@@ -1,6 +1,7 @@
 """minigrid's 7x7 view, read into words."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple, SupportsInt
 
 # In the order of minigrid's codes, which cannot be imported without loading pygame.
@@ -37,7 +38,11 @@ AHEAD = Offset(0, 1)
 
 
 def read_cell(codes: Iterable[SupportsInt]) -> Cell:
-    kind, colour, state = map(int, codes)
+    return _cell(*map(int, codes))
+
+
+@cache
+def _cell(kind: int, colour: int, state: int) -> Cell:
     return Cell(KINDS[kind], COLOURS[colour], DOOR_STATES[state] if KINDS[kind] == "door" else None)
 
 
