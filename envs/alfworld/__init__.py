@@ -1,0 +1,1 @@
+"""ALFWorld's household tasks, played on its own engine."""

@@ -1,0 +1,34 @@
+"""The rules and worked examples that open a prompt."""
+
+from pathlib import Path
+
+from envs.alfworld.wording import Wording
+from envs.demonstrations import load_demonstrations
+from envs.protocol import Briefing
+
+DEMONSTRATIONS = Path(__file__).with_name("demonstrations.json")
+
+INSTRUCTION = """\
+You are doing a household task in a text game. The commands are:
+go to <receptacle>
+open <receptacle>, close <receptacle>
+take <object> from <receptacle>
+{put}
+clean <object> with <sinkbasin>, heat <object> with <microwave>, cool <object> with <fridge>
+use <lamp>
+examine <receptacle or object>, look, inventory
+Name things with their numbers, as in "cabinet 2". You carry one object at a time. Go to a receptacle before you use \
+it, and open it if it is closed to see, take or put things inside. Hold an object to clean, heat or cool it. To look \
+at an object under a lamp, hold the object and use the lamp. "Nothing happens." means that the command failed.\
+"""
+
+
+def brief(task_type: str, wording: Wording) -> Briefing:
+    instruction = INSTRUCTION.format(put=wording.put("<object>", "<receptacle>"))
+    if not DEMONSTRATIONS.exists():
+        return Briefing(instruction)
+    return Briefing(instruction, load_demonstrations(DEMONSTRATIONS)[demonstration_key(task_type, wording)])
+
+
+def demonstration_key(task_type: str, wording: Wording) -> str:
+    return f"{wording}/{task_type}"
