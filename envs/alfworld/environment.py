@@ -82,7 +82,7 @@ class Alfworld:
 
     def _running_process(self) -> GameProcess:
         with self._changing_process:
-            if self._process and self._process.is_running:
+            if self._process and self._process.takes_another_game:
                 return self._process
             if self._process:
                 self._process.close()

@@ -17,6 +17,8 @@ from envs.errors import RunError
 
 WORKER = Path(__file__).with_name("worker.py")
 TIMEOUT_SECONDS = 120.0
+# The engine grows by about 1 MB with each game, which would come to gigabytes over the training split.
+GAMES_PER_PROCESS = 200
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class GameProcess:
     """Plays one game after another until anything goes wrong, and is then closed for good."""
 
     def __init__(self) -> None:
+        self._games = 0
         self._pipes_in_use = Lock()
         self._killed_because: str | None = None
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
@@ -62,10 +65,11 @@ class GameProcess:
         self._requests = self._process.stdin
 
     @property
-    def is_running(self) -> bool:
-        return self._killed_because is None and self._process.poll() is None
+    def takes_another_game(self) -> bool:
+        return self._killed_because is None and self._process.poll() is None and self._games < GAMES_PER_PROCESS
 
     def load(self, game: Path) -> Feedback:
+        self._games += 1
         reply = self._ask({"load": str(game.absolute())})
         if "error" in reply:
             self.close()
