@@ -25,8 +25,6 @@ at an object under a lamp, hold the object and use the lamp. "Nothing happens." 
 
 def brief(task_type: str, wording: Wording) -> Briefing:
     instruction = INSTRUCTION.format(put=wording.put("<object>", "<receptacle>"))
-    if not DEMONSTRATIONS.exists():
-        return Briefing(instruction)
     return Briefing(instruction, load_demonstrations(DEMONSTRATIONS)[demonstration_key(task_type, wording)])
 
 
