@@ -1,0 +1,189 @@
+"""What a run consists of. The loop fills these in, the store keeps them, and every display reads them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from engine.gate import Gate
+from engine.prompt import Prompt
+from engine.settings import Settings
+from envs.protocol import Observation, Task
+
+Role = Literal["actor", "critic"]
+Chooser = Literal["actor", "critic", "human"]
+Ending = Literal["success", "failure", "step_limit", "interrupted", "error"]
+RunStatus = Literal["running", "finished", "interrupted", "failed"]
+
+
+@dataclass(frozen=True)
+class ScoredAction:
+    text: str
+    token_ids: tuple[int, ...]
+    """The action's tokens and the end marker."""
+    token_texts: tuple[str, ...]
+    token_logprobs: tuple[float, ...]
+    score: float
+    """What the softmax takes: `logprob`, or its mean over the tokens under --length-norm."""
+    prob: float
+
+    @property
+    def logprob(self) -> float:
+        return sum(self.token_logprobs)
+
+
+def top_action(actions: list[ScoredAction]) -> ScoredAction:
+    """Ties go to the first in the environment's order."""
+    return max(actions, key=lambda action: action.score)
+
+
+@dataclass
+class Usage:
+    """The cost of one model call: a prompt and the answer to it, however many passes that took."""
+
+    role: Role
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+    scored_tokens: int = 0
+    """Tokens of all the candidate actions."""
+    computed_tokens: int = 0
+    seconds: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.output_tokens
+
+
+@dataclass(frozen=True)
+class Critique:
+    action: str | None
+    """None when the reply named no admissible action."""
+    rationale: str
+    answer: str | None = None
+    """The text that was parsed, under --critic-choice parse."""
+    simulated: bool = False
+    hint: str | None = None
+    prompt: Prompt | None = None
+
+    @property
+    def parsed(self) -> bool:
+        return self.action is not None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reward: float
+    done: bool
+    """Also true at the step cap."""
+    success: bool
+
+
+@dataclass
+class Step:
+    """One decision. Its fields fill from top to bottom as the step goes on."""
+
+    number: int
+    observation: Observation
+    expert_action: str | None = None
+    thought: str | None = None
+    prompt: Prompt | None = None
+    """The context in which the actions were scored."""
+    dropped_turns: int = 0
+    scores: list[ScoredAction] = field(default_factory=list)
+    actor_action: str | None = None
+    proposed_gate: Gate | None = None
+    """The gate under the run's own settings."""
+    gate: Gate | None = None
+    """The gate in force, after any override."""
+    critiques: list[Critique] = field(default_factory=list)
+    proposed_action: str | None = None
+    """What was about to run when a person had their first chance to change it."""
+    action: str | None = None
+    chosen_by: Chooser = "actor"
+    steered: bool = False
+    outcome: Outcome | None = None
+    usage: list[Usage] = field(default_factory=list)
+
+    @property
+    def critique(self) -> Critique | None:
+        return self.critiques[-1] if self.critiques else None
+
+    @property
+    def tokens(self) -> int:
+        return sum(call.tokens for call in self.usage)
+
+    @property
+    def computed_tokens(self) -> int:
+        return sum(call.computed_tokens for call in self.usage)
+
+    @property
+    def seconds(self) -> float:
+        return sum(call.seconds for call in self.usage)
+
+
+@dataclass
+class Episode:
+    run: int
+    number: int
+    task: Task
+    goal: str
+    adapter_version: int = 0
+    steps: list[Step] = field(default_factory=list)
+    """The finished steps."""
+    ending: Ending | None = None
+    last_observation: Observation | None = None
+    """What followed the last finished step."""
+
+
+@dataclass(frozen=True)
+class EpisodeSummary:
+    """An episode's totals, without its steps."""
+
+    number: int
+    task: Task
+    goal: str
+    adapter_version: int
+    ending: Ending | None
+    steered: bool
+    steps: int
+    critic_calls: int
+    tokens: int
+    computed_tokens: int
+    seconds: float
+    mean_gate_score: float | None
+
+    @property
+    def complete(self) -> bool:
+        return self.ending not in (None, "interrupted")
+
+
+@dataclass(frozen=True)
+class Update:
+    """One round of fine-tuning."""
+
+    version: int
+    after_episode: int
+    episodes: int
+    """Successful episodes in the buffer."""
+    pairs: int
+    losses: tuple[float, ...]
+    training_tokens: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A PEFT adapter's two files, and the state to go on training it."""
+
+    config: str
+    weights: bytes
+    optimiser: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    name: str | None
+    created_at: str
+    status: RunStatus
+    settings: Settings
+    provenance: dict[str, Any]
+    tasks: list[Task]

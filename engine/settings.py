@@ -1,0 +1,157 @@
+"""The one settings object. Its fields are also the command line's run options and a settings file's keys."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from engine.gate import RULES
+from envs.errors import BadInputError, unknown_name
+from envs.protocol import EnvOptions
+from envs.registry import Benchmark, find_benchmark
+
+
+def split_probability(spec: str, default: float | None = None) -> tuple[str, float]:
+    """`random:0.2` as its name and probability."""
+    name, colon, number = spec.partition(":")
+    try:
+        probability = float(number) if colon or default is None else default
+    except ValueError:
+        probability = -1
+    if not 0 <= probability <= 1:
+        raise BadInputError(f"{spec!r} needs a probability from 0 to 1, as in {name}:0.5.")
+    return name, probability
+
+
+def _folded(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    """Several values may come as a list, as one string with commas, or as both."""
+    joined = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return [part for part in joined.split(",") if part.strip()] if isinstance(joined, str) else value
+
+
+def _known_gate(gate: str) -> str:
+    if gate.partition(":")[0] == "random":
+        split_probability(gate)
+    elif gate not in RULES:
+        raise unknown_name("gate", gate, [*RULES[:-1], "random:P"])
+    return gate
+
+
+def _known_critic(critic: str) -> str:
+    # Model names keep their case; our own words do not need it.
+    if critic.lower().partition(":")[0] == "expert":
+        split_probability(critic, default=1)
+        return critic.lower()
+    return "self" if critic.lower() == "self" else critic
+
+
+Folded = BeforeValidator(_folded)
+Name = Annotated[str, Folded]
+UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def option(group: str, description: str, default: Any = ..., *, metavar: str | None = None, **limits: Any) -> Any:
+    """A field that is also a flag. One without a default gets it from the environment or the method."""
+    return Field(default, description=description, json_schema_extra={"group": group, "metavar": metavar}, **limits)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
+
+    env: Name = option("Tasks", "The benchmark: alfworld or babyai.", "babyai", metavar="NAME")
+    data: UserPath | None = option("Tasks", "The benchmark's data folder. ALFWorld also reads $ALFWORLD_DATA.", None)
+    split: Name = option("Tasks", "Which split to play. Default: the benchmark's test split.", metavar="NAME")
+    task_type: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = option(
+        "Tasks", "Only tasks of this type. Repeat it for several.", (), metavar="TYPE"
+    )
+    task: Annotated[tuple[str, ...], BeforeValidator(_listed)] = option(
+        "Tasks", "Only this task. Repeat it for several.", (), metavar="ID"
+    )
+    episodes: int | None = option("Tasks", "How many tasks to play. Default: all.", None, ge=1, le=1_000_000)
+    max_steps: int = option("Tasks", "Steps before an episode fails. Default: 50 on ALFWorld, 30 on BabyAI.", ge=1)
+    seed: int = option("Tasks", "Picks the tasks and fixes every random draw.", 0, ge=0)
+    order_seed: int | None = option("Tasks", "Play the same tasks in another order.", None, ge=0)
+    all_actions: bool = option("Tasks", "On BabyAI, offer all six actions, even those that change nothing.", False)
+
+    method: Name = option("Actor", "sag, or with no model expert or random.", "sag", metavar="NAME")
+    model: str | None = option(
+        "Actor", "A Hugging Face causal model, by name or path. Default: one that fits the device.", None, min_length=1
+    )
+    think: bool = option("Actor", "Write a line of reasoning before each action.", True)
+    thought_tokens: int = option("Actor", "The longest thought.", 48, ge=1)
+    demos: int = option("Actor", "Demonstrations in the prompt.", 2, ge=0, le=2)
+    recent_demos: int = option("Actor", "Also show this many of the run's latest successes of the same type.", 0, ge=0)
+    length_norm: bool = option("Actor", "Divide an action's log-probability by its token count.", False)
+    max_context: int = option("Actor", "Tokens of context before old history is dropped.", 8192, ge=64)
+    device: Name = option("Actor", "auto, cpu, mps, cuda or cuda:N.", "auto", metavar="NAME")
+    dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"], Folded] = option(
+        "Actor", "auto (bfloat16 on CUDA, else float32), float32, bfloat16 or float16.", "auto", metavar="NAME"
+    )
+
+    gate: Annotated[Name, AfterValidator(_known_gate)] = option(
+        "Gate", "sag, entropy, margin, always, never or random:P.", "sag", metavar="RULE"
+    )
+    tau: float = option("Gate", "Ask the critic when the gate score is above this.", 0.3, ge=0, le=2)
+    delta: float = option("Gate", "A margin below this adds 1. Default: 0.4 on ALFWorld, 1.0 on BabyAI.", ge=0)
+    cooldown: int = option("Gate", "Steps for which the gate stays shut after a critic call.", 0, ge=0)
+
+    critic: Annotated[str, AfterValidator(_known_critic)] = option(
+        "Critic", "self (the actor's backbone), another model, or the simulated expert:P.", "self", min_length=1
+    )
+    critic_choice: Annotated[Literal["score", "parse"], Folded] = option(
+        "Critic", "score the actions after the rationale, or parse one from free text.", "score", metavar="HOW"
+    )
+    critic_prompt: UserPath | None = option("Critic", "A text file that replaces the critic's role prompt.", None)
+    critic_role: str | None = None
+    """That file's text, so that the stored run does not depend on the file."""
+    rationale_tokens: int = option("Critic", "The longest rationale.", 96, ge=1)
+
+    sft_every: int = option("Learning", "Train after this many successes; 0 is off. Default: 10 for sag.", ge=0)
+    sft_target: Annotated[Literal["action", "thought+action"], Folded] = option(
+        "Learning", "What the loss covers: action or thought+action.", "action", metavar="WHAT"
+    )
+    sft_steps: int = option("Learning", "Optimiser steps an update.", 10, ge=1)
+    sft_pairs: int = option("Learning", "Context and action pairs an optimiser step, at least.", 16, ge=1)
+    learning_rate: float = option("Learning", "AdamW's learning rate.", 5e-5, gt=0)
+    max_grad_norm: float = option("Learning", "Clip the gradient's norm at this.", 1.0, gt=0)
+    lora_rank: int = option("Learning", "The adapter's rank.", 8, ge=1, le=1024)
+    lora_alpha: int = option("Learning", "The adapter's scale, times its rank.", 16, ge=1)
+    lora_dropout: float = option("Learning", "Dropout on the adapter's input.", 0.05, ge=0, lt=1)
+    keep_adapters: Annotated[Literal["all", "last"], Folded] = option(
+        "Learning", "Which adapters stay in the database: all or last.", "all", metavar="WHICH"
+    )
+    train_on_steered: bool = option("Learning", "Also train on successes that a person steered.", False)
+
+    name: str | None = option("Run", "A name to refer to the run by.", None, min_length=1)
+    preset: Annotated[Literal["paper"] | None, Folded] = option(
+        "Run", "paper: the authors' model and options.", None, metavar="NAME"
+    )
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.split not in self.benchmark.splits:
+            raise unknown_name(f"{self.env} split", self.split, self.benchmark.splits)
+        for task_type in self.task_type:
+            if task_type not in self.benchmark.task_types:
+                raise unknown_name(f"{self.env} task type", task_type, self.benchmark.task_types)
+        if self.name and (self.name == "last" or self.name.isdecimal()):
+            raise BadInputError(f"--name {self.name} would be read as a run's id or as `last`. Choose another name.")
+        if self.sft_target == "thought+action" and not self.think:
+            raise BadInputError("--sft-target thought+action needs thoughts. Leave out --no-think.")
+        return self
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return find_benchmark(self.env)
+
+    @property
+    def env_options(self) -> EnvOptions:
+        return EnvOptions(self.split, self.task_type, self.data, self.seed, self.episodes, self.all_actions)
+
+    @property
+    def critic_is_simulated(self) -> bool:
+        return self.critic.partition(":")[0] == "expert"

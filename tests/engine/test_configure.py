@@ -1,0 +1,49 @@
+import pytest
+from pydantic import ValidationError
+
+from engine.configure import build_settings
+from engine.settings import Settings
+from envs.errors import BadInputError
+
+
+def test_defaults_follow_the_benchmark_and_the_method():
+    alfworld, babyai = build_settings({"env": "ALFWorld"}), build_settings({"method": "expert"})
+    assert (alfworld.split, alfworld.max_steps, alfworld.delta, alfworld.sft_every) == ("valid_unseen", 50, 0.4, 10)
+    assert (babyai.split, babyai.max_steps, babyai.delta, babyai.sft_every) == ("test", 30, 1.0, 0)
+
+
+def test_flags_beat_the_file_and_the_file_beats_the_preset(tmp_path):
+    config = tmp_path / "run.toml"
+    config.write_bytes(b'\xef\xbb\xbfenv = "alfworld"\r\npreset = "paper"\r\nmax-steps = 7\r\ncooldown = 1\r\n')
+    settings = build_settings({"cooldown": 0, "tau": None}, config)
+    assert (settings.recent_demos, settings.max_steps, settings.cooldown, settings.tau) == (2, 7, 0, 0.3)
+
+
+def test_settings_are_immutable_and_survive_storage():
+    settings = build_settings({"task_type": ["goto"], "data": "~/games", "critic": "Expert:0.8"})
+    assert Settings.model_validate_json(settings.model_dump_json()) == settings
+    with pytest.raises(ValidationError):
+        settings.tau = 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"env": "alfwrld"}, "Did you mean 'alfworld'"),
+        ({"method": "x"}, "Choose from: sag"),
+        ({"taus": 1}, "Did you mean 'tau'"),
+        ({"tau": 2.5}, "--tau cannot be 2.5: it should be less than or equal to 2"),
+        ({"delta": float("nan")}, "--delta cannot be nan"),
+        ({"gate": "random"}, "needs a probability"),
+        ({"gate": "sag:1"}, "Unknown gate"),
+        ({"critic": "expert:1.5"}, "needs a probability"),
+        ({"split": "valid_unseen"}, "Choose from: test, train"),
+        ({"task_type": ["go_to"]}, "Did you mean 'goto'"),
+        ({"name": "last"}, "another name"),
+        ({"method": "random", "sft_every": 3}, "no model to train"),
+        ({"critic_prompt": "nowhere.txt"}, "Cannot read the critic prompt"),
+    ],
+)
+def test_bad_settings_name_the_cause(flags, message):
+    with pytest.raises(BadInputError, match=message):
+        build_settings(flags)
