@@ -1,10 +1,14 @@
 import importlib.util
 import os
 import tarfile
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from engine.store import Store
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -22,6 +26,32 @@ def skip_outside_ci(reason):
 def away_from_the_users_data(tmp_path, monkeypatch):
     monkeypatch.setenv("SAG_DB", str(tmp_path / "runs.db"))
     monkeypatch.setenv("ALFWORLD_DATA", str(tmp_path / "no-alfworld-data"))
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path / "runs.db")) as store:
+        yield store
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the folder of a tiny random model of the named family."""
+    from tiny_models import build_model
+
+    return cache(lambda family="llama": str(build_model(family, tmp_path_factory.mktemp(family))))
+
+
+@pytest.fixture(scope="session")
+def smol():
+    from huggingface_hub import hf_hub_download
+
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    try:
+        hf_hub_download(name, "model.safetensors")
+    except OSError:
+        skip_outside_ci(f"{name} cannot be downloaded")
+    return name
 
 
 @pytest.fixture(scope="session")

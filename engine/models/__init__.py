@@ -1,0 +1,1 @@
+"""Language models. Only `calls`, `chat`, `owner` and `tree` may be imported without bringing in torch."""

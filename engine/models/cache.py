@@ -1,0 +1,100 @@
+"""Keys and values that outlive a forward pass, always checked against the tokens they were computed from."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from engine.models.tree import ROOT, ActionTree
+
+_SPARE_POSITIONS = 512
+_STEMS_KEPT = 12
+
+
+class KeyValueCache:
+    """A context and, after it, the action tree last scored. Valid for one version of the weights."""
+
+    def __init__(self, weights_version: int) -> None:
+        self.weights_version = weights_version
+        self._tokens: tuple[int, ...] = ()
+        self._tree = ActionTree(())
+        # Each is (heads, capacity, head size): a layer's keys, then its values, then the next layer's.
+        self._buffers: list[Tensor] = []
+
+    def reuse(self, tokens: tuple[int, ...]) -> int:
+        """Keep the longest start of `tokens` that is here, following the tree too, and return its length."""
+        kept = _shared_length(self._tokens, tokens)
+        slots = self._slots_along(tokens[kept:]) if kept == len(self._tokens) else []
+        if slots:
+            index = torch.tensor(slots, device=self._buffers[0].device)
+            for buffer in self._buffers:
+                buffer[:, kept : kept + len(slots)] = buffer[:, index]
+        self.holds(tokens[: kept + len(slots)], ActionTree(()))
+        return len(self._tokens)
+
+    def holds(self, tokens: tuple[int, ...], tree: ActionTree) -> None:
+        """Note what the buffers contain, once a pass has succeeded."""
+        self._tokens, self._tree = tokens, tree
+
+    def write(self, layer: int, past: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Put new positions after the first `past`, and return them all."""
+        return self._write(2 * layer, past, keys), self._write(2 * layer + 1, past, values)
+
+    def copy_of_start(self, length: int) -> "KeyValueCache":
+        copy = KeyValueCache(self.weights_version)
+        copy._tokens = self._tokens[:length]
+        copy._buffers = [buffer[:, :length].clone() for buffer in self._buffers]
+        return copy
+
+    def _write(self, index: int, past: int, new: Tensor) -> Tensor:
+        heads, count, size = new.shape
+        if index == len(self._buffers):
+            self._buffers.append(new[:, :0])
+        if self._buffers[index].shape[1] < past + count:
+            grown = new.new_empty(heads, past + count + _SPARE_POSITIONS, size)
+            grown[:, :past] = self._buffers[index][:, :past]
+            self._buffers[index] = grown
+        self._buffers[index][:, past : past + count] = new
+        return self._buffers[index][:, : past + count]
+
+    def _slots_along(self, tokens: Sequence[int]) -> list[int]:
+        node, slots = ROOT, []
+        for token in tokens:
+            if (node, token) not in self._tree.children:
+                break
+            node = self._tree.children[node, token]
+            slots.append(len(self._tokens) + node)
+        return slots
+
+
+class StemCache:
+    """The prompt stems used most recently, from which new episodes start."""
+
+    def __init__(self) -> None:
+        self._stems: OrderedDict[tuple[int, tuple[int, ...]], KeyValueCache] = OrderedDict()
+
+    def start_from(self, stem: tuple[int, ...], weights_version: int) -> KeyValueCache:
+        """A new cache with as much of the stem as any kept one shares."""
+        shared = {key: _shared_length(key[1], stem) for key in self._stems if key[0] == weights_version}
+        if not shared:
+            return KeyValueCache(weights_version)
+        best = max(shared, key=shared.__getitem__)
+        self._stems.move_to_end(best)
+        return self._stems[best].copy_of_start(shared[best])
+
+    def remember(self, stem: tuple[int, ...], cache: KeyValueCache) -> None:
+        if (cache.weights_version, stem) not in self._stems:
+            self._stems[cache.weights_version, stem] = cache.copy_of_start(len(stem))
+        if len(self._stems) > _STEMS_KEPT:
+            self._stems.popitem(last=False)
+
+    def keep_only(self, *weights_versions: int) -> None:
+        for key in [key for key in self._stems if key[0] not in weights_versions]:
+            del self._stems[key]
+
+
+def _shared_length(first: tuple[int, ...], second: tuple[int, ...]) -> int:
+    if second[: len(first)] == first:
+        return len(first)
+    return next((index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), len(second))

@@ -1,0 +1,97 @@
+"""Turn text into prompt fragments in a model's own chat format. Scoring, generation and training all use this."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from jinja2 import TemplateError
+
+from engine.prompt import Fragment
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+_SYSTEM, _ASKED, _ANSWERED, _ASKED_AGAIN = "@system@", "@asked@", "@answered@", "@again@"
+# Some templates print today's date or open a reasoning block; neither belongs in a repeatable one-line answer.
+_TEMPLATE_OPTIONS = {"date_string": "26 Jul 2024", "enable_thinking": False}
+_ZERO_WIDTH_SPACE = "\u200b"
+
+
+class ChatFormat:
+    """The pieces of a chat template, found by rendering it once, so that a conversation can grow by appending.
+
+    A conversation is `opening(system)`, user text, `to_assistant`, answer, `end_of_turn`, `to_user`, and so on.
+    """
+
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
+        self._tokenizer = tokenizer
+        added = tokenizer.added_tokens_decoder
+        special = {token.content for token in added.values() if token.special} | set(tokenizer.all_special_tokens)
+        self._special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))) or "(?!)")
+        self.special_ids = {index for index, token in added.items() if token.special} | set(tokenizer.all_special_ids)
+        self.encode = lru_cache(maxsize=4096)(self._encode)
+        self.token_text = lru_cache(maxsize=4096)(lambda token: self.decode([token]))
+
+        if tokenizer.chat_template:
+            self._opening, self.to_assistant, between_turns = self._cut_template()
+        else:
+            self._opening, self.to_assistant, between_turns = f"{self._plain_start()}{_SYSTEM}\n\n", "\n", "\n"
+        marker = self._special.search(between_turns) or re.search("\n", between_turns)
+        cut = marker.end() if marker else 0
+        self.end_of_turn, self.to_user = between_turns[:cut] or "\n", between_turns[cut:]
+
+    def opening(self, system: str) -> str:
+        """Everything up to the first user text."""
+        return self._opening.replace(_SYSTEM, self.quote(system))
+
+    def quote(self, text: str) -> str:
+        """Break up anything that would be read as a control token, so that outside text cannot end a turn."""
+        return self._special.sub(lambda token: token[0][0] + _ZERO_WIDTH_SPACE + token[0][1:], text)
+
+    def action(self, text: str) -> Fragment:
+        """An action as it follows its cue, with the end marker that lets a longer action beat its own prefix."""
+        words, end = self.encode(" " + self.quote(text)), self.encode(self.end_of_turn)
+        return Fragment(words.text + end.text, words.tokens + end.tokens)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """The text that tokens add to a prompt, with the leading space that some tokenisers drop at the start."""
+        anchor = self.encode("x", "").tokens
+        return self._decode([*anchor, *tokens])[len(self._decode(anchor)) :]
+
+    def _decode(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+
+    def _encode(self, text: str, after: str = "x") -> Fragment:
+        """Tokenise text as it would be in the middle of a prompt, `after` standing for what precedes it.
+
+        If a token would span the join, the text is tokenised alone: earlier ids never change.
+        """
+        before, joined = self._ids(after), self._ids(after + text)
+        tokens = joined[len(before) :] if joined[: len(before)] == before else self._ids(text)
+        return Fragment(text, tuple(tokens))
+
+    def _ids(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _plain_start(self) -> str:
+        adds_bos = self._tokenizer.encode("x")[0] == self._tokenizer.bos_token_id
+        return str(self._tokenizer.bos_token) if adds_bos else ""
+
+    def _cut_template(self) -> tuple[str, str, str]:
+        turns = [("user", _ASKED), ("assistant", _ANSWERED), ("user", _ASKED_AGAIN)]
+        opening, to_answer, between_turns, generation_prompt = re.split(
+            f"{_ASKED}|{_ANSWERED}|{_ASKED_AGAIN}", self._render(turns)
+        )
+        try:
+            with_system = self._render([("system", _SYSTEM), *turns]).partition(_ASKED)[0]
+        except TemplateError:
+            with_system = ""
+        # A template may refuse a system turn, drop it, or move it to the latest turn: then it joins the first one.
+        opening = with_system if _SYSTEM in with_system else f"{opening}{_SYSTEM}\n\n"
+        return opening, max(generation_prompt, to_answer, key=len), between_turns
+
+    def _render(self, turns: list[tuple[str, str]]) -> str:
+        messages = [{"role": role, "content": content} for role, content in turns]
+        options = {"tokenize": False, "add_generation_prompt": True, **_TEMPLATE_OPTIONS}
+        return str(self._tokenizer.apply_chat_template(messages, **options))  # type: ignore[arg-type]

@@ -1,0 +1,115 @@
+"""Choose a device and a model, and load it."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+import transformers
+from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from engine.configure import PAPER_MODEL
+from engine.models.calls import Speaker
+from engine.models.chat import ChatFormat
+from engine.models.fast import FastBackend, enable_fast_path
+from engine.models.network import Network
+from engine.models.owner import ModelOwner
+from engine.models.plain import PlainBackend
+from engine.records import Role
+from engine.settings import Settings
+from envs.errors import BadInputError, RunError
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# The free GPU memory that each needs to act and train, in bytes.
+_GPU_MODELS = {PAPER_MODEL: 22e9, "HuggingFaceTB/SmolLM2-1.7B-Instruct": 10e9}
+
+
+class LocalModel:
+    """A Hugging Face causal model in this process."""
+
+    def __init__(self, name: str, device: str, dtype: str) -> None:
+        self.name = name
+        with _explaining_failure(name):
+            self.chat = ChatFormat(AutoTokenizer.from_pretrained(_located(name)))
+            module = AutoModelForCausalLM.from_pretrained(
+                _located(name), dtype=getattr(torch, dtype), device_map=device
+            )
+        self.network = Network(module)
+        self.slow_because = enable_fast_path(self.network)
+        self.backend = PlainBackend(self.network) if self.slow_because else FastBackend(self.network)
+        self.owner = ModelOwner(self.backend)
+
+    def speaker(self, role: Role, max_context: int) -> Speaker:
+        positions = getattr(self.network.module.config.get_text_config(), "max_position_embeddings", None)
+        return Speaker(role, self.owner, self.chat, min(max_context, positions or max_context))
+
+    def provenance(self) -> dict[str, Any]:
+        revision = getattr(self.network.module.config, "_commit_hash", None)
+        return {"name": self.name, "revision": revision, "fast_path": not self.slow_because}
+
+
+def quieten_libraries(*, progress_bars: bool) -> None:
+    """Their advice is for programmers, and a progress bar of theirs breaks a full-screen app."""
+    transformers.logging.set_verbosity_error()
+    huggingface_hub.logging.set_verbosity_error()
+    warnings.filterwarnings("ignore", module="peft")
+    if not progress_bars:
+        transformers.logging.disable_progress_bar()
+
+
+def settle_choices(settings: Settings) -> Settings:
+    """The settings with the device, dtype and model spelled out."""
+    device = _device(settings.device)
+    on_cuda = device.startswith("cuda")
+    dtype = settings.dtype if settings.dtype != "auto" else "bfloat16" if on_cuda else "float32"
+    model = settings.model
+    if model is None:
+        free = torch.cuda.mem_get_info(device)[0] if on_cuda else 0
+        model = next((name for name, needs in _GPU_MODELS.items() if free >= needs), SMALL_MODEL)
+    return settings.model_copy(update={"device": device, "dtype": dtype, "model": model})
+
+
+def check_model(name: str) -> None:
+    """Refuse a name that will not load, before any weights are fetched."""
+    with _explaining_failure(name):
+        config = AutoConfig.from_pretrained(_located(name), trust_remote_code=False)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise BadInputError(f"{name} is a {config.model_type} model, not a causal one. Try {SMALL_MODEL}.")
+
+
+def _located(name: str) -> str:
+    return str(Path(name).expanduser()) if name.startswith("~") else name
+
+
+def _device(wanted: str) -> str:
+    present = ["cpu"]
+    if torch.backends.mps.is_available():
+        present.insert(0, "mps")
+    if torch.cuda.is_available():
+        present[:0] = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if wanted != "auto" and wanted not in present:
+        raise BadInputError(f"There is no device {wanted!r} here. Choose from: auto, {', '.join(present)}.")
+    return present[0] if wanted == "auto" else wanted
+
+
+@contextmanager
+def _explaining_failure(name: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise RunError(f"{name} does not fit in the device's memory. Use a smaller --model.") from None
+    except Exception as error:  # The loaders raise many types, all meaning that this name gives no usable model.
+        cause = error.__cause__ or error.__context__
+        fix = f"Give a Hugging Face model's name, such as {SMALL_MODEL}, or a folder with its config and weights."
+        if isinstance(cause, GatedRepoError):
+            reason, fix = "it is gated", "Ask for access on its Hugging Face page, then run `hf auth login`."
+        elif isinstance(cause, RepositoryNotFoundError | HFValidationError):
+            reason = "there is no such folder, and no such model on Hugging Face"
+        else:
+            reason = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+        raise BadInputError(f"Cannot load the model {name!r}: {reason}. {fix}") from error
