@@ -1,0 +1,146 @@
+"""The tables. Migrations are append-only: a released one is never edited."""
+
+from sqlite_utils import Database, Migrations
+
+APPLICATION_ID = int.from_bytes(b"SAGt")
+migrations = Migrations("sag-tui")
+
+_FIRST_TABLES = """
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT UNIQUE,
+    created_at TEXT NOT NULL,       -- UTC
+    status TEXT NOT NULL,           -- running, finished, interrupted or failed
+    settings TEXT NOT NULL,         -- JSON
+    provenance TEXT NOT NULL,       -- JSON: package versions and model revisions
+    tasks TEXT NOT NULL             -- JSON: the ordered list of [id, type]
+);
+CREATE TABLE episodes (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    episode INTEGER NOT NULL,
+    task TEXT NOT NULL,
+    task_type TEXT NOT NULL,
+    goal TEXT NOT NULL,
+    adapter_version INTEGER NOT NULL,
+    ending TEXT,                    -- success, failure, step_limit, interrupted, error, or null while in play
+    error TEXT,
+    -- These six are sums over the steps, committed with each one.
+    steps INTEGER NOT NULL DEFAULT 0,
+    critic_calls INTEGER NOT NULL DEFAULT 0,
+    tokens INTEGER NOT NULL DEFAULT 0,
+    computed_tokens INTEGER NOT NULL DEFAULT 0,
+    seconds REAL NOT NULL DEFAULT 0,
+    gate_score_sum REAL,
+    steered INTEGER NOT NULL DEFAULT 0,
+    last_observation TEXT NOT NULL, -- JSON: what followed the last step
+    PRIMARY KEY (run, episode)
+);
+CREATE TABLE prompts (              -- a prompt is the chain of fragments that ends at its row
+    id TEXT PRIMARY KEY,            -- a hash of the fragment and its parent
+    parent TEXT REFERENCES prompts,
+    text TEXT NOT NULL,
+    token_ids TEXT NOT NULL         -- JSON
+);
+CREATE TABLE steps (
+    run INTEGER NOT NULL,
+    episode INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    entropy REAL,
+    margin REAL,                    -- null when infinite
+    gate_score REAL,
+    gate_open INTEGER,
+    gate_rule TEXT,
+    tau REAL,
+    delta REAL,
+    gate_lucky INTEGER,             -- the random rule's draw
+    gate_cooling INTEGER,
+    gate_forced INTEGER,            -- a person's decision, or null
+    proposed_tau REAL,              -- the run's own thresholds
+    proposed_delta REAL,
+    actor_action TEXT NOT NULL,
+    proposed_action TEXT NOT NULL,  -- what was about to run before a person could change it
+    action TEXT NOT NULL,
+    chosen_by TEXT NOT NULL,        -- actor, critic or human
+    steered INTEGER NOT NULL,
+    expert_action TEXT,
+    reward REAL NOT NULL,
+    done INTEGER NOT NULL,
+    success INTEGER NOT NULL,
+    prompt TEXT REFERENCES prompts,
+    dropped_turns INTEGER NOT NULL, -- earlier steps that the prompt no longer holds
+    thought TEXT,
+    observation TEXT NOT NULL,
+    world TEXT NOT NULL,            -- JSON
+    PRIMARY KEY (run, episode, step),
+    FOREIGN KEY (run, episode) REFERENCES episodes ON DELETE CASCADE
+);
+CREATE TABLE action_scores (        -- every admissible action, with nulls where the method scores nothing
+    run INTEGER NOT NULL,
+    episode INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    position INTEGER NOT NULL,      -- in the environment's order
+    action TEXT NOT NULL,
+    logprob REAL,
+    score REAL,                     -- logprob, or its mean over the tokens under --length-norm
+    prob REAL,
+    tokens TEXT,                    -- JSON: a list of [id, text, logprob]
+    PRIMARY KEY (run, episode, step, position),
+    FOREIGN KEY (run, episode, step) REFERENCES steps ON DELETE CASCADE
+) WITHOUT ROWID;
+CREATE TABLE critiques (
+    run INTEGER NOT NULL,
+    episode INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    position INTEGER NOT NULL,      -- above 0 when a person asked again
+    action TEXT,                    -- null when the reply named no admissible action
+    rationale TEXT NOT NULL,
+    answer TEXT,                    -- the text that was parsed
+    simulated INTEGER NOT NULL,
+    hint TEXT,
+    prompt TEXT REFERENCES prompts,
+    PRIMARY KEY (run, episode, step, position),
+    FOREIGN KEY (run, episode, step) REFERENCES steps ON DELETE CASCADE
+);
+CREATE TABLE calls (                -- what each model call cost
+    run INTEGER NOT NULL,
+    episode INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    role TEXT NOT NULL,
+    prompt_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    scored_tokens INTEGER NOT NULL,
+    computed_tokens INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    PRIMARY KEY (run, episode, step, position),
+    FOREIGN KEY (run, episode, step) REFERENCES steps ON DELETE CASCADE
+) WITHOUT ROWID;
+CREATE TABLE updates (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    version INTEGER NOT NULL,
+    after_episode INTEGER NOT NULL,
+    episodes INTEGER NOT NULL,      -- successes in the buffer
+    pairs INTEGER NOT NULL,
+    losses TEXT NOT NULL,           -- JSON: one for each optimiser step
+    training_tokens INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    PRIMARY KEY (run, version)
+);
+CREATE TABLE adapters (
+    run INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    config TEXT NOT NULL,           -- adapter_config.json
+    weights BLOB NOT NULL,          -- adapter_model.safetensors
+    optimiser BLOB,                 -- for the latest version only
+    PRIMARY KEY (run, version),
+    FOREIGN KEY (run, version) REFERENCES updates ON DELETE CASCADE
+)
+"""
+
+
+@migrations()
+def m001_first_tables(db: Database) -> None:
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    # One statement at a time, because `executescript` would commit the migration's transaction.
+    for statement in _FIRST_TABLES.split(";\n"):
+        db.execute(statement)

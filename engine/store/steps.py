@@ -1,0 +1,152 @@
+"""A step as rows, and back."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from sqlite_utils import Database
+
+from engine.gate import Gate
+from engine.records import Critique, Outcome, ScoredAction, Step, Usage
+from engine.store.prompts import PromptReader, write_prompt
+from envs.protocol import Observation
+
+Row = dict[str, Any]
+
+
+def compact_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def insert(db: Database, table: str, rows: Sequence[Row]) -> None:
+    """Insert rows that have the same keys, without the look at the schema that `Table.insert` takes each time."""
+    if rows:
+        columns = list(rows[0])
+        db.conn.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", rows)
+
+
+def write_step(db: Database, run: int, episode: int, step: Step) -> None:
+    assert step.outcome is not None
+    key = {"run": run, "episode": episode, "step": step.number}
+    row = {
+        "observation": step.observation.text,
+        "world": compact_json(step.observation.world),
+        "thought": step.thought,
+        "prompt": write_prompt(db, step.prompt),
+        "dropped_turns": step.dropped_turns,
+        "actor_action": step.actor_action,
+        "proposed_action": step.proposed_action,
+        "action": step.action,
+        "chosen_by": step.chosen_by,
+        "steered": step.steered,
+        "expert_action": step.expert_action,
+    }
+    insert(db, "steps", [key | row | asdict(step.outcome) | _gate_columns(step)])
+    parts: dict[str, list[Row]] = {
+        "action_scores": list(map(_score_columns, step.scores)) or [{"action": a} for a in step.observation.actions],
+        "critiques": [vars(critique) | {"prompt": write_prompt(db, critique.prompt)} for critique in step.critiques],
+        "calls": list(map(asdict, step.usage)),
+    }
+    for table, rows in parts.items():
+        insert(db, table, [key | {"position": position} | part for position, part in enumerate(rows)])
+
+
+def read_steps(db: Database, run: int, episode: int, goal: str, count: int) -> list[Step]:
+    """The first `count` steps. They never change, so a writer that adds more cannot tear this read."""
+    where, key = "WHERE run = ? AND episode = ? AND step < ? ORDER BY step", [run, episode, count]
+
+    def by_step(table: str) -> dict[int, list[Row]]:
+        groups = defaultdict(list)
+        for row in db.query(f"SELECT * FROM {table} {where}, position", key):
+            del row["run"], row["episode"], row["position"]
+            groups[row.pop("step")].append(row)
+        return groups
+
+    scores, critiques, calls, prompts = (
+        by_step("action_scores"),
+        by_step("critiques"),
+        by_step("calls"),
+        PromptReader(db),
+    )
+    steps = []
+    for row in db.query(f"SELECT * FROM steps {where}", key):
+        number, gate = row["step"], _read_gate(row)
+        actions = tuple(score["action"] for score in scores[number])
+        step = Step(
+            number=number,
+            observation=Observation(goal, row["observation"], actions, world=json.loads(row["world"])),
+            expert_action=row["expert_action"],
+            thought=row["thought"],
+            prompt=prompts.read(row["prompt"]),
+            dropped_turns=row["dropped_turns"],
+            scores=[_read_score(score) for score in scores[number] if score["tokens"]],
+            actor_action=row["actor_action"],
+            proposed_gate=gate and replace(gate, tau=row["proposed_tau"], delta=row["proposed_delta"], forced=None),
+            gate=gate,
+            critiques=[
+                Critique(simulated=bool(part.pop("simulated")), prompt=prompts.read(part.pop("prompt")), **part)
+                for part in critiques[number]
+            ],
+            proposed_action=row["proposed_action"],
+            action=row["action"],
+            chosen_by=row["chosen_by"],
+            steered=bool(row["steered"]),
+            outcome=Outcome(row["reward"], bool(row["done"]), bool(row["success"])),
+            usage=[Usage(**call) for call in calls[number]],
+        )
+        steps.append(step)
+    return steps
+
+
+def _gate_columns(step: Step) -> Row:
+    gate, proposed = step.gate, step.proposed_gate
+    if gate is None or proposed is None:
+        return {}
+    return {
+        "entropy": gate.entropy,
+        "margin": gate.margin if math.isfinite(gate.margin) else None,
+        "gate_score": gate.score,
+        "gate_open": gate.open,
+        "gate_rule": gate.rule,
+        "tau": gate.tau,
+        "delta": gate.delta,
+        "gate_lucky": gate.lucky,
+        "gate_cooling": gate.cooling,
+        "gate_forced": gate.forced,
+        "proposed_tau": proposed.tau,
+        "proposed_delta": proposed.delta,
+    }
+
+
+def _read_gate(row: Row) -> Gate | None:
+    if row["gate_rule"] is None:
+        return None
+    return Gate(
+        entropy=row["entropy"],
+        margin=math.inf if row["margin"] is None else row["margin"],
+        tau=row["tau"],
+        delta=row["delta"],
+        rule=row["gate_rule"],
+        lucky=bool(row["gate_lucky"]),
+        cooling=bool(row["gate_cooling"]),
+        forced=None if row["gate_forced"] is None else bool(row["gate_forced"]),
+    )
+
+
+def _score_columns(action: ScoredAction) -> Row:
+    tokens = list(zip(action.token_ids, action.token_texts, action.token_logprobs, strict=True))
+    return {
+        "action": action.text,
+        "logprob": action.logprob,
+        "score": action.score,
+        "prob": action.prob,
+        "tokens": compact_json(tokens),
+    }
+
+
+def _read_score(row: Row) -> ScoredAction:
+    ids, texts, logprobs = zip(*json.loads(row["tokens"]), strict=True)
+    return ScoredAction(row["action"], ids, texts, logprobs, row["score"], row["prob"])

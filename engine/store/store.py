@@ -1,0 +1,165 @@
+"""Read and write runs. Each write is one transaction, committed before it returns."""
+
+import json
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from engine.records import Adapter, Ending, Episode, EpisodeSummary, Run, RunStatus, Step, Update
+from engine.settings import Settings
+from engine.store.connection import connect, writing
+from engine.store.steps import Row, compact_json, insert, read_steps, write_step
+from envs.errors import BadInputError
+from envs.protocol import Observation, Task
+
+_ADD_TO_EPISODE = """
+UPDATE episodes SET
+    steps = steps + 1, critic_calls = critic_calls + :critic_calls, tokens = tokens + :tokens,
+    computed_tokens = computed_tokens + :computed_tokens, seconds = seconds + :seconds,
+    gate_score_sum = coalesce(gate_score_sum, 0) + :gate_score, steered = steered OR :steered,
+    ending = :ending, last_observation = :last_observation
+WHERE run = :run AND episode = :episode
+"""
+_EPISODE_SUMMARIES = """
+SELECT episode AS number, task, task_type, goal, adapter_version, ending, steered, steps, critic_calls, tokens,
+    computed_tokens, seconds, gate_score_sum / steps AS mean_gate_score
+FROM episodes WHERE run = ? ORDER BY episode
+"""
+
+
+class Store:
+    def __init__(self, path: Path, *, create: bool = True) -> None:
+        self.path = path.expanduser()
+        self._db = connect(self.path, create=create)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def check_name_is_free(self, name: str | None) -> None:
+        for row in self._db.query("SELECT id FROM runs WHERE name = ?", [name]):
+            raise BadInputError(f"Run {row['id']} is already called {name!r}. Choose another --name.")
+
+    def add_run(self, settings: Settings, provenance: dict[str, Any], tasks: list[Task]) -> Run:
+        row = {
+            "name": settings.name,
+            "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "status": "running",
+            "settings": settings.model_dump_json(),
+            "provenance": compact_json(provenance),
+            "tasks": compact_json([[task.id, task.type] for task in tasks]),
+        }
+        with writing(self._db):
+            self.check_name_is_free(settings.name)
+            insert(self._db, "runs", [row])
+            return self.run("last")
+
+    def set_status(self, run: int, status: RunStatus) -> None:
+        with writing(self._db):
+            self._db.execute("UPDATE runs SET status = ? WHERE id = ?", [status, run])
+
+    def add_episode(self, run: int, task: Task, start: Observation, adapter_version: int) -> Episode:
+        with writing(self._db):
+            (number,) = self._db.execute("SELECT count(*) FROM episodes WHERE run = ?", [run]).fetchone()
+            row = {
+                "run": run,
+                "episode": number,
+                "task": task.id,
+                "task_type": task.type,
+                "goal": start.goal,
+                "adapter_version": adapter_version,
+                "last_observation": compact_json(vars(start)),
+            }
+            insert(self._db, "episodes", [row])
+        return Episode(run, number, task, start.goal, adapter_version, last_observation=start)
+
+    def add_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
+        changes = {
+            "run": episode.run,
+            "episode": episode.number,
+            "critic_calls": len(step.critiques),
+            "tokens": step.tokens,
+            "computed_tokens": step.computed_tokens,
+            "seconds": step.seconds,
+            "gate_score": step.gate and step.gate.score,
+            "steered": step.steered,
+            "ending": ending,
+            "last_observation": compact_json(vars(after)),
+        }
+        with writing(self._db):
+            write_step(self._db, episode.run, episode.number, step)
+            self._db.execute(_ADD_TO_EPISODE, changes)
+
+    def end_episode(self, episode: Episode, error: str | None) -> None:
+        """Mark an episode that stopped between steps. One that plays out is ended by its last step."""
+        with writing(self._db):
+            self._db.execute(
+                "UPDATE episodes SET ending = ?, error = ? WHERE run = ? AND episode = ?",
+                [episode.ending, error, episode.run, episode.number],
+            )
+
+    def add_update(self, run: int, update: Update, adapter: Adapter, *, keep_earlier: bool) -> None:
+        with writing(self._db):
+            retire = "UPDATE adapters SET optimiser = NULL" if keep_earlier else "DELETE FROM adapters"
+            self._db.execute(f"{retire} WHERE run = ? AND optimiser IS NOT NULL", [run])
+            insert(self._db, "updates", [asdict(update) | {"run": run, "losses": compact_json(update.losses)}])
+            insert(self._db, "adapters", [asdict(adapter) | {"run": run, "version": update.version}])
+
+    def runs(self) -> list[Run]:
+        return [_run(row) for row in self._db.query("SELECT * FROM runs ORDER BY id")]
+
+    def run(self, reference: str | int) -> Run:
+        """A run by its id, its name or `last`."""
+        query = "SELECT * FROM runs WHERE :it IN ('last', name, CAST(id AS TEXT)) ORDER BY id DESC LIMIT 1"
+        for row in self._db.query(query, {"it": str(reference)}):
+            return _run(row)
+        raise BadInputError(f"There is no run {str(reference)!r} in {self.path}. `sag-tui runs` lists them.")
+
+    def episodes(self, run: int) -> list[EpisodeSummary]:
+        return [
+            EpisodeSummary(task=Task(row.pop("task"), row.pop("task_type")), steered=bool(row.pop("steered")), **row)
+            for row in self._db.query(_EPISODE_SUMMARIES, [run])
+        ]
+
+    def successes(self, run: int, *, with_steered: bool) -> list[EpisodeSummary]:
+        won = [episode for episode in self.episodes(run) if episode.ending == "success"]
+        return [episode for episode in won if with_steered or not episode.steered]
+
+    def episode(self, run: int, number: int) -> Episode:
+        (row,) = self._db.query("SELECT * FROM episodes WHERE run = ? AND episode = ?", [run, number])
+        last = json.loads(row["last_observation"])
+        return Episode(
+            run=run,
+            number=number,
+            task=Task(row["task"], row["task_type"]),
+            goal=row["goal"],
+            adapter_version=row["adapter_version"],
+            steps=read_steps(self._db, run, number, row["goal"], row["steps"]),
+            ending=row["ending"],
+            last_observation=Observation(**last | {"actions": tuple(last["actions"])}),
+        )
+
+    def updates(self, run: int) -> list[Update]:
+        updates = []
+        for row in self._db.query("SELECT * FROM updates WHERE run = ? ORDER BY version", [run]):
+            del row["run"]
+            updates.append(Update(losses=tuple(json.loads(row.pop("losses"))), **row))
+        return updates
+
+    def adapter(self, run: int, version: int) -> Adapter:
+        query = "SELECT config, weights, optimiser FROM adapters WHERE run = ? AND version = ?"
+        for row in self._db.query(query, [run, version]):
+            return Adapter(**row)
+        raise BadInputError(f"Adapter {version} of run {run} was not kept. Use --keep-adapters all to keep each one.")
+
+
+def _run(row: Row) -> Run:
+    return Run(
+        id=row["id"],
+        name=row["name"],
+        created_at=row["created_at"],
+        status=row["status"],
+        settings=Settings.model_validate_json(row["settings"]),
+        provenance=json.loads(row["provenance"]),
+        tasks=[Task(*task) for task in json.loads(row["tasks"])],
+    )
