@@ -1,0 +1,76 @@
+"""The actor: its prompt, its thought and its distribution over the admissible actions."""
+
+from engine.events import Scored, Thought, Writing
+from engine.models.calls import Speaker
+from engine.models.chat import ChatFormat
+from engine.prompt import Prompt, fit_history
+from engine.records import top_action
+from engine.situation import Situation
+from envs.protocol import Briefing
+
+THOUGHT_CUE = "Thought:"
+ACTION_CUE = "Action:"
+_REPLY_WITH_THOUGHT = f'Reply with one line of reasoning after "{THOUGHT_CUE}", then one action after "{ACTION_CUE}".'
+_REPLY_WITH_ACTION = f'Reply with one action after "{ACTION_CUE}".'
+# Tokens that the cue and the end of the line before it may take.
+CUE_TOKENS = 8
+_OPENING_FRAGMENTS = 2
+
+
+async def propose(situation: Situation) -> None:
+    """Think, score, and note the top action as the actor's."""
+    settings, step, driver, actor = situation.settings, situation.step, situation.driver, situation.cast.actor
+    assert actor is not None
+    prompt, step.dropped_turns = _context(situation, actor)
+    call = actor.call(step)
+    if settings.think:
+        step.thought, thought = await call.generate(
+            prompt,
+            settings.thought_tokens,
+            then="\n" + ACTION_CUE,
+            on_text=lambda text: driver.notice(Writing(step, "actor", text)),
+        )
+        prompt = prompt.then(thought)
+        await driver.notice(Thought(step))
+    step.scores = await call.score(prompt, step.observation.actions, length_norm=settings.length_norm)
+    step.prompt = prompt
+    step.actor_action = top_action(step.scores).text
+    await driver.notice(Scored(step))
+
+
+def longest_action(chat: ChatFormat, situation: Situation) -> int:
+    return max(len(chat.action(action).tokens) for action in situation.step.observation.actions)
+
+
+def _context(situation: Situation, actor: Speaker) -> tuple[Prompt, int]:
+    """The last step's prompt with its action and the new observation appended, and how many turns it now lacks."""
+    settings, chat, observation = situation.settings, actor.chat, situation.step.observation
+    seen = f"{chat.quote(observation.text)}{chat.to_assistant}{THOUGHT_CUE if settings.think else ACTION_CUE}"
+    if situation.episode.steps:
+        last = situation.episode.steps[-1]
+        assert last.prompt is not None and last.action is not None
+        grown = last.prompt.then(chat.action(last.action), chat.encode(chat.to_user + seen, chat.end_of_turn))
+        fragments, dropped_before = grown.fragments, last.dropped_turns
+    else:
+        stem = chat.encode(_stem(chat, situation.briefing, think=settings.think), "")
+        fragments, dropped_before = (stem, chat.encode(f" {chat.quote(observation.goal)}\n{seen}")), 0
+
+    # A turn is its thought if any, its action, and the observation that followed.
+    size = 3 if settings.think else 2
+    turns = [fragments[start : start + size] for start in range(_OPENING_FRAGMENTS, len(fragments), size)]
+    reserve = longest_action(chat, situation) + (settings.thought_tokens + CUE_TOKENS if settings.think else 0)
+    prompt, dropped = fit_history(Prompt(fragments[:_OPENING_FRAGMENTS]), turns, reserve, actor.context_limit)
+    return prompt, dropped_before + dropped
+
+
+def _stem(chat: ChatFormat, briefing: Briefing, *, think: bool) -> str:
+    """The instruction and the demonstrations, played out as earlier turns of the conversation."""
+    parts = [chat.opening(f"{briefing.instruction}\n{_REPLY_WITH_THOUGHT if think else _REPLY_WITH_ACTION}")]
+    for demonstration in briefing.demonstrations:
+        parts.append(f"Task: {chat.quote(demonstration.goal)}\n")
+        for turn in demonstration.turns:
+            thought = f"{THOUGHT_CUE} {turn.thought}\n" if think else ""
+            answer = chat.quote(f"{thought}{ACTION_CUE} {turn.action}")
+            parts += [chat.quote(turn.observation), chat.to_assistant, answer, chat.end_of_turn, chat.to_user]
+        parts.append("That task is done.\n")
+    return "".join([*parts, "Task:"])

@@ -1,0 +1,84 @@
+"""The one episode loop. `eval` lets it run; the inspector holds it and steers it."""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+from engine.critic import consult_critic
+from engine.events import Acted, AskCritic, Driver, EpisodeEnded, EpisodeStarted, StepStarted
+from engine.methods import find_method
+from engine.records import Ending, Episode, Outcome, Step
+from engine.settings import Settings
+from engine.situation import Cast, Situation
+from engine.store import Store
+from envs.protocol import Briefing, Environment, Observation
+
+
+@dataclass(frozen=True)
+class EpisodeLoop:
+    settings: Settings
+    environment: Environment
+    briefing: Briefing
+    cast: Cast
+    store: Store
+    driver: Driver
+
+    async def play(self, episode: Episode, observation: Observation) -> None:
+        """Play a stored episode from `observation` to its end, committing each step as it happens."""
+        try:
+            await self.driver.notice(EpisodeStarted(episode))
+            while episode.ending is None:
+                observation = await self._step(episode, observation)
+        except BaseException as error:
+            if episode.ending is None:
+                episode.ending = "error" if isinstance(error, Exception) else "interrupted"
+                self.store.end_episode(episode, error=str(error) or None)
+            raise
+        await self.driver.notice(EpisodeEnded(episode))
+
+    async def _step(self, episode: Episode, observation: Observation) -> Observation:
+        advice = await asyncio.to_thread(self.environment.advice)
+        step = Step(len(episode.steps), observation, expert_action=advice.action if advice else None)
+        situation = Situation(self.settings, self.briefing, episode, step, self.cast, self.driver, advice)
+        await self.driver.notice(StepStarted(step))
+        await find_method(self.settings.method).decide(situation)
+        action = await self._settle_action(situation)
+
+        after = await asyncio.to_thread(self.environment.step, action)
+        ending = self._ending(after, steps=step.number + 1)
+        step.outcome = Outcome(after.reward, ending is not None, after.success)
+        self.store.add_step(episode, step, after, ending)
+        episode.steps.append(step)
+        episode.ending, episode.last_observation = ending, after
+        await self.driver.notice(Acted(step))
+        return after
+
+    async def _settle_action(self, situation: Situation) -> str:
+        """The critic's action if there is one and otherwise the actor's, unless a person says different."""
+        step = situation.step
+        step.steered = step.gate != step.proposed_gate
+        step.proposed_action = _take_recommendation(step)
+        while isinstance(wish := await self.driver.steer_action(step), AskCritic):
+            step.steered = True
+            if step.gate and not step.gate.open:
+                step.gate = replace(step.gate, forced=True)
+            await consult_critic(situation, wish.hint)
+            _take_recommendation(step)
+        if wish is not None and wish.action != step.action:
+            step.action, step.chosen_by, step.steered = wish.action, "human", True
+        assert step.action is not None
+        return step.action
+
+    def _ending(self, observation: Observation, steps: int) -> Ending | None:
+        if observation.success:
+            return "success"
+        if observation.done or not observation.actions:
+            return "failure"
+        return "step_limit" if steps >= self.settings.max_steps else None
+
+
+def _take_recommendation(step: Step) -> str | None:
+    if step.critique and step.critique.parsed:
+        step.action, step.chosen_by = step.critique.action, "critic"
+    else:
+        step.action, step.chosen_by = step.actor_action, "actor"
+    return step.action

@@ -1,0 +1,70 @@
+"""A run's figures, computed from its stored episodes."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from engine.records import EpisodeSummary, Run
+from engine.store import Store
+
+
+@dataclass(frozen=True)
+class Totals:
+    episodes: int
+    successes: int
+    success_rate: float
+    steps: int
+    horizon: float | None
+    """Mean steps of the successful episodes."""
+    mean_steps: float | None
+    critic_calls: int
+    tokens: int
+    computed_tokens: int
+    seconds: float
+
+
+def counted(episodes: Sequence[EpisodeSummary]) -> list[EpisodeSummary]:
+    """The episodes that a benchmark figure may use: played to their end, and by the agent alone."""
+    return [episode for episode in episodes if episode.complete and not episode.steered]
+
+
+def totals(episodes: Sequence[EpisodeSummary]) -> Totals:
+    won = [episode for episode in episodes if episode.ending == "success"]
+    steps = sum(episode.steps for episode in episodes)
+    return Totals(
+        episodes=len(episodes),
+        successes=len(won),
+        success_rate=len(won) / len(episodes) if episodes else 0.0,
+        steps=steps,
+        horizon=sum(episode.steps for episode in won) / len(won) if won else None,
+        mean_steps=steps / len(episodes) if episodes else None,
+        critic_calls=sum(episode.critic_calls for episode in episodes),
+        tokens=sum(episode.tokens for episode in episodes),
+        computed_tokens=sum(episode.computed_tokens for episode in episodes),
+        seconds=sum(episode.seconds for episode in episodes),
+    )
+
+
+def summarise(store: Store, run: Run) -> dict[str, Any]:
+    """The object that `eval --json` and `runs --json` print."""
+    stored, updates, settings = store.episodes(run.id), store.updates(run.id), run.settings
+    episodes = counted(stored)
+    return {
+        "run": run.id,
+        "name": run.name,
+        "status": run.status,
+        "created_at": run.created_at,
+        "env": settings.env,
+        "method": settings.method,
+        "model": settings.model if run.provenance["actor"] else None,
+        "critic": settings.critic if run.provenance["actor"] else None,
+        "critic_simulated": bool(run.provenance["actor"]) and settings.critic_is_simulated,
+        **asdict(totals(episodes)),
+        "steered_episodes": sum(episode.steered for episode in stored),
+        "updates": len(updates),
+        "training_tokens": sum(update.training_tokens for update in updates),
+        "by_task_type": {
+            task_type: asdict(totals([episode for episode in episodes if episode.task.type == task_type]))
+            for task_type in sorted({episode.task.type for episode in episodes})
+        },
+    }

@@ -1,0 +1,20 @@
+"""How a run was made, beyond its settings."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+from engine.agent import Agent
+
+
+def provenance_of(agent: Agent) -> dict[str, Any]:
+    packages = ["sag-tui", *agent.settings.benchmark.packages]
+    if agent.actor:
+        packages += ["torch", "transformers", "peft"]
+    return {
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "packages": {package: version(package) for package in packages},
+        "actor": agent.actor.provenance() if agent.actor else None,
+        "critic": agent.critic.provenance() if agent.critic else None,
+    }

@@ -1,0 +1,84 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine.critic import ROLE, parse_action
+
+from helpers import full_pass_logprob, reference_model, run_with
+
+ACTIONS = ["go to cabinet 1", "go to cabinet 11", "look", "click[Buy Now]"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "action"),
+    [
+        ("go to cabinet 11", "go to cabinet 11"),
+        (' "Go to  Cabinet 1".', "go to cabinet 1"),
+        ("**go to cabinet 1.**", "go to cabinet 1"),
+        ("go to cabinet 1, since it is closed", "go to cabinet 1"),
+        ("click[buy now] (it fits)", "click[Buy Now]"),
+        ("go to cabinet 12", None),
+        ("go to cabinet", None),
+        ("look at the mug", None),
+        ("do not go to cabinet 1", None),
+        ("go to cabinet 1 or go to cabinet 11", None),
+        ("", None),
+    ],
+)
+def test_parsing_never_guesses(answer, action):
+    assert parse_action(answer, ACTIONS) == action
+
+
+@given(st.sets(st.integers(1, 130), min_size=1), st.integers(1, 130), st.sampled_from(["", ".", " (near)"]))
+def test_a_number_matches_only_itself(offered, said, remark):
+    actions = [f"go to cabinet {number}" for number in offered]
+    expected = f"go to cabinet {said}" if said in offered else None
+    assert parse_action(f"go to cabinet {said}{remark}", actions) == expected
+
+
+async def test_the_critic_sees_the_history_and_the_proposal_and_its_top_action_runs(store, tiny):
+    (episode,), _ = await run_with(store, model=tiny(), gate="always", max_steps=3, task="test/unlock/1")
+    step, model = episode.steps[-1], reference_model(tiny())
+    prompt = step.critique.prompt
+    seen = [past.observation.text for past in episode.steps]
+    for part in [ROLE, episode.goal, *seen, "\n".join(step.observation.actions), f"action: {step.actor_action}"]:
+        assert part in prompt.text
+    best = max(step.scores, key=lambda action: full_pass_logprob(model, prompt.tokens, action.token_ids))
+    assert (step.action, step.chosen_by) == (best.text, "critic")
+
+
+async def test_the_critics_cache_keeps_the_history(store, tiny):
+    (episode,), _ = await run_with(store, model=tiny(), gate="always", max_steps=4, task="test/unlock/1")
+    for before, after in pairwise(episode.steps):
+        history = sum(len(fragment.tokens) for fragment in before.critique.prompt.fragments[:-2])
+        call = after.usage[-1]
+        assert call.computed_tokens <= len(after.critique.prompt.tokens) - history + call.scored_tokens
+
+
+async def test_an_unparsed_reply_is_charged_and_the_actors_action_runs(store, tiny):
+    (episode,), _ = await run_with(store, model=tiny(), gate="always", critic_choice="parse", max_steps=1)
+    (step,) = episode.steps
+    assert not step.critique.parsed
+    assert (step.action, step.chosen_by) == (step.actor_action, "actor")
+    assert step.usage[-1].tokens > len(step.critique.prompt.tokens)
+
+
+async def test_a_second_model_as_critic_with_a_role_of_its_own(store, tiny, tmp_path):
+    (tmp_path / "role.txt").write_text("\ufeffBe harsh.\r\n")
+    flags = {"critic": tiny("mistral"), "critic_prompt": tmp_path / "role.txt", "gate": "always", "max_steps": 1}
+    (episode,), _ = await run_with(store, model=tiny(), **flags)
+    assert episode.steps[0].critique.prompt.text.startswith("<s>[INST] Be harsh.\nReply")
+    assert store.run("last").provenance["critic"]["name"] == tiny("mistral")
+
+
+@pytest.mark.parametrize(
+    ("critic", "low", "high"), [("expert", 1, 1), ("expert:0.5", 0.5, 0.8), ("expert:0", 0.15, 0.45)]
+)
+async def test_the_simulated_critic_follows_the_expert_as_often_as_asked(store, tiny, critic, low, high):
+    flags = {"critic": critic, "gate": "always", "episodes": 5, "think": False, "task_type": "unlock"}
+    episodes, _ = await run_with(store, model=tiny(), **flags)
+    steps = [step for episode in episodes for step in episode.steps]
+    assert low <= sum(step.action == step.expert_action for step in steps) / len(steps) <= high
+    assert all(step.critique.simulated and len(step.usage) == 1 for step in steps)

@@ -1,0 +1,123 @@
+import random
+from itertools import islice
+
+import pytest
+import torch
+
+from engine.buffer import Segment, batches, segments_of
+from engine.events import Choose, Driver, Updated
+from engine.export import write_adapter
+from engine.models import training
+from engine.models.loading import LocalModel
+from envs.errors import BadInputError, RunError
+
+from helpers import ALWAYS_RIGHT, full_pass_logprob, reference_model, run_with, worst_error
+
+
+def executed(step):
+    return next(action for action in step.scores if action.text == step.action)
+
+
+async def test_an_update_of_a_real_model(store, smol, tmp_path):
+    # The first task cannot be won in three steps, and the other two can.
+    tasks = ["test/unlock/1", "test/goto/3", "test/goto/5"]
+    flags = ALWAYS_RIGHT | {"task": tasks, "episodes": 3, "max_steps": 3, "sft_every": 1, "sft_steps": 3}
+    first_adapter = tmp_path / "adapter"
+
+    class KeepFirstAdapter(Driver):
+        async def notice(self, event):
+            if isinstance(event, Updated) and event.update.version == 1:
+                write_adapter(store, 1, first_adapter)
+
+    (lost, won, later), agent = await run_with(store, KeepFirstAdapter(), model=smol, **flags)
+    assert [episode.ending for episode in (lost, won, later)] == ["step_limit", "success", "success"]
+    assert [episode.adapter_version for episode in (lost, won, later)] == [0, 0, 1]
+    assert [update.pairs for update in store.updates(1)] == [len(won.steps), len(won.steps) + len(later.steps)]
+
+    assert worst_error(reference_model(smol), won.steps[-1:]) < 1e-3
+    tuned = reference_model(smol, first_adapter)
+    assert worst_error(tuned, later.steps[-1:]) < 1e-3
+    for step in won.steps:
+        assert full_pass_logprob(tuned, step.prompt.tokens, executed(step).token_ids) > executed(step).logprob
+
+    def critic_logits(model):
+        model.network.select(tuned=False)
+        with torch.no_grad():
+            return model.backend.logits_at(won.steps[0].prompt.tokens, [5, 100, -1])
+
+    assert torch.equal(critic_logits(agent.actor), critic_logits(LocalModel(smol, "cpu", "float32")))
+
+
+async def test_the_critic_role_is_blind_to_the_adapter(store, tiny):
+    (episode,), agent = await run_with(store, model=tiny(), sft_every=1, learning_rate=0.01, **ALWAYS_RIGHT)
+    step = episode.steps[0]
+
+    async def logprobs(role):
+        scores = await agent.actor.speaker(role, 9999).call(step).score(step.prompt, step.observation.actions)
+        return [action.logprob for action in scores]
+
+    before = pytest.approx([action.logprob for action in step.scores], abs=1e-4)
+    assert await logprobs("actor") != before
+    assert await logprobs("critic") == before
+    assert await logprobs("actor") != before
+
+
+async def test_updates_come_every_k_successes_and_are_repeatable(store, tiny):
+    flags = ALWAYS_RIGHT | {"model": tiny(), "episodes": 5, "sft_every": 2, "sft_steps": 2, "keep_adapters": "last"}
+    episodes, _ = await run_with(store, **flags)
+    await run_with(store, **flags)
+    assert [episode.adapter_version for episode in episodes] == [0, 0, 1, 1, 2]
+    assert [(update.after_episode, update.episodes) for update in store.updates(1)] == [(1, 2), (3, 4)]
+    assert store.adapter(1, 2).weights == store.adapter(2, 2).weights
+    with pytest.raises(BadInputError, match="was not kept"):
+        store.adapter(1, 1)
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral-sliding", "gpt2"])
+@pytest.mark.parametrize("checkpointing", [False, True])
+async def test_the_first_loss_is_what_scoring_gave_the_same_actions(store, tiny, family, checkpointing, monkeypatch):
+    if checkpointing:
+        monkeypatch.setattr(training, "_ACTIVATION_BUDGET_BYTES", 0)
+    flags = ALWAYS_RIGHT | {"task": "test/unlock/1", "max_context": 1000, "sft_every": 1, "sft_pairs": 99}
+    (episode,), agent = await run_with(store, model=tiny(family), sft_steps=2, **flags)
+    logprobs = [logprob for step in episode.steps for logprob in executed(step).token_logprobs]
+    (update,) = store.updates(episode.run)
+    assert update.losses[0] == pytest.approx(-sum(logprobs) / len(logprobs), abs=1e-4)
+    assert update.losses[1] < update.losses[0]
+    segments = segments_of(episode, agent.actor.chat, with_thoughts=False)
+    assert len(segments) == len({step.dropped_turns for step in episode.steps}) > 1
+
+
+async def test_a_rationale_stands_in_for_the_thought_where_the_critic_overruled(store, tiny):
+    (episode,), agent = await run_with(store, model=tiny(), **ALWAYS_RIGHT | {"task": "test/unlock/1"})
+    chat = agent.actor.chat
+    overruled = [step for step in episode.steps if step.action != step.actor_action]
+    segments = segments_of(episode, chat, with_thoughts=True)
+    assert sum(segment.pairs for segment in segments) == len(episode.steps)
+    learned = [chat.decode([segment.tokens[at] for at in segment.targets]) for segment in segments[-len(overruled) :]]
+    assert learned == [f" {step.critique.rationale}\nAction: {step.action}<|im_end|>" for step in overruled]
+
+
+@pytest.mark.parametrize(("asked", "updates"), [(False, 0), (True, 1)])
+async def test_steered_successes_train_only_when_asked(store, tiny, asked, updates):
+    class FollowExpert(Driver):
+        async def steer_action(self, step):
+            return Choose(step.expert_action)
+
+    flags = {"task": "test/unlock/1", "gate": "never", "sft_every": 1, "sft_steps": 1, "train_on_steered": asked}
+    (episode,), _ = await run_with(store, FollowExpert(), model=tiny(), **flags)
+    assert episode.ending == "success"
+    assert len(store.updates(episode.run)) == updates
+
+
+async def test_a_diverged_update_is_not_stored(store, tiny):
+    with pytest.raises(RunError, match="Lower --learning-rate"):
+        await run_with(store, model=tiny(), sft_every=1, learning_rate=1e30, **ALWAYS_RIGHT)
+    assert (store.updates(1), store.run(1).status) == ([], "failed")
+
+
+def test_a_batch_takes_whole_segments_until_it_has_enough_pairs():
+    segments = [Segment((index,), (), pairs) for index, pairs in enumerate([3, 9, 5, 12, 1])]
+    for batch in islice(batches(segments, 16, random.Random(0)), 20):
+        assert sum(segment.pairs for segment in batch[:-1]) < 16 <= sum(segment.pairs for segment in batch)
+    assert len(next(batches(segments, 99, random.Random(0)))) == len(segments)
