@@ -1,0 +1,24 @@
+"""The commands. Each parses its arguments, calls the engine and prints; heavy imports wait until they are needed."""
+
+import typer
+
+from sag_tui.cli import evaluate, inspector, play, stored
+from sag_tui.cli.options import Command
+from sag_tui.cli.output import reporting_errors
+
+app = typer.Typer(
+    help="Run, watch and replay LLM agents that ask a critic only when they are unsure.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.callback(invoke_without_command=True)(reporting_errors(inspector.home))
+_COMMANDS: dict[str, Command] = {
+    "watch": inspector.watch,
+    "eval": evaluate.evaluate,
+    "runs": stored.runs,
+    "export": stored.export,
+    "play": play.play,
+}
+for name, command in _COMMANDS.items():
+    app.command(name)(reporting_errors(command))

@@ -1,0 +1,38 @@
+"""`sag-tui eval`."""
+
+import asyncio
+import sys
+from contextlib import closing
+
+from engine.settings import Settings
+from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption, with_settings
+from sag_tui.cli.output import console, print_json, say
+
+
+@with_settings()
+def evaluate(settings: Settings, db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
+    """Run a benchmark with no screen, learning online, and print its metrics."""
+    from engine.agent import load_agent
+    from engine.metrics import summarise
+    from engine.runner import Runner
+    from engine.store import Store
+    from engine.tasks import choose_tasks
+    from sag_tui.cli.progress import ProgressDriver
+    from sag_tui.cli.tables import metrics_table
+
+    with closing(settings.benchmark.open(settings.env_options)) as environment:
+        tasks = choose_tasks(settings, environment)
+        with closing(Store(db)) as store:
+            store.check_name_is_free(settings.name)
+            runner = Runner(load_agent(settings, say, progress_bars=sys.stderr.isatty()), environment, tasks, store)
+            try:
+                with ProgressDriver(store, runner.run) as driver:
+                    asyncio.run(runner.play_all(driver))
+            except BaseException:
+                say(f"Stopped. Every finished step is in {store.path} as run {runner.run.id}.")
+                raise
+            run = store.run(runner.run.id)
+            if as_json:
+                print_json(summarise(store, run))
+            else:
+                console().print(metrics_table(run, summarise(store, run)))

@@ -1,0 +1,90 @@
+"""`sag-tui play`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.columns import Columns
+from rich.text import Text
+
+from engine.configure import read_user_text
+from engine.settings import Settings
+from engine.tasks import choose_tasks
+from envs.errors import BadInputError
+from envs.protocol import Environment, Observation
+from sag_tui.cli.options import JsonOption, with_settings
+from sag_tui.cli.output import console, print_json, say
+from sag_tui.text import printable
+
+
+@with_settings("env", "data", "split", "task_type", "task", "seed", "all_actions")
+def play(
+    settings: Settings,
+    actions: Annotated[Path | None, typer.Option(metavar="FILE", help="Play these actions, one a line.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Play a task by hand or from a list of actions, with no model."""
+    by_hand = actions is None and sys.stdin.isatty()
+    lines = _typed_lines() if actions is None else iter(read_user_text(actions, "action file").splitlines())
+    with closing(settings.benchmark.open(settings.env_options)) as environment:
+        task = choose_tasks(settings, environment)[0]
+        observation = environment.reset(task.id)
+        if not as_json:
+            console().print(printable(f"{task.id}\nTask: {observation.goal}\n"), style="bold")
+        _show(task.id, None, observation, as_json=as_json, with_menu=by_hand)
+        if by_hand:
+            say("Type an action or its number, ? for the expert's advice, or Ctrl-D to stop.")
+
+        for number, line in enumerate(lines, start=1):
+            action = " ".join(line.split())
+            if by_hand:
+                action = _from_menu(action, observation, environment)
+            if not action:
+                continue
+            try:
+                observation = environment.step(action)
+            except BadInputError as error:
+                if not by_hand:
+                    raise BadInputError(f"Line {number} of the actions: {error}") from None
+                say(str(error))
+                continue
+            _show(task.id, action, observation, as_json=as_json, with_menu=by_hand)
+            if observation.done:
+                break
+
+
+def _typed_lines() -> Iterator[str]:
+    while True:
+        if sys.stdin.isatty():
+            print("> ", end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            return
+        yield line.removeprefix("\ufeff")
+
+
+def _from_menu(typed: str, observation: Observation, environment: Environment) -> str:
+    """The action that a person means, or nothing if they only asked for advice."""
+    if typed == "?":
+        advice = environment.advice()
+        say(f"{advice.action}: {advice.reason}" if advice else "The expert has no advice here.")
+        return ""
+    return {str(number): action for number, action in enumerate(observation.actions, start=1)}.get(typed, typed)
+
+
+def _show(task: str, action: str | None, observation: Observation, *, as_json: bool, with_menu: bool) -> None:
+    if as_json:
+        fields = {name: getattr(observation, name) for name in ("goal", "actions", "reward", "done", "success")}
+        print_json({"task": task, "action": action, "observation": observation.text, **fields})
+        return
+    out = console()
+    if action and not with_menu:
+        out.print(printable(f"> {action}"), style="bold")
+    out.print(printable(observation.text))
+    if observation.done:
+        out.print(f"{'Success' if observation.success else 'Failure'}, reward {observation.reward:.2f}.", style="bold")
+    elif with_menu:
+        entries = enumerate(observation.actions, start=1)
+        out.print(Columns([Text.assemble((f"{n:2} ", "dim"), printable(text)) for n, text in entries], padding=(0, 2)))

@@ -1,0 +1,40 @@
+"""How figures and outside text are put into words, for the commands and the inspector alike."""
+
+import re
+
+from engine.records import Update
+from engine.settings import Settings
+
+# Control characters but for the newline and the tab, and the marks that reverse the direction of text.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out what a terminal would obey instead of show."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def abbreviated(count: float) -> str:
+    if count >= 1e6:
+        return f"{count / 1e6:.1f}M"
+    return f"{count / 1e3:.1f}k" if count >= 1e4 else f"{count:,.0f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{seconds:.1f}s"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def critic_name(settings: Settings) -> str:
+    return f"{settings.critic} (simulated)" if settings.critic_is_simulated else settings.critic
+
+
+def update_summary(update: Update) -> str:
+    work = f"{plural(update.pairs, 'pair')} in {duration(update.seconds)}"
+    return f"Adapter {update.version}: trained on {work}, loss {update.losses[0]:.3f} to {update.losses[-1]:.3f}."
