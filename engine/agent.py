@@ -29,25 +29,31 @@ class Agent:
         )
 
 
+LoadedModels = dict[tuple[str, str, str], "LocalModel"]
+
+
 def load_agent(
-    settings: Settings, say: Callable[[str], None] = lambda _: None, *, progress_bars: bool = False
+    settings: Settings,
+    say: Callable[[str], None] = lambda _: None,
+    *,
+    progress_bars: bool = False,
+    loaded: LoadedModels | None = None,
 ) -> Agent:
-    """Blocks while models download and load, telling `say` how it goes."""
+    """Blocks while models download and load, telling `say` how it goes. Those in `loaded` are used again."""
     if not find_method(settings.method).uses_model:
         return Agent(settings)
     from engine.models.loading import LocalModel, check_model, quieten_libraries, settle_choices
 
     quieten_libraries(progress_bars=progress_bars)
-    settings = settle_choices(settings)
-    actor = str(settings.model)
+    settings, loaded = settle_choices(settings), {} if loaded is None else loaded
+    where, actor = (settings.device, settings.dtype), str(settings.model)
     critic = None if settings.critic_is_simulated else actor if settings.critic == "self" else settings.critic
-    names = list(dict.fromkeys(filter(None, [actor, critic])))
-    for name in names:
+    missing = [name for name in dict.fromkeys([actor, critic]) if name and (name, *where) not in loaded]
+    for name in missing:
         check_model(name)
-    models = {}
-    for name in names:
+    for name in missing:
         say(f"Loading {name} on {settings.device} in {settings.dtype}.")
-        models[name] = LocalModel(name, settings.device, settings.dtype)
-        if reason := models[name].slow_because:
-            say(f"{name} takes the slow exact path, one full pass an action, because {reason}.")
-    return Agent(settings, models[actor], models[critic] if critic else None)
+        model = loaded[name, *where] = LocalModel(name, *where)
+        if model.slow_because:
+            say(f"{name} takes the slow exact path, one full pass an action, because {model.slow_because}.")
+    return Agent(settings, loaded[actor, *where], loaded[critic, *where] if critic else None)

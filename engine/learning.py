@@ -24,8 +24,9 @@ class Learner:
         return updates[-1].version if updates else 0
 
     def is_due(self) -> bool:
-        updates, every = self._store.updates(self._run.id), self._run.settings.sft_every
-        return 0 < every <= len(self._buffer()) - (updates[-1].episodes if updates else 0)
+        updates = self._store.updates(self._run.id)
+        learned_up_to = updates[-1].after_episode if updates else -1
+        return 0 < self._run.settings.sft_every <= sum(number > learned_up_to for number in self._buffer())
 
     async def activate(self, version: int) -> None:
         """Make a stored adapter the actor's, which also undoes an update that was cut short."""
@@ -35,10 +36,10 @@ class Learner:
             await self._model.owner.work(network.load_adapter, adapter)
             self._loaded = version, network.tuned_version
 
-    async def update(self, driver: Driver) -> None:
+    async def update(self, driver: Driver, *, with_steered: bool = False) -> None:
         """Train the latest adapter on the whole buffer, and store the result as the next version."""
         settings, model, started = self._run.settings, self._model, time.perf_counter()
-        buffer, version = self._buffer(), self.latest_version() + 1
+        buffer, version = self._buffer(with_steered), self.latest_version() + 1
         if not buffer:
             raise BadInputError("There is no successful episode to train on yet.")
         await driver.notice(Training(version, (), settings.sft_steps))
@@ -65,7 +66,7 @@ class Learner:
 
         update = Update(
             version=version,
-            after_episode=self._store.episodes(self._run.id)[-1].number,
+            after_episode=max(episode.number for episode in self._store.episodes(self._run.id) if episode.ending),
             episodes=len(buffer),
             pairs=sum(segment.pairs for segment in segments),
             losses=tuple(losses),
@@ -77,6 +78,8 @@ class Learner:
         self._loaded = version, model.network.tuned_version
         await driver.notice(Updated(update))
 
-    def _buffer(self) -> list[int]:
-        successes = self._store.successes(self._run.id, with_steered=self._run.settings.train_on_steered)
+    def _buffer(self, with_steered: bool = False) -> list[int]:
+        successes = self._store.successes(
+            self._run.id, with_steered=with_steered or self._run.settings.train_on_steered
+        )
         return [episode.number for episode in successes]

@@ -1,6 +1,5 @@
 """The one episode loop. `eval` lets it run; the inspector holds it and steers it."""
 
-import asyncio
 from dataclasses import dataclass, replace
 
 from engine.critic import consult_critic
@@ -10,13 +9,14 @@ from engine.records import Ending, Episode, Outcome, Step
 from engine.settings import Settings
 from engine.situation import Cast, Situation
 from engine.store import Store
-from envs.protocol import Briefing, Environment, Observation
+from engine.threaded import ThreadedEnvironment
+from envs.protocol import Briefing, Observation
 
 
 @dataclass(frozen=True)
 class EpisodeLoop:
     settings: Settings
-    environment: Environment
+    environment: ThreadedEnvironment
     briefing: Briefing
     cast: Cast
     store: Store
@@ -31,19 +31,20 @@ class EpisodeLoop:
         except BaseException as error:
             if episode.ending is None:
                 episode.ending = "error" if isinstance(error, Exception) else "interrupted"
-                self.store.end_episode(episode, error=str(error) or None)
+                episode.error = str(error) or None
+                self.store.end_episode(episode)
             raise
         await self.driver.notice(EpisodeEnded(episode))
 
     async def _step(self, episode: Episode, observation: Observation) -> Observation:
-        advice = await asyncio.to_thread(self.environment.advice)
+        advice = await self.environment.advice()
         step = Step(len(episode.steps), observation, expert_action=advice.action if advice else None)
         situation = Situation(self.settings, self.briefing, episode, step, self.cast, self.driver, advice)
         await self.driver.notice(StepStarted(step))
         await find_method(self.settings.method).decide(situation)
         action = await self._settle_action(situation)
 
-        after = await asyncio.to_thread(self.environment.step, action)
+        after = await self.environment.step(action)
         ending = self._ending(after, steps=step.number + 1)
         step.outcome = Outcome(after.reward, ending is not None, after.success)
         self.store.add_step(episode, step, after, ending)

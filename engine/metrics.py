@@ -54,6 +54,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "name": run.name,
         "status": run.status,
         "created_at": run.created_at,
+        "forked_from": run.origin and asdict(run.origin),
         "env": settings.env,
         "method": settings.method,
         "model": settings.model if run.provenance["actor"] else None,

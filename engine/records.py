@@ -129,6 +129,7 @@ class Episode:
     steps: list[Step] = field(default_factory=list)
     """The finished steps."""
     ending: Ending | None = None
+    error: str | None = None
     last_observation: Observation | None = None
     """What followed the last finished step."""
 
@@ -179,6 +180,15 @@ class Adapter:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a fork leaves the episode it came from: it shares the steps before this one."""
+
+    run: int
+    episode: int
+    step: int
+
+
+@dataclass(frozen=True)
 class Run:
     id: int
     name: str | None
@@ -187,3 +197,4 @@ class Run:
     settings: Settings
     provenance: dict[str, Any]
     tasks: list[Task]
+    origin: Origin | None

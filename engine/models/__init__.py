@@ -1,1 +1,1 @@
-"""Language models. Only `calls`, `chat`, `owner` and `tree` may be imported without bringing in torch."""
+"""Language models. Only `calls`, `chat`, `hub`, `owner` and `tree` may be imported without bringing in torch."""

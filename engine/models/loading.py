@@ -17,6 +17,7 @@ from engine.configure import PAPER_MODEL
 from engine.models.calls import Speaker
 from engine.models.chat import ChatFormat
 from engine.models.fast import FastBackend, enable_fast_path
+from engine.models.hub import revision
 from engine.models.network import Network
 from engine.models.owner import ModelOwner
 from engine.models.plain import PlainBackend
@@ -49,8 +50,7 @@ class LocalModel:
         return Speaker(role, self.owner, self.chat, min(max_context, positions or max_context))
 
     def provenance(self) -> dict[str, Any]:
-        revision = getattr(self.network.module.config, "_commit_hash", None)
-        return {"name": self.name, "revision": revision, "fast_path": not self.slow_because}
+        return {"name": self.name, "revision": revision(self.name), "fast_path": not self.slow_because}
 
 
 def quieten_libraries(*, progress_bars: bool) -> None:

@@ -13,7 +13,10 @@ CREATE TABLE runs (
     status TEXT NOT NULL,           -- running, finished, interrupted or failed
     settings TEXT NOT NULL,         -- JSON
     provenance TEXT NOT NULL,       -- JSON: package versions and model revisions
-    tasks TEXT NOT NULL             -- JSON: the ordered list of [id, type]
+    tasks TEXT NOT NULL,            -- JSON: the ordered list of [id, type]
+    fork_run INTEGER REFERENCES runs, -- these three say where a fork branched off
+    fork_episode INTEGER,
+    fork_step INTEGER
 );
 CREATE TABLE episodes (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
@@ -74,6 +77,7 @@ CREATE TABLE steps (
     PRIMARY KEY (run, episode, step),
     FOREIGN KEY (run, episode) REFERENCES episodes ON DELETE CASCADE
 );
+CREATE INDEX steps_by_ambiguity ON steps (run, entropy, margin, gate_open);
 CREATE TABLE action_scores (        -- every admissible action, with nulls where the method scores nothing
     run INTEGER NOT NULL,
     episode INTEGER NOT NULL,

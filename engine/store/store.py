@@ -1,12 +1,13 @@
 """Read and write runs. Each write is one transaction, committed before it returns."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from engine.records import Adapter, Ending, Episode, EpisodeSummary, Run, RunStatus, Step, Update
+from engine.records import Adapter, Ending, Episode, EpisodeSummary, Origin, Run, RunStatus, Step, Update
 from engine.settings import Settings
 from engine.store.connection import connect, writing
 from engine.store.steps import Row, compact_json, insert, read_steps, write_step
@@ -26,6 +27,10 @@ SELECT episode AS number, task, task_type, goal, adapter_version, ending, steere
     computed_tokens, seconds, gate_score_sum / steps AS mean_gate_score
 FROM episodes WHERE run = ? ORDER BY episode
 """
+_GATE_RATES = """
+SELECT avg(gate_open), avg(entropy * (:rule != 'margin') + coalesce(margin < :delta, 0) * (:rule != 'entropy') > :tau)
+FROM steps WHERE run = :run AND entropy IS NOT NULL
+"""
 
 
 class Store:
@@ -41,18 +46,22 @@ class Store:
             raise BadInputError(f"Run {row['id']} is already called {name!r}. Choose another --name.")
 
     def add_run(self, settings: Settings, provenance: dict[str, Any], tasks: list[Task]) -> Run:
-        row = {
-            "name": settings.name,
-            "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
-            "status": "running",
-            "settings": settings.model_dump_json(),
-            "provenance": compact_json(provenance),
-            "tasks": compact_json([[task.id, task.type] for task in tasks]),
-        }
         with writing(self._db):
             self.check_name_is_free(settings.name)
-            insert(self._db, "runs", [row])
+            insert(self._db, "runs", [_run_row(settings, provenance, tasks)])
             return self.run("last")
+
+    def add_fork(self, settings: Settings, provenance: dict[str, Any], source: Episode, step: int) -> Run:
+        """A run of one steered episode, which has the source's number and a copy of its steps before `step`."""
+        origin = {"fork_run": source.run, "fork_episode": source.number, "fork_step": step}
+        with writing(self._db):
+            insert(self._db, "runs", [_run_row(settings, provenance, [source.task]) | origin])
+            run = self.run("last")
+            branch = replace(source, run=run.id, last_observation=source.steps[0].observation)
+            insert(self._db, "episodes", [_episode_row(branch) | {"steered": True}])
+            for shared, following in pairwise(source.steps[: step + 1]):
+                self._write_step(branch, shared, following.observation, None)
+        return run
 
     def set_status(self, run: int, status: RunStatus) -> None:
         with writing(self._db):
@@ -61,19 +70,15 @@ class Store:
     def add_episode(self, run: int, task: Task, start: Observation, adapter_version: int) -> Episode:
         with writing(self._db):
             (number,) = self._db.execute("SELECT count(*) FROM episodes WHERE run = ?", [run]).fetchone()
-            row = {
-                "run": run,
-                "episode": number,
-                "task": task.id,
-                "task_type": task.type,
-                "goal": start.goal,
-                "adapter_version": adapter_version,
-                "last_observation": compact_json(vars(start)),
-            }
-            insert(self._db, "episodes", [row])
-        return Episode(run, number, task, start.goal, adapter_version, last_observation=start)
+            episode = Episode(run, number, task, start.goal, adapter_version, last_observation=start)
+            insert(self._db, "episodes", [_episode_row(episode)])
+        return episode
 
     def add_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
+        with writing(self._db):
+            self._write_step(episode, step, after, ending)
+
+    def _write_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
         changes = {
             "run": episode.run,
             "episode": episode.number,
@@ -86,16 +91,15 @@ class Store:
             "ending": ending,
             "last_observation": compact_json(vars(after)),
         }
-        with writing(self._db):
-            write_step(self._db, episode.run, episode.number, step)
-            self._db.execute(_ADD_TO_EPISODE, changes)
+        write_step(self._db, episode.run, episode.number, step)
+        self._db.execute(_ADD_TO_EPISODE, changes)
 
-    def end_episode(self, episode: Episode, error: str | None) -> None:
+    def end_episode(self, episode: Episode) -> None:
         """Mark an episode that stopped between steps. One that plays out is ended by its last step."""
         with writing(self._db):
             self._db.execute(
                 "UPDATE episodes SET ending = ?, error = ? WHERE run = ? AND episode = ?",
-                [episode.ending, error, episode.run, episode.number],
+                [episode.ending, episode.error, episode.run, episode.number],
             )
 
     def add_update(self, run: int, update: Update, adapter: Adapter, *, keep_earlier: bool) -> None:
@@ -136,8 +140,18 @@ class Store:
             adapter_version=row["adapter_version"],
             steps=read_steps(self._db, run, number, row["goal"], row["steps"]),
             ending=row["ending"],
+            error=row["error"],
             last_observation=Observation(**last | {"actions": tuple(last["actions"])}),
         )
+
+    def gate_rates(self, run: int, rule: str, tau: float, delta: float) -> tuple[float, float] | None:
+        """The share of a run's scored steps whose gate opened, and the share on which another gate would."""
+        opened, would = self._db.execute(_GATE_RATES, {"run": run, "rule": rule, "tau": tau, "delta": delta}).fetchone()
+        return None if opened is None else (opened, would)
+
+    def change_counter(self) -> tuple[int, int]:
+        """Differs whenever anyone has written since it was last read."""
+        return self._db.execute("PRAGMA data_version").fetchone()[0], self._db.conn.total_changes
 
     def updates(self, run: int) -> list[Update]:
         updates = []
@@ -153,6 +167,29 @@ class Store:
         raise BadInputError(f"Adapter {version} of run {run} was not kept. Use --keep-adapters all to keep each one.")
 
 
+def _run_row(settings: Settings, provenance: dict[str, Any], tasks: list[Task]) -> Row:
+    return {
+        "name": settings.name,
+        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "status": "running",
+        "settings": settings.model_dump_json(),
+        "provenance": compact_json(provenance),
+        "tasks": compact_json([[task.id, task.type] for task in tasks]),
+    }
+
+
+def _episode_row(episode: Episode) -> Row:
+    return {
+        "run": episode.run,
+        "episode": episode.number,
+        "task": episode.task.id,
+        "task_type": episode.task.type,
+        "goal": episode.goal,
+        "adapter_version": episode.adapter_version,
+        "last_observation": compact_json(vars(episode.last_observation)),
+    }
+
+
 def _run(row: Row) -> Run:
     return Run(
         id=row["id"],
@@ -162,4 +199,5 @@ def _run(row: Row) -> Run:
         settings=Settings.model_validate_json(row["settings"]),
         provenance=json.loads(row["provenance"]),
         tasks=[Task(*task) for task in json.loads(row["tasks"])],
+        origin=Origin(row["fork_run"], row["fork_episode"], row["fork_step"]) if row["fork_run"] else None,
     )

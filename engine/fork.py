@@ -1,0 +1,55 @@
+"""Branch a stored episode at one of its steps. The branch is a run of its own, so the original is never written to."""
+
+from engine.agent import Agent
+from engine.briefing import brief
+from engine.events import Driver
+from engine.loop import EpisodeLoop
+from engine.provenance import provenance_of
+from engine.records import Episode, Origin
+from engine.runner import recording_status
+from engine.settings import Settings
+from engine.store import Store
+from engine.threaded import ThreadedEnvironment
+from envs.errors import RunError
+from envs.protocol import Observation
+
+
+def fork_settings(store: Store, run: int) -> Settings:
+    return store.run(run).settings.model_copy(update={"name": None, "sft_every": 0})
+
+
+async def play_fork(
+    origin: Origin, agent: Agent, environment: ThreadedEnvironment, store: Store, driver: Driver
+) -> None:
+    """Play on from just before the origin's step, under the adapter that the original had."""
+    source = store.episode(origin.run, origin.episode)
+    observation = await _replay(source, origin.step, environment)
+    # Adapters and earlier successes belong to the run that the first fork left.
+    root = store.run(origin.run)
+    while root.origin:
+        root = store.run(root.origin.run)
+    if agent.actor:
+        from engine.learning import Learner
+
+        await Learner(root, store, agent.actor).activate(source.adapter_version)
+    briefing = brief(await environment.briefing(), source, root, store)
+
+    run = store.add_fork(agent.settings, provenance_of(agent), source, origin.step)
+    loop = EpisodeLoop(run.settings, environment, briefing, agent.cast(), store, driver)
+    with recording_status(store, run.id):
+        await loop.play(store.episode(run.id, source.number), observation)
+
+
+async def _replay(source: Episode, steps: int, environment: ThreadedEnvironment) -> Observation:
+    """A game in progress cannot be copied, so repeat its actions, checking that it answers as it did."""
+    observation = await environment.reset(source.task.id)
+    for step in source.steps[: steps + 1]:
+        then = step.observation
+        if (observation.goal, observation.text, observation.actions) != (then.goal, then.text, then.actions):
+            raise RunError(
+                f"The environment no longer reproduces step {step.number} of this episode, so it cannot be forked. "
+                "Its data or its version has changed since the run."
+            )
+        if step.number < steps:
+            observation = await environment.step(str(step.action))
+    return observation

@@ -1,0 +1,25 @@
+"""What the local Hugging Face cache knows about a model."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from huggingface_hub import constants
+
+
+def revision(name: str) -> str | None:
+    """The commit that a model was loaded from. A local folder has none."""
+    reference = _cache_folder(name) / "refs" / "main"
+    return reference.read_text().strip() if not Path(name).is_dir() and reference.is_file() else None
+
+
+def bytes_downloaded(name: str) -> int:
+    """How much of a model has arrived, while one of its files is still on its way. Otherwise 0."""
+    with suppress(OSError):  # A file is renamed the moment it is complete.
+        files = list((_cache_folder(name) / "blobs").iterdir())
+        if any(file.suffix == ".incomplete" for file in files):
+            return sum(file.stat().st_size for file in files)
+    return 0
+
+
+def _cache_folder(name: str) -> Path:
+    return Path(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
