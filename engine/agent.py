@@ -20,6 +20,14 @@ class Agent:
     critic: "LocalModel | None" = None
     """The actor's own model, another, or None when the critic is simulated."""
 
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{model.name} takes the slow exact path, one full pass an action, because {model.slow_because}."
+            for model in dict.fromkeys([self.actor, self.critic])
+            if model and model.slow_because
+        ]
+
     def cast(self) -> Cast:
         """Fresh speakers for a new episode."""
         limit = self.settings.max_context
@@ -32,28 +40,39 @@ class Agent:
 LoadedModels = dict[tuple[str, str, str], "LocalModel"]
 
 
+def check_agent(settings: Settings) -> None:
+    """Refuse a device or a model that will not load, without loading any."""
+    if find_method(settings.method).uses_model:
+        from engine.models.loading import check_model, quieten_libraries, settle_choices
+
+        quieten_libraries(progress_bars=False)
+        for name in filter(None, _model_names(settle_choices(settings))):
+            check_model(name)
+
+
 def load_agent(
     settings: Settings,
-    say: Callable[[str], None] = lambda _: None,
+    on_load: Callable[[str, Settings], None] = lambda name, settings: None,
     *,
     progress_bars: bool = False,
     loaded: LoadedModels | None = None,
 ) -> Agent:
-    """Blocks while models download and load, telling `say` how it goes. Those in `loaded` are used again."""
+    """Blocks while models download and load, telling `on_load` before each. Those in `loaded` are used again."""
     if not find_method(settings.method).uses_model:
         return Agent(settings)
-    from engine.models.loading import LocalModel, check_model, quieten_libraries, settle_choices
+    from engine.models.loading import LocalModel, quieten_libraries, settle_choices
 
+    check_agent(settings)
     quieten_libraries(progress_bars=progress_bars)
     settings, loaded = settle_choices(settings), {} if loaded is None else loaded
-    where, actor = (settings.device, settings.dtype), str(settings.model)
-    critic = None if settings.critic_is_simulated else actor if settings.critic == "self" else settings.critic
-    missing = [name for name in dict.fromkeys([actor, critic]) if name and (name, *where) not in loaded]
-    for name in missing:
-        check_model(name)
-    for name in missing:
-        say(f"Loading {name} on {settings.device} in {settings.dtype}.")
-        model = loaded[name, *where] = LocalModel(name, *where)
-        if model.slow_because:
-            say(f"{name} takes the slow exact path, one full pass an action, because {model.slow_because}.")
+    where, (actor, critic) = (settings.device, settings.dtype), _model_names(settings)
+    for name in filter(None, [actor, critic]):
+        if (name, *where) not in loaded:
+            on_load(name, settings)
+            loaded[name, *where] = LocalModel(name, *where)
     return Agent(settings, loaded[actor, *where], loaded[critic, *where] if critic else None)
+
+
+def _model_names(settings: Settings) -> tuple[str, str | None]:
+    actor = str(settings.model)
+    return actor, None if settings.critic_is_simulated else actor if settings.critic == "self" else settings.critic

@@ -26,8 +26,9 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None) -> Sett
         return str(given.get(key, Settings.model_fields[key].default)).strip().lower()
 
     benchmark, method = find_benchmark(chosen("env")), find_method(chosen("method"))
+    folder = Path(str(given.get("data", ""))).name
     defaults = {
-        "split": benchmark.splits[0],
+        "split": folder if folder in benchmark.splits else benchmark.splits[0],
         "max_steps": benchmark.max_steps,
         "delta": benchmark.delta,
         "sft_every": method.sft_every,
@@ -37,6 +38,8 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None) -> Sett
         settings = Settings.model_validate(defaults | preset | given)
     except ValidationError as error:
         raise BadInputError("\n".join(map(_explain, error.errors()))) from None
+    if folder in benchmark.splits and folder != settings.split:
+        raise BadInputError(f"--data is the {folder} folder, but --split is {settings.split}. Give the folder above it.")
     if settings.sft_every and not method.uses_model:
         raise BadInputError(f"--method {settings.method} has no model to train. Leave out --sft-every.")
     if settings.critic_prompt:

@@ -58,7 +58,9 @@ def quieten_libraries(*, progress_bars: bool) -> None:
     transformers.logging.set_verbosity_error()
     huggingface_hub.logging.set_verbosity_error()
     warnings.filterwarnings("ignore", module="peft")
-    if not progress_bars:
+    if progress_bars:
+        transformers.logging.enable_progress_bar()
+    else:
         transformers.logging.disable_progress_bar()
 
 

@@ -24,7 +24,10 @@ def evaluate(settings: Settings, db: DbOption = DEFAULT_DB, as_json: JsonOption 
         tasks = choose_tasks(settings, environment)
         with closing(Store(db)) as store:
             store.check_name_is_free(settings.name)
-            runner = Runner(load_agent(settings, say, progress_bars=sys.stderr.isatty()), environment, tasks, store)
+            agent = load_agent(settings, _say_loading, progress_bars=sys.stderr.isatty())
+            for warning in agent.warnings:
+                say(warning)
+            runner = Runner(agent, environment, tasks, store)
             try:
                 with ProgressDriver(store, runner.run) as driver:
                     asyncio.run(runner.play_all(driver))
@@ -36,3 +39,7 @@ def evaluate(settings: Settings, db: DbOption = DEFAULT_DB, as_json: JsonOption 
                 print_json(summarise(store, run))
             else:
                 console().print(metrics_table(run, summarise(store, run)))
+
+
+def _say_loading(model: str, settings: Settings) -> None:
+    say(f"Loading {model} on {settings.device} in {settings.dtype}.")

@@ -12,6 +12,10 @@ def test_defaults_follow_the_benchmark_and_the_method():
     assert (babyai.split, babyai.max_steps, babyai.delta, babyai.sft_every) == ("test", 30, 1.0, 0)
 
 
+def test_a_splits_own_folder_names_the_split():
+    assert build_settings({"env": "alfworld", "data": "games/train/"}).split == "train"
+
+
 def test_flags_beat_the_file_and_the_file_beats_the_preset(tmp_path):
     config = tmp_path / "run.toml"
     config.write_bytes(b'\xef\xbb\xbfenv = "alfworld"\r\npreset = "paper"\r\nmax-steps = 7\r\ncooldown = 1\r\n')
@@ -39,6 +43,7 @@ def test_settings_are_immutable_and_survive_storage():
         ({"critic": "expert:1.5"}, "needs a probability"),
         ({"split": "valid_unseen"}, "Choose from: test, train"),
         ({"task_type": ["go_to"]}, "Did you mean 'goto'"),
+        ({"env": "alfworld", "data": "games/train", "split": "valid_seen"}, "folder above"),
         ({"name": "last"}, "another name"),
         ({"method": "random", "sft_every": 3}, "no model to train"),
         ({"critic_prompt": "nowhere.txt"}, "Cannot read the critic prompt"),
