@@ -1,4 +1,8 @@
-"""One line on why the bot suggests an action, read from its plan and limited to what the agent has seen."""
+"""One line on why the bot suggests an action, read from its plan and limited to what the agent has seen.
+
+A reason never names its action. A model that copies "so I turn left" has decided before its actions are scored,
+which leaves the gate no ambiguity to see.
+"""
 
 from minigrid.core.world_object import WorldObj
 from minigrid.envs.babyai.core.verifier import ObjDesc, OpenInstr, PickupInstr, PutNextInstr
@@ -17,7 +21,7 @@ def explain(bot: Bot, action: str) -> str:
     if action == "drop":
         return _why_drop(bot)
     if action == "toggle":
-        return f"I face the {bot.level.view[AHEAD].colour} door and carry its key, so I toggle it open."
+        return f"I face the {bot.level.view[AHEAD].colour} door and carry its key."
     return _why_move(bot, action)
 
 
@@ -26,14 +30,14 @@ def _why_pick_up(bot: Bot) -> str:
     assert thing is not None
     name, clause = _name(thing), bot.clause
     if _is_clearing_the_way(bot):
-        return f"The {name} is in my way, so I pick it up to move it."
+        return f"The {name} is in my way."
     if isinstance(clause, OpenInstr):
-        return f"The {name} in front of me fits the door, so I pick it up."
+        return f"The {name} in front of me fits the door."
     if isinstance(clause, PutNextInstr):
-        return f"The {name} that I must move is in front of me, so I pick it up."
+        return f"The {name} that I must move is in front of me."
     if isinstance(clause, PickupInstr):
-        return f"The {name} is right in front of me, so I pick it up."
-    return f"I take back the {name} that I set down."
+        return f"The {name} is right in front of me."
+    return f"I still need the {name} that I set down."
 
 
 def _is_clearing_the_way(bot: Bot) -> bool:
@@ -47,43 +51,43 @@ def _is_clearing_the_way(bot: Bot) -> bool:
 def _why_drop(bot: Bot) -> str:
     name = _name(bot.level.carrying)
     if isinstance(bot.clause, PutNextInstr) and len(bot.stack) == 1:
-        return f"The free cell ahead is next to the {_name(bot.clause.desc_fixed)}, so I drop the {name}."
-    return f"I drop the {name} here to free my hands."
+        return f"The free cell ahead is next to the {_name(bot.clause.desc_fixed)}."
+    return f"I need my hands free of the {name}."
 
 
 def _why_move(bot: Bot, action: str) -> str:
     subgoal = bot.stack[-1]
     assert isinstance(subgoal, GoNextToSubgoal)
     if subgoal.is_exploratory():
-        return _why_explore(bot, action)
+        return _why_explore(bot)
     level, position = bot.level, bot.destination(subgoal)
     target = level.grid.get(*position)
     if target is None:
-        return f"I have to put the {_name(level.carrying)} down, so I {action} to find a place for it."
+        return f"I need a free place for the {_name(level.carrying)}."
 
     name, place, offset = _name(target), _whereabouts(level, position), level.offset_of(position)
     if subgoal.reason == "PutNext" and abs(offset.right) + abs(offset.forward) == 1:
-        return f"The {name} is {place}; I {action} to make room for a drop beside it."
+        return f"The {name} is {place}; I need to face a free cell beside it."
     ahead = level.view[AHEAD]
     if action != "go forward" and offset.forward > 0 and ahead.kind in PORTABLE_KINDS:
-        return f"The {name} is {place}; I {action} to avoid the {ahead.colour} {ahead.kind}."
+        return f"The {name} is {place}; I must avoid the {ahead.colour} {ahead.kind}."
     if offset.forward < 0 and bot.must_turn_around(position):
-        return f"The {name} is {place}, so I {action} to face the other way."
+        return f"The {name} is {place}; I face the wrong way."
     heads_for_it = {"go forward": offset.forward > 0, "turn left": offset.right < 0, "turn right": offset.right > 0}
     if not heads_for_it[action]:
-        return f"The {name} is {place}; I {action} to take a clear route."
+        return f"The {name} is {place}; the direct route is not clear."
     if isinstance(bot.clause, OpenInstr) and isinstance(subgoal.datum, ObjDesc) and target.type == "key":
-        return f"The door needs the {name}, which is {place}, so I {action}."
-    return f"The {name} is {place}, so I {action}."
+        return f"The door needs the {name}, which is {place}."
+    return f"The {name} is {place}."
 
 
-def _why_explore(bot: Bot, action: str) -> str:
+def _why_explore(bot: Bot) -> str:
     sought = next(subgoal.datum for subgoal in reversed(bot.stack) if not subgoal.is_exploratory())
     if not isinstance(sought, ObjDesc):
-        return f"I know no way there yet, so I {action} to see more of the room."
+        return f"I know no way there yet, and must see more of the room."
     if isinstance(bot.clause, OpenInstr) and sought.type == "key":
-        return f"The door needs a {_name(sought)} and I see none, so I {action} to look for one."
-    return f"I see no {_name(sought)}, so I {action} to look for one."
+        return f"The door needs a {_name(sought)}. I see none, and must look around."
+    return f"I see no {_name(sought)}, and must look around."
 
 
 def _whereabouts(level: Level, position: Position) -> str:

@@ -19,6 +19,7 @@ def room(task_type, targets, things):
 
 def check_reason(reason, observation):
     assert len(reason.split()) <= 20 and "\n" not in reason
+    assert not any(action in reason for action in observation.actions)
     if claim := re.search(rf"(\w+ \w+)(?:, which)? is ({PLACE})", reason):
         assert f"{claim[1]} {claim[2]}," in observation.text + ","
     if claim := re.search(r"I see no ([\w ]+),", reason):
@@ -107,7 +108,7 @@ def test_it_moves_an_object_that_blocks_the_only_way(env):
     env.start(room("pickup", (KEY,), {(6, 1): KEY, (5, 1): BALL, (6, 2): BALL}))
     while (advice := env.advice()).action != "pick up":
         observation = env.step(advice.action)
-    assert advice.reason == "The green ball is in my way, so I pick it up to move it."
+    assert advice.reason == "The green ball is in my way."
     assert follow_advice(env, observation)[0]
 
 
