@@ -1,9 +1,11 @@
 """The actor: its prompt, its thought and its distribution over the admissible actions."""
 
+from dataclasses import replace
+
 from engine.events import Scored, Thought, Writing
 from engine.models.calls import Speaker
 from engine.models.chat import ChatFormat
-from engine.prompt import Prompt, fit_history
+from engine.prompt import Fragment, Prompt, fit_history
 from engine.records import top_action
 from engine.situation import Situation
 from envs.protocol import Briefing
@@ -52,7 +54,7 @@ def _context(situation: Situation, actor: Speaker) -> tuple[Prompt, int]:
         grown = last.prompt.then(chat.action(last.action), chat.encode(chat.to_user + seen, chat.end_of_turn))
         fragments, dropped_before = grown.fragments, last.dropped_turns
     else:
-        stem = chat.encode(_stem(chat, situation.briefing, think=settings.think), "")
+        stem = _fitting_stem(situation, actor)
         fragments, dropped_before = (stem, chat.encode(f" {chat.quote(observation.goal)}\n{seen}")), 0
 
     # A turn is its thought if any, its action, and the observation that followed.
@@ -61,6 +63,16 @@ def _context(situation: Situation, actor: Speaker) -> tuple[Prompt, int]:
     reserve = longest_action(chat, situation) + (settings.thought_tokens + CUE_TOKENS if settings.think else 0)
     prompt, dropped = fit_history(Prompt(fragments[:_OPENING_FRAGMENTS]), turns, reserve, actor.context_limit)
     return prompt, dropped_before + dropped
+
+
+def _fitting_stem(situation: Situation, actor: Speaker) -> Fragment:
+    """The run's own successes can be long, so the older ones go until half the context is left for the episode."""
+    settings, briefing = situation.settings, situation.briefing
+    while True:
+        stem, shown = actor.chat.encode(_stem(actor.chat, briefing, think=settings.think), ""), briefing.demonstrations
+        if len(stem.tokens) <= actor.context_limit // 2 or len(shown) <= settings.demos:
+            return stem
+        briefing = replace(briefing, demonstrations=shown[: settings.demos] + shown[settings.demos + 1 :])
 
 
 def _stem(chat: ChatFormat, briefing: Briefing, *, think: bool) -> str:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from engine.methods import find_method
 from engine.settings import Settings
 from envs.errors import BadInputError, unknown_name
+from envs.paths import expanded
 from envs.registry import find_benchmark
 
 PAPER_MODEL = "Qwen/Qwen2.5-7B-Instruct"
@@ -39,7 +40,9 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None) -> Sett
     except ValidationError as error:
         raise BadInputError("\n".join(map(_explain, error.errors()))) from None
     if folder in benchmark.splits and folder != settings.split:
-        raise BadInputError(f"--data is the {folder} folder, but --split is {settings.split}. Give the folder above it.")
+        raise BadInputError(
+            f"--data is the {folder} folder, but --split is {settings.split}. Give the folder above it."
+        )
     if settings.sft_every and not method.uses_model:
         raise BadInputError(f"--method {settings.method} has no model to train. Leave out --sft-every.")
     if settings.critic_prompt:
@@ -52,7 +55,7 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None) -> Sett
 
 def read_user_text(path: Path, what: str) -> str:
     try:
-        return path.expanduser().read_text(encoding="utf-8-sig")
+        return expanded(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise BadInputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:

@@ -18,7 +18,7 @@ ROLE = (
     "is sound, and otherwise replace it with a better admissible one."
 )
 _RATIONALE_CUE = "Rationale:"
-_REPLY = f'Reply with one line of reasoning after "{_RATIONALE_CUE}", then one admissible action after "{ACTION_CUE}".'
+_REPLY = f'Reply with one short sentence after "{_RATIONALE_CUE}", then one admissible action after "{ACTION_CUE}".'
 _DECORATION = "\"'`*_ "
 
 
@@ -69,17 +69,17 @@ def _prompt(situation: Situation, critic: Speaker, hint: str | None, reserve: in
     system = (
         f"{situation.settings.critic_role or ROLE}\n{_REPLY}\n\nThe agent was told:\n{situation.briefing.instruction}"
     )
-    task = f" {situation.episode.goal}\nObservation: {steps[0].observation.text}"
+    task = f" {situation.episode.goal}\nObservation: {steps[0].observation.text}\n"
     opening = Prompt((chat.encode(chat.opening(system) + "Task:", ""), chat.encode(chat.quote(task))))
     turns = [
-        [chat.encode(chat.quote(f"\n{ACTION_CUE} {before.action}\nObservation: {after.observation.text}"))]
+        [chat.encode(chat.quote(f"{ACTION_CUE} {before.action}\nObservation: {after.observation.text}\n"), "\n")]
         for before, after in pairwise(steps)
     ]
-    lines = ["", "", "Admissible actions:", *step.observation.actions, "", f"Proposed action: {step.actor_action}"]
+    lines = ["Admissible actions:", *step.observation.actions, "", f"Proposed action: {step.actor_action}"]
     if hint:
         lines.append(f"A hint from the user: {hint}")
     lines.append("Should the agent keep or replace the proposed action, and why?")
-    question = chat.encode(chat.quote("\n".join(lines)) + chat.to_assistant + _RATIONALE_CUE)
+    question = chat.encode(chat.quote("\n".join(lines)) + chat.to_assistant + _RATIONALE_CUE, "\n")
     history, _ = fit_history(opening, turns, len(question.tokens) + reserve, critic.context_limit)
     return history.then(question)
 

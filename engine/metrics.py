@@ -13,6 +13,8 @@ class Totals:
     episodes: int
     successes: int
     success_rate: float
+    errors: int
+    """Episodes that an error ended. They count as failures."""
     steps: int
     horizon: float | None
     """Mean steps of the successful episodes."""
@@ -35,6 +37,7 @@ def totals(episodes: Sequence[EpisodeSummary]) -> Totals:
         episodes=len(episodes),
         successes=len(won),
         success_rate=len(won) / len(episodes) if episodes else 0.0,
+        errors=sum(episode.ending == "error" for episode in episodes),
         steps=steps,
         horizon=sum(episode.steps for episode in won) / len(won) if won else None,
         mean_steps=steps / len(episodes) if episodes else None,

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from engine.gate import RULES
 from envs.errors import BadInputError, unknown_name
+from envs.paths import expanded
 from envs.protocol import EnvOptions
 from envs.registry import Benchmark, find_benchmark
 
@@ -51,7 +52,7 @@ def _known_critic(critic: str) -> str:
 
 Folded = BeforeValidator(_folded)
 Name = Annotated[str, Folded]
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+UserPath = Annotated[Path, AfterValidator(lambda path: expanded(path).absolute())]
 
 
 def option(group: str, description: str, default: Any = ..., *, metavar: str | None = None, **limits: Any) -> Any:

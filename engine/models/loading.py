@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import huggingface_hub
@@ -24,6 +23,7 @@ from engine.models.plain import PlainBackend
 from engine.records import Role
 from engine.settings import Settings
 from envs.errors import BadInputError, RunError
+from envs.paths import expanded
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The free GPU memory that each needs to act and train, in bytes.
@@ -85,7 +85,7 @@ def check_model(name: str) -> None:
 
 
 def _located(name: str) -> str:
-    return str(Path(name).expanduser()) if name.startswith("~") else name
+    return str(expanded(name)) if name.startswith("~") else name
 
 
 def _device(wanted: str) -> str:

@@ -12,6 +12,7 @@ from engine.settings import Settings
 from engine.store.connection import connect, writing
 from engine.store.steps import Row, compact_json, insert, read_steps, write_step
 from envs.errors import BadInputError
+from envs.paths import expanded
 from envs.protocol import Observation, Task
 
 _ADD_TO_EPISODE = """
@@ -35,7 +36,7 @@ FROM steps WHERE run = :run AND entropy IS NOT NULL
 
 class Store:
     def __init__(self, path: Path, *, create: bool = True) -> None:
-        self.path = path.expanduser()
+        self.path = expanded(path)
         self._db = connect(self.path, create=create)
 
     def close(self) -> None:

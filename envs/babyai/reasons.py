@@ -84,7 +84,7 @@ def _why_move(bot: Bot, action: str) -> str:
 def _why_explore(bot: Bot) -> str:
     sought = next(subgoal.datum for subgoal in reversed(bot.stack) if not subgoal.is_exploratory())
     if not isinstance(sought, ObjDesc):
-        return f"I know no way there yet, and must see more of the room."
+        return "I know no way there yet, and must see more of the room."
     if isinstance(bot.clause, OpenInstr) and sought.type == "key":
         return f"The door needs a {_name(sought)}. I see none, and must look around."
     return f"I see no {_name(sought)}, and must look around."

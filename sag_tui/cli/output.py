@@ -36,7 +36,8 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def reporting(**arguments: Any) -> None:
-        # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
+        # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C, even in a script's job, which ignores Ctrl-C.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         try:
             command(**arguments)

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from envs.errors import BadInputError, unknown_name
+from envs.paths import expanded
 from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
 
@@ -20,7 +21,7 @@ def runs(db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
     from sag_tui.cli.tables import runs_table
 
     summaries = []
-    if db.expanduser().exists():
+    if expanded(db).exists():
         with closing(Store(db)) as store:
             summaries = [summarise(store, run) for run in store.runs()]
     if as_json:
@@ -49,13 +50,13 @@ def export(
         raise unknown_name("format", form, ["jsonl"])
     with closing(Store(db, create=False)) as store:
         run_id = store.run(run).id
-        if output and output.expanduser().resolve() == store.path.resolve():
+        if output and expanded(output).resolve() == store.path.resolve():
             raise BadInputError(f"--output {output} is the database itself. Choose another file.")
         try:
             if adapter_dir:
-                say(f"Wrote adapter {write_adapter(store, run_id, adapter_dir.expanduser())} to {adapter_dir}.")
+                say(f"Wrote adapter {write_adapter(store, run_id, expanded(adapter_dir))} to {adapter_dir}.")
             if output or not adapter_dir:
-                with output.expanduser().open("w", encoding="utf-8") if output else nullcontext(sys.stdout) as stream:
+                with expanded(output).open("w", encoding="utf-8") if output else nullcontext(sys.stdout) as stream:
                     for record in step_records(store, run_id, with_prompts=prompts):
                         print(json.dumps(record), file=stream)
                     stream.flush()

@@ -87,6 +87,12 @@ async def test_recent_successes_of_the_same_type_join_the_prompt(store, tiny):
     assert [episode.steps[0].observation.text in stem for episode in (old, recent, other)] == [False, True, False]
 
 
+async def test_recent_successes_give_way_when_they_would_crowd_the_context(store, tiny):
+    flags = ALWAYS_RIGHT | {"task_type": "unlock", "episodes": 3, "recent_demos": 2, "max_context": 1500}
+    episodes, _ = await run_with(store, model=tiny(), **flags)
+    assert [episode.ending for episode in episodes] == ["success"] * 3
+
+
 async def test_overrides_are_stored_beside_the_proposal_and_stay_out_of_the_figures(store, tiny):
     class Person(Driver):
         async def steer_gate(self, step, gate):

@@ -15,6 +15,10 @@ async def test_appended_ids_are_what_the_tokeniser_makes_of_the_whole_text(store
     (episode,), _ = await run_with(store, model=tiny(family), think=False, demos=1, max_steps=4, gate="always")
     tokenizer, step = AutoTokenizer.from_pretrained(tiny(family)), episode.steps[-1]
     assert list(step.prompt.tokens) == tokenizer.encode(step.prompt.text, add_special_tokens=False)
+    asked = step.critique.prompt.fragments[:-1]
+    assert [token for part in asked for token in part.tokens] == tokenizer.encode(
+        "".join(part.text for part in asked), add_special_tokens=False
+    )
     assert step.prompt.tokens.count(tokenizer.bos_token_id) <= 1
 
 

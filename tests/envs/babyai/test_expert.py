@@ -93,7 +93,7 @@ def test_it_does_not_repeat_a_finished_clause(env, task_type):
 def test_it_puts_down_a_wrong_object(env):
     env.start(room("pickup", (KEY,), {(4, 3): BALL, (3, 1): KEY}))
     observation = env.step("pick up")
-    assert env.advice() == Advice("drop", "I drop the green ball here to free my hands.")
+    assert env.advice() == Advice("drop", "I need my hands free of the green ball.")
     assert follow_advice(env, observation)[0]
 
 

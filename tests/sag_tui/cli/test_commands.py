@@ -91,6 +91,7 @@ def test_alfworld_end_to_end(alfworld_games, tiny):
         ("eval --device tpu", "Choose from: auto"),
         ("eval --env alfworld", "alfworld"),
         ("eval --config missing.toml", "Cannot read the settings file"),
+        ("eval --config ~nobody-here/x.toml", "Cannot read the settings file"),
         ("export last", "no database"),
         ("play --actions missing.txt", "Cannot read the action file"),
         ("watch", "sag-tui eval"),
@@ -114,8 +115,11 @@ def test_export_never_overwrites_the_database():
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_exits_with_130_and_keeps_its_episodes(stop):
+    def as_in_a_script():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
     command = [COMMAND, "eval", "--method", "random", "--episodes", "5000"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_script) as process:
         next(line for line in process.stderr if line.startswith("2/5000"))
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()
