@@ -1,7 +1,9 @@
 """How figures and outside text are put into words, for the commands and the inspector alike."""
 
 import re
+from pathlib import Path
 
+from engine.methods import find_method
 from engine.records import Update
 from engine.settings import Settings
 
@@ -33,6 +35,13 @@ def plural(count: int, noun: str) -> str:
 
 def critic_name(settings: Settings) -> str:
     return f"{settings.critic} (simulated)" if settings.critic_is_simulated else settings.critic
+
+
+def agent_name(settings: Settings) -> str:
+    if not find_method(settings.method).uses_model:
+        return settings.method
+    model = f" {Path(settings.model).name}" if settings.model else ""
+    return printable(f"{settings.method}{model}{', simulated critic' if settings.critic_is_simulated else ''}")
 
 
 def update_summary(update: Update) -> str:

@@ -15,6 +15,7 @@ app = typer.Typer(
 app.callback(invoke_without_command=True)(reporting_errors(inspector.home))
 _COMMANDS: dict[str, Command] = {
     "watch": inspector.watch,
+    "replay": inspector.replay,
     "eval": evaluate.evaluate,
     "runs": stored.runs,
     "export": stored.export,

@@ -1,24 +1,79 @@
 """The commands that open the inspector."""
 
+import os
+import sys
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from engine.configure import build_settings
 from engine.settings import Settings
+from envs.errors import BadInputError
 from sag_tui.cli.options import DEFAULT_DB, DbOption, with_settings
+
+if TYPE_CHECKING:
+    from sag_tui.inspector.app import Inspector
 
 
 def home(context: typer.Context, db: DbOption = DEFAULT_DB) -> None:
     if context.invoked_subcommand is None:
-        _open(build_settings({}), db)
+        _require_terminal()
+        _open(db, None)
+    elif db != Path(os.environ.get("SAG_DB") or DEFAULT_DB):
+        raise BadInputError(f"--db goes after the command, as in: sag-tui {context.invoked_subcommand} --db {db}")
 
 
 @with_settings()
 def watch(settings: Settings, db: DbOption = DEFAULT_DB) -> None:
-    """Step an episode live in the inspector."""
-    _open(settings, db)
+    """Step an episode live in the inspector, and steer it."""
+    from engine.agent import check_agent
+    from engine.store import Store
+    from engine.tasks import choose_tasks
+
+    _require_terminal()
+    with closing(settings.benchmark.open(settings.env_options)) as environment:
+        choose_tasks(settings, environment)
+    # The check imports torch, so the screen waits for it only if something was named that could be wrong.
+    if settings.model or settings.device != "auto" or not (settings.critic == "self" or settings.critic_is_simulated):
+        check_agent(settings)
+    with closing(Store(db)) as store:
+        store.check_name_is_free(settings.name)
+    _open(db, lambda app: app.watch_live(settings))
 
 
-def _open(settings: Settings, db: Path) -> None:
-    raise NotImplementedError
+def replay(
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, its name, or last.")] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Show the recordings that ship with sag-tui.")] = False,
+    db: DbOption = DEFAULT_DB,
+) -> None:
+    """Browse stored runs step by step, with no model."""
+    from engine.store import Store
+
+    if demo and run:
+        raise BadInputError("Give a run or --demo, not both.")
+    if not demo:
+        with closing(Store(db, create=False)) as store:
+            if run:
+                store.run(run)
+    _require_terminal()
+    _open(db, lambda app: app.show_demo() if demo else app.browse(run))
+
+
+def _require_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise BadInputError(
+            "The inspector needs a terminal. Without one, run with `sag-tui eval` and read with `sag-tui export`."
+        )
+
+
+def _open(db: Path, opening: Callable[["Inspector"], None] | None) -> None:
+    from sag_tui.inspector.app import Inspector
+
+    app = Inspector(db, opening)
+    app.run()
+    # All is stored and closed by now, and a normal exit would wait for a download or a pass that cannot be stopped.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(app.return_code or 0)

@@ -1,0 +1,94 @@
+"""The app: it owns the stores and the loaded models, and opens the screens."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from engine.agent import LoadedModels
+from engine.fork import fork_settings
+from engine.records import Origin, Run
+from engine.settings import Settings
+from engine.store import Store
+from envs.errors import BadInputError
+from sag_tui.demo import demo_store
+from sag_tui.inspector.screens.base import COMMON_KEYS, Page
+from sag_tui.inspector.screens.compare import CompareScreen
+from sag_tui.inspector.screens.home import HomeScreen
+from sag_tui.inspector.screens.live import LiveScreen
+from sag_tui.inspector.screens.run import RunScreen
+from sag_tui.inspector.screens.runs import RunsScreen
+from sag_tui.inspector.session import Session
+
+
+class Inspector(App[None]):
+    TITLE = "sag-tui"
+    CSS_PATH = "app.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [*COMMON_KEYS, Binding("ctrl+c", "quit", show=False, priority=True)]
+
+    def __init__(self, db: Path, opening: Callable[["Inspector"], None] | None = None) -> None:
+        """`opening` shows the first screen, which is otherwise the home screen."""
+        super().__init__()
+        self.VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]
+        self._db, self._opening = db, opening
+        self._models: LoadedModels = {}
+        self._stores = ExitStack()
+
+    @cached_property
+    def store(self) -> Store:
+        """Opened on first use, so that looking at the demo leaves no file behind."""
+        return self._stores.enter_context(closing(Store(self._db)))
+
+    @cached_property
+    def _demo(self) -> Store:
+        return self._stores.enter_context(demo_store())
+
+    def on_mount(self) -> None:
+        if not self.is_headless and hasattr(signal, "SIGHUP"):
+            for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(stop, self.exit)
+        if self._opening:
+            self._opening(self)
+        else:
+            self.push_screen(HomeScreen())
+
+    def on_unmount(self) -> None:
+        self._stores.close()
+
+    def watch_live(self, settings: Settings) -> None:
+        self._push(lambda: LiveScreen(Session(settings, self.store, self._models)))
+
+    def browse(self, run: str | None = None) -> None:
+        self._push(lambda: RunsScreen(self.store, f"Runs in {self._db}"))
+        if run:
+            self._push(lambda: RunScreen(self.store, self.store.run(run)))
+
+    def show_demo(self) -> None:
+        self.push_screen(RunsScreen(self._demo, "Demo: real recordings of a small model on generated tasks"))
+
+    def fork(self, store: Store, origin: Origin) -> None:
+        self.push_screen(LiveScreen(Session(fork_settings(store, origin.run), store, self._models, origin)))
+        if store is vars(self).get("_demo"):
+            self.notify("A fork of the demo lasts only until you quit.")
+
+    def compare(self, store: Store, fork: Run) -> None:
+        self.push_screen(CompareScreen(store, fork))
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for binding in screen.keys() if isinstance(screen, Page) else ():
+            explanation = f"{binding.tooltip} ({self.get_key_display(binding)})"
+            yield SystemCommand(binding.description, explanation, partial(self.run_action, binding.action, screen))
+        yield SystemCommand("Theme", "Choose among all the themes.", self.action_change_theme)
+
+    def _push(self, make: Callable[[], Page]) -> None:
+        try:
+            self.push_screen(make())
+        except BadInputError as error:
+            self.notify(str(error), severity="error", markup=False)

@@ -1,0 +1,46 @@
+"""The point of an episode that the screen shows."""
+
+from dataclasses import dataclass, replace
+
+from engine.gate import Gate
+from engine.records import Episode, Role, Step
+from envs.protocol import Observation
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    tau: float
+    delta: float
+
+    def applied_to(self, gate: Gate) -> Gate:
+        """The gate as these thresholds alone would set it."""
+        rule = gate.rule if gate.rule in ("entropy", "margin") else "sag"
+        return replace(gate, tau=self.tau, delta=self.delta, rule=rule, cooling=False, forced=None)
+
+
+@dataclass(frozen=True)
+class Moment:
+    episode: Episode
+    index: int
+    """A finished step, or one past them: the draft if there is one, and otherwise the episode's end."""
+    draft: Step | None = None
+    writing: tuple[Role, str] | None = None
+    """Who is writing in the draft, and their text so far."""
+    what_if: Thresholds | None = None
+
+    @property
+    def steps(self) -> list[Step]:
+        return [*self.episode.steps, self.draft] if self.draft else self.episode.steps
+
+    @property
+    def step(self) -> Step | None:
+        return self.episode.steps[self.index] if self.index < len(self.episode.steps) else self.draft
+
+    @property
+    def observation(self) -> Observation:
+        observation = self.step.observation if self.step else self.episode.last_observation
+        assert observation is not None
+        return observation
+
+    def written_by(self, role: Role) -> str | None:
+        return self.writing[1] if self.writing and self.writing[0] == role and self.step is self.draft else None

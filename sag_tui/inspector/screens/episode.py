@@ -1,0 +1,124 @@
+"""One step at a glance. The live screen and replay both build on this."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+
+from engine.records import Origin, Step
+from engine.store import Store
+from sag_tui.inspector.moment import Moment
+from sag_tui.inspector.screens.base import Page, key
+from sag_tui.inspector.screens.dialogs import Reader
+from sag_tui.inspector.views.details import prompt_lines, token_lines
+from sag_tui.inspector.widgets import panels
+from sag_tui.inspector.widgets.pane import Note
+
+_FAR = 10**9
+
+
+class Scrubbable(Page):
+    """A screen with a position in an episode."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("left", "scrub(-1)", "Earlier", "Look at the step before.", first=True),
+        key("right", "scrub(1)", "Later", "Look at the step after.", first=True),
+        key("home", f"scrub({-_FAR})", "First step", "Look at the first step.", first=True),
+        key("end", f"scrub({_FAR})", "Latest step", "Look at the latest step.", first=True),
+        key("z", "zoom", "Zoom", "Enlarge the focused panel, or shrink it again. Tab moves the focus."),
+    ]
+
+    @property
+    def moment(self) -> Moment | None:
+        raise NotImplementedError
+
+    def go_to(self, index: int) -> None:
+        raise NotImplementedError
+
+    def action_scrub(self, steps: int) -> None:
+        if self.moment:
+            self.go_to(max(0, self.moment.index + steps))
+
+    def on_timeline_panel_picked(self, event: panels.TimelinePanel.Picked) -> None:
+        self.go_to(event.index)
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self.focused:
+            self.maximize(self.focused, container=False)
+
+
+class EpisodeScreen(Scrubbable):
+    AUTO_FOCUS = "TranscriptPanel"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("l", "tokens", "Log-probabilities", "Show the log-probability of each token of each action."),
+        key("e", "prompts", "Exact prompts", "Show exactly what the actor and the critic were given."),
+        key("f", "fork", "Fork", "Branch from this step, leaving the original as it is."),
+        key("v", "compare", "Compare branches", "Show a fork beside the episode it came from."),
+    ]
+
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self.store = store
+
+    def compose(self) -> ComposeResult:
+        yield Note(id="heading")
+        with Horizontal(id="body"):
+            with Vertical(id="left"):
+                yield panels.WorldPanel()
+                yield panels.TranscriptPanel()
+            with Vertical(id="right"):
+                yield panels.ActionsPanel()
+                yield panels.GatePanel()
+                yield panels.ReasoningPanel()
+        yield panels.TimelinePanel()
+        yield Note(id="status")
+        yield self.footer()
+
+    def present(self, moment: Moment, agent: str, origin: Origin | None) -> None:
+        episode = moment.episode
+        facts = [f"run {episode.run}", f"episode {episode.number}"]
+        if origin:
+            facts.append(f"fork of run {origin.run}")
+        elif any(step.steered for step in episode.steps):
+            facts.append("steered")
+        if self.size.width >= 140:
+            facts.insert(0, agent)
+        self.write_note("heading", (f"Task: {episode.goal}", "bold"), " · ".join(facts))
+        for panel in self.query(panels.Panel):
+            panel.present(moment)
+
+    def action_tokens(self) -> None:
+        if step := self._scored_step():
+            title = f"Step {step.number}: log-probability, token id and token"
+            self.app.push_screen(Reader(title, lambda width, _: token_lines(step, width)))
+
+    def action_prompts(self) -> None:
+        if step := self._scored_step():
+            self.app.push_screen(Reader(f"Step {step.number}: prompts", lambda width, _: prompt_lines(step, width)))
+
+    def action_fork(self) -> None:
+        if self.moment and self.moment.step and self.moment.step.outcome:
+            self.app.fork(self.store, Origin(self.moment.episode.run, self.moment.episode.number, self.moment.index))
+        else:
+            self.tell("A fork starts from a finished step. Press ← to go back to one.")
+
+    def action_compare(self) -> None:
+        if self.moment is None:
+            return
+        episode = self.moment.episode
+        here = episode.run, episode.number
+        forks = [run for run in self.store.runs() if run.origin and (run.origin.run, run.origin.episode) == here]
+        run = self.store.run(episode.run)
+        if run.origin or forks:
+            self.app.compare(self.store, run if run.origin else forks[-1])
+        else:
+            self.tell("This episode has no fork yet. Press f on one of its steps.")
+
+    def _scored_step(self) -> Step | None:
+        if self.moment and self.moment.step and self.moment.step.scores:
+            return self.moment.step
+        self.tell("No model has scored this step.")
+        return None

@@ -1,0 +1,27 @@
+"""The first screen."""
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import Label, OptionList
+
+from engine.configure import build_settings
+from sag_tui.inspector.screens.base import Page
+
+_CHOICES = {
+    "Start an episode": "Step a model through a BabyAI task. Downloads it once.",
+    "Open a stored run": "Replay what eval or the inspector recorded.",
+    "See the demo": "Real recordings, with nothing to download.",
+}
+
+
+class HomeScreen(Page):
+    def compose(self) -> ComposeResult:
+        with Vertical():
+            yield Label("sag-tui", id="name")
+            yield Label("See, steer and pay for each decision of an LLM agent.")
+            yield OptionList(*(Content.assemble((name, "bold"), f"\n{more}\n") for name, more in _CHOICES.items()))
+        yield self.footer()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        [lambda: self.app.watch_live(build_settings({})), self.app.browse, self.app.show_demo][event.option_index]()

@@ -1,0 +1,247 @@
+"""An episode being played, with the keys that steer it."""
+
+import time
+from dataclasses import replace
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from engine.methods import find_method
+from engine.records import Step
+from sag_tui.inspector.debugger import Hold, Until
+from sag_tui.inspector.lines import paragraph
+from sag_tui.inspector.moment import Moment
+from sag_tui.inspector.screens.base import key
+from sag_tui.inspector.screens.dialogs import GateAnswer, GateDialog, Picker, Question, Reader
+from sag_tui.inspector.screens.episode import EpisodeScreen
+from sag_tui.inspector.session import Session
+from sag_tui.inspector.views.status import live_status, waiting_status
+from sag_tui.text import agent_name, plural, update_summary
+
+_FRAME_SECONDS = 1 / 30
+_NEED_A_MODEL = ("ask_critic", "hint", "reject", "gate", "train", "tokens", "prompts")
+_NOT_IN_A_FORK = ("next_task", "pick_task", "train")
+
+
+class LiveScreen(EpisodeScreen):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("space", "step", "Step", "Accept what is proposed and go to the next decision.", show=True),
+        key("r", "run", "Run", "Run to the end of the episode, or pause.", show=True),
+        key(
+            "u", "run_until", "Run until", "Run until the gate opens, the critic disagrees or the agent repeats itself."
+        ),
+        key("o", "ask_critic", "Critic", "Force the gate open for this step, and ask the critic.", show=True),
+        key("x", "reject", "Reject", "Shut the gate or reject the critic, and run the actor's action.", show=True),
+        key("h", "hint", "Hint", "Ask the critic again with a hint."),
+        key("a", "pick_action", "Action", "Choose the action yourself.", show=True),
+        key("g", "gate", "Gate", "Change tau and delta, or force the gate, from now on.", show=True),
+        key("n", "next_task", "Next", "Leave this episode for the next task.", show=True),
+        key("p", "pick_task", "Pick a task", "Leave this episode for a task of your choice."),
+        key("t", "train", "Train", "Train the adapter on the successes so far."),
+    ]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.store)
+        self.session, self.debugger = session, session.debugger
+        self._looking_back: int | None = None
+        self._redraw_due = False
+        self._opened = time.monotonic()
+        self._announced: set[object] = set()
+
+    @property
+    def moment(self) -> Moment | None:
+        debugger, episode = self.debugger, self.debugger.episode
+        if episode is None:
+            return None
+        index = len(episode.steps) if self._looking_back is None else min(self._looking_back, len(episode.steps))
+        draft = None if episode.ending else debugger.draft
+        if draft and debugger.hold is Hold.GATE and draft.gate and not draft.gate.open:
+            draft = replace(draft, action=draft.actor_action)
+        return Moment(episode, index, draft, debugger.writing)
+
+    def on_mount(self) -> None:
+        self.session.on_change = self._redraw_soon
+        self.session.start()
+        self.set_interval(0.25, self._show_waiting)
+
+    async def on_unmount(self) -> None:
+        await self.session.close()
+
+    def on_screen_resume(self) -> None:
+        self._redraw_soon()
+
+    def on_resize(self) -> None:
+        self._redraw_soon()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self.session.origin and action in _NOT_IN_A_FORK:
+            return False
+        return action not in _NEED_A_MODEL or find_method(self.session.settings.method).uses_model
+
+    def go_to(self, index: int) -> None:
+        episode = self.debugger.episode
+        self._looking_back = index if episode and index < len(episode.steps) else None
+        self._redraw()
+
+    def action_step(self) -> None:
+        if self._looking_back is not None:
+            self.go_to(10**9)
+        elif self._can_play():
+            self.debugger.step()
+
+    def action_run(self) -> None:
+        if self.debugger.until or (self.session.busy and not self.debugger.hold and self.debugger.draft):
+            self.debugger.pause()
+        elif self._can_play():
+            self._run(Until.EPISODE_ENDS.value)
+
+    def action_run_until(self) -> None:
+        if self._can_play():
+            ends = [until for until in Until if not (self.session.origin and until is Until.TASKS_END)]
+            self.app.push_screen(Picker("Run until", [until.value for until in ends]), self._run)
+
+    def action_ask_critic(self) -> None:
+        if self._held_step():
+            self.debugger.ask_critic()
+
+    def action_reject(self) -> None:
+        if step := self._held_step():
+            self.debugger.choose(str(step.actor_action))
+
+    def action_hint(self) -> None:
+        def ask(hint: str | None) -> None:
+            if hint is not None:
+                self.debugger.ask_critic(hint or None)
+
+        if self._held_step():
+            self.app.push_screen(Question("A hint for the critic"), ask)
+
+    def action_pick_action(self) -> None:
+        def choose(action: str | None) -> None:
+            if action:
+                self.debugger.choose(action)
+
+        if step := self._held_step():
+            ranked = [action.text for action in sorted(step.scores, key=lambda action: -action.score)]
+            free_text = self.session.settings.benchmark.takes_free_text
+            self.app.push_screen(
+                Picker("Run an action", ranked or step.observation.actions, free_text=free_text), choose
+            )
+
+    def action_gate(self) -> None:
+        def apply(answer: GateAnswer | None) -> None:
+            if answer:
+                self.debugger.set_gate(*answer)
+
+        settings = self.session.settings
+        current = {"tau": settings.tau, "delta": settings.delta, "forced": None} | self.debugger.standing_gate
+        self.app.push_screen(GateDialog(**current), apply)  # type: ignore[arg-type]
+
+    def action_next_task(self) -> None:
+        if self.session.runner and self.session.next_task is None:
+            self.tell("Every task has been played. Press p to play one again.")
+        elif not self.session.preparing:
+            self._start(None)
+
+    def action_pick_task(self) -> None:
+        if self.session.runner:
+            ids = sorted(task.id for task in self.session.runner.run.tasks)
+            self.app.push_screen(Picker("Play a task", ids), lambda task_id: self._start(task_id) if task_id else None)
+
+    def action_train(self) -> None:
+        runner, episode = self.session.runner, self.debugger.episode
+        if runner is None or self.session.training or (self.session.busy and not self.debugger.hold):
+            self.tell("Wait for the model, or pause it with r.")
+            return
+        settings = runner.run.settings
+        own = len(self.store.successes(runner.run.id, with_steered=settings.train_on_steered))
+        steered = len(self.store.successes(runner.run.id, with_steered=True)) - own
+        if episode and not episode.ending and episode.adapter_version and settings.keep_adapters == "last":
+            self.tell("Finish this episode first: under --keep-adapters last, an update would delete its adapter.")
+        elif steered:
+            choices = {f"All successes, with the {steered} steered": True}
+            choices |= {f"Only the {own} unsteered": False} if own else {}
+            self.app.push_screen(
+                Picker("Train on", list(choices)),
+                lambda choice: self.session.train(with_steered=choices[choice]) if choice else None,
+            )
+        elif own:
+            self.session.train(with_steered=False)
+        else:
+            self.tell("There is no successful episode to train on yet.")
+
+    def action_fork(self) -> None:
+        # The fork shares the model, so nothing here may go on using it or change its adapter.
+        if self.session.busy and not self.debugger.hold:
+            self.debugger.pause()
+            self.tell("Pausing first. Press f again to fork.")
+        elif self._is_free():
+            super().action_fork()
+
+    def _run(self, until: str | None) -> None:
+        if until:
+            self._looking_back = None
+            self.debugger.run(Until(until))
+
+    def _start(self, task_id: str | None) -> None:
+        if self._is_free():
+            tasks = self.session.runner.run.tasks if self.session.runner else []
+            self._looking_back = self.debugger.until = None
+            self.session.start(next((task for task in tasks if task.id == task_id), None))
+
+    def _is_free(self) -> bool:
+        if self.session.training:
+            self.tell("Wait for the update to finish.")
+        return not self.session.training
+
+    def _can_play(self) -> bool:
+        if not self.session.busy:
+            self.tell("This episode is over." + ("" if self.session.origin else " Press n for the next task."))
+        return self.session.busy and self._is_free()
+
+    def _held_step(self) -> Step | None:
+        """The step that can be steered now. Otherwise say why there is none."""
+        if not self._can_play():
+            return None
+        if self._looking_back is not None:
+            self.tell("This step has already run. Press f to fork from it, or end to return to the present.")
+        elif self.debugger.deciding:
+            return self.debugger.draft
+        else:
+            self.debugger.step()
+            self.tell("The agent has not proposed an action yet. It will stop when it has.")
+        return None
+
+    def _redraw_soon(self) -> None:
+        """Changes come far faster than frames, so they share one."""
+        if not self._redraw_due:
+            self._redraw_due = True
+            self.set_timer(_FRAME_SECONDS, self._redraw)
+
+    def _redraw(self) -> None:
+        self._redraw_due = False
+        session, moment = self.session, self.moment
+        if moment:
+            self.present(moment, agent_name(session.settings), session.origin)
+        else:
+            self.write_note("heading", (agent_name(session.settings), "bold"), session.settings.env)
+        if self._looking_back is not None and moment:
+            behind = plural(len(moment.episode.steps) - moment.index, "step")
+            self.write_note("status", (f"Looking back {behind}.", "bold"), "f forks here · end returns")
+        elif not session.preparing:
+            self.write_note("status", *live_status(session))
+        self._announce()
+
+    def _announce(self) -> None:
+        """Say once what does not fit the status line."""
+        session, update = self.session, self.debugger.update
+        for news in {*session.warnings, *([update_summary(update)] if update else [])} - self._announced:
+            self._announced.add(news)
+            self.tell(str(news))
+        if (error := session.error) and len(error) > self.size.width // 2 and error not in self._announced:
+            self._announced.add(error)
+            self.app.push_screen(Reader("Error", lambda width, _: paragraph(error, width)))
+
+    def _show_waiting(self) -> None:
+        if self.session.preparing:
+            self.write_note("status", *waiting_status(self.session, time.monotonic() - self._opened))

@@ -1,0 +1,122 @@
+"""A stored episode, with no model behind it."""
+
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from engine.records import Run
+from engine.store import Store
+from sag_tui.inspector.moment import Moment, Thresholds
+from sag_tui.inspector.screens.base import POLL_SECONDS, key
+from sag_tui.inspector.screens.episode import EpisodeScreen
+from sag_tui.inspector.views.transcript import ending_tone, ending_words
+from sag_tui.text import agent_name
+
+
+class ReplayScreen(EpisodeScreen):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("space", "scrub(1)", "Step", "Look at the step after.", show=True),
+        key("c", "critic_call(1)", "Critic call", "Jump to the next critic call.", show=True),
+        key("C", "critic_call(-1)", "Earlier critic call", "Jump to the critic call before."),
+        key("n", "episode(1)", "Episode", "Open the next episode.", show=True),
+        key("N", "episode(-1)", "Earlier episode", "Open the episode before."),
+        key(
+            "left_square_bracket",
+            "shift(-0.05, 0)",
+            "Lower tau",
+            "See which steps a lower tau would send to the critic.",
+        ),
+        key("right_square_bracket", "shift(0.05, 0)", "Tau", "The same for a higher tau.", show=True),
+        key("left_curly_bracket", "shift(0, -0.1)", "Lower delta", "The same for a lower delta."),
+        key("right_curly_bracket", "shift(0, 0.1)", "Delta", "The same for a higher delta.", show=True),
+        key("0", "unshift", "Stored thresholds", "Return to the gate as it really was."),
+        key("F", "follow", "Follow", "Follow a run that is still being written, or stop following."),
+    ]
+
+    def __init__(self, store: Store, run: Run, number: int, *, following: bool = False) -> None:
+        super().__init__(store)
+        self._run, self._following = run, following
+        self._seen = store.change_counter()
+        self._episode = store.episode(run.id, number)
+        self._index = self._latest if following else run.origin.step if run.origin else 0
+        self._what_if: Thresholds | None = None
+        self._rates: tuple[float, float] | None = None
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(self._episode, self._index, what_if=self._what_if)
+
+    @property
+    def _latest(self) -> int:
+        return max(0, len(self._episode.steps) - 1)
+
+    def on_mount(self) -> None:
+        self.set_interval(POLL_SECONDS, self._poll)
+        self._redraw()
+
+    def on_resize(self) -> None:
+        self._redraw()
+
+    def go_to(self, index: int) -> None:
+        self._index, self._following = min(index, len(self._episode.steps)), False
+        self._redraw()
+
+    def action_critic_call(self, direction: int) -> None:
+        calls = [step.number for step in self._episode.steps if step.critiques][::direction]
+        found = next((number for number in calls if (number - self._index) * direction > 0), None)
+        if found is None:
+            self.tell(f"There is no {'later' if direction > 0 else 'earlier'} critic call in this episode.")
+        else:
+            self.go_to(found)
+
+    def action_episode(self, direction: int) -> None:
+        number = self._episode.number + direction
+        if any(episode.number == number for episode in self.store.episodes(self._run.id)):
+            self._episode = self.store.episode(self._run.id, number)
+            self.go_to(0)
+        else:
+            self.tell(f"This is the run's {'last' if direction > 0 else 'first'} episode.")
+
+    def action_shift(self, tau: float, delta: float) -> None:
+        now = self._what_if or Thresholds(self._run.settings.tau, self._run.settings.delta)
+        shifted = Thresholds(round(min(2, max(0, now.tau + tau)), 6), round(max(0, now.delta + delta), 6))
+        self._rates = self.store.gate_rates(self._run.id, self._run.settings.gate, shifted.tau, shifted.delta)
+        if self._rates:
+            self._what_if = shifted
+            self._redraw()
+        else:
+            self.tell("This run has no gate.")
+
+    def action_unshift(self) -> None:
+        self._what_if = self._rates = None
+        self._redraw()
+
+    def action_follow(self) -> None:
+        self._following = not self._following
+        self._reload()
+
+    def _poll(self) -> None:
+        if self.is_active and self.store.change_counter() != self._seen:
+            self._reload()
+
+    def _reload(self) -> None:
+        self._seen, self._run = self.store.change_counter(), self.store.run(self._run.id)
+        if self._following:
+            begun = [episode.number for episode in self.store.episodes(self._run.id) if episode.steps]
+            self._episode = self.store.episode(self._run.id, max(begun, default=self._episode.number))
+            self._index = self._latest
+        elif self._episode.ending is None:
+            self._episode = self.store.episode(self._run.id, self._episode.number)
+        self._redraw()
+
+    def _redraw(self) -> None:
+        self.present(self.moment, agent_name(self._run.settings), self._run.origin)
+        if self._what_if and self._rates:
+            (was, would), gate = self._rates, f"τ {self._what_if.tau:.2f} δ {self._what_if.delta:.2f}"
+            rate = f"{gate}: call rate {would:.0%} of the run, was {was:.0%}. Not a success rate."
+            self.write_note("status", (rate, "critic bold"), "0 resets")
+        elif self._following and self._run.status == "running":
+            self.write_note("status", ("Following the run as it is written.", "bold"), "F stops")
+        else:
+            hint = "← → step · f forks · " + ("F follows" if self._run.status == "running" else "esc goes back")
+            self.write_note("status", (ending_words(self._episode), ending_tone(self._episode)), hint)

@@ -1,0 +1,147 @@
+"""One run: its progress, and its episodes to sort, search and filter."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.widgets import Input
+
+from engine.metrics import counted, totals
+from engine.records import EpisodeSummary, Run
+from engine.store import Store
+from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
+from sag_tui.inspector.screens.replay import ReplayScreen
+from sag_tui.inspector.views.progress import progress_lines
+from sag_tui.inspector.widgets.pane import Note
+from sag_tui.inspector.widgets.table import Column, Table
+from sag_tui.text import abbreviated, agent_name, plural
+
+_OUTCOMES = {None: "in play", "success": "✓ won", "failure": "✗ lost", "step_limit": "✗ lost", "interrupted": "left"}
+
+
+def _outcome(episode: EpisodeSummary) -> str:
+    return _OUTCOMES.get(episode.ending, "✗ error")
+
+
+_COLUMNS: list[Column[EpisodeSummary]] = [
+    Column("#", lambda episode: str(episode.number), 4, lambda episode: episode.number),
+    Column("outcome", lambda episode: _outcome(episode) + (" P" if episode.steered else ""), 9),
+    Column("type", lambda episode: episode.task.type, 17),
+    Column("task", lambda episode: episode.goal),
+    Column("steps", lambda episode: str(episode.steps), 6, lambda episode: episode.steps),
+    Column("critic", lambda episode: str(episode.critic_calls), 7, lambda episode: episode.critic_calls),
+    Column("tokens", lambda episode: abbreviated(episode.tokens), 7, lambda episode: episode.tokens),
+]
+_FACETS: dict[str, Callable[[EpisodeSummary], str]] = {
+    "outcome": _outcome,
+    "type": lambda episode: episode.task.type,
+    "critic": lambda episode: "critic asked" if episode.critic_calls else "no critic",
+}
+
+
+class RunScreen(Page):
+    AUTO_FOCUS = "Table"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("slash", "search", "Search", "Search the tasks' goals and ids.", show=True),
+        key("o", "filter('outcome')", "Outcome", "Show one outcome at a time.", show=True),
+        key("t", "filter('type')", "Type", "Show one task type at a time.", show=True),
+        key("c", "filter('critic')", "Critic", "Show the episodes with critic calls, or those without.", show=True),
+        key("s", "sort", "Sort", "Sort by the next column. Clicking a heading works too.", show=True),
+        key("S", "reverse", "Reverse", "Reverse the order."),
+        key("F", "follow", "Follow", "Follow the latest episode of a run that is still being written."),
+    ]
+
+    def __init__(self, store: Store, run: Run) -> None:
+        super().__init__()
+        self._store, self._run = store, run
+        self._seen: object = None
+        self._episodes: list[EpisodeSummary] = []
+        self._filters: dict[str, str | None] = dict.fromkeys(_FACETS)
+        self._table = Table(_COLUMNS)
+        self._search = Input(placeholder="Search goals and task ids", compact=True)
+        self._search.display = False
+
+    def compose(self) -> ComposeResult:
+        yield Note(id="heading")
+        yield Note("Over the episodes", id="progress")
+        yield self._table
+        yield self._search
+        yield Note(id="status")
+        yield self.footer()
+
+    def on_mount(self) -> None:
+        self._reload()
+        self.set_interval(POLL_SECONDS, lambda: self._reload() if self.is_active else None)
+
+    def on_table_chosen(self, event: Table.Chosen) -> None:
+        self.app.push_screen(ReplayScreen(self._store, self._run, event.row.number))
+
+    def on_input_changed(self) -> None:
+        self._fill()
+
+    def on_input_submitted(self) -> None:
+        self._table.focus()
+
+    def action_search(self) -> None:
+        self._search.display = True
+        self._search.focus()
+
+    def action_back(self) -> None:
+        if self._search.display:
+            self._search.value, self._search.display = "", False
+            self._table.focus()
+        else:
+            super().action_back()
+
+    def action_filter(self, facet: str) -> None:
+        cycle = [None, *sorted(set(map(_FACETS[facet], self._episodes))), None]
+        now = self._filters[facet]
+        self._filters[facet] = cycle[cycle.index(now) + 1] if now in cycle else None
+        self._fill()
+
+    def action_sort(self) -> None:
+        self._table.sort_by_next()
+
+    def action_reverse(self) -> None:
+        self._table.reverse()
+
+    def action_follow(self) -> None:
+        if self._episodes:
+            self.app.push_screen(ReplayScreen(self._store, self._run, self._episodes[-1].number, following=True))
+
+    def _reload(self) -> None:
+        if self._seen == (seen := self._store.change_counter()):
+            return
+        self._seen, run = seen, self._store.run(self._run.id)
+        self._run, self._episodes, updates = run, self._store.episodes(run.id), self._store.updates(run.id)
+        episodes, title = counted(self._episodes), " ".join(filter(None, [f"Run {run.id}", run.name]))
+        self.write_note("heading", (f"{title}: {run.settings.env}, {agent_name(run.settings)}", "bold"), run.status)
+        self.query_one("#progress", Note).show(lambda width, height: progress_lines(episodes, updates, width, height))
+        total, steered = totals(episodes), sum(episode.steered for episode in self._episodes)
+        figures = [
+            f"{total.successes} of {total.episodes} won",
+            plural(total.critic_calls, "critic call"),
+            f"{abbreviated(total.tokens)} tokens",
+            plural(len(updates), "update"),
+        ]
+        aside = "F follows it" if run.status == "running" else f"{steered} steered (P) left out" if steered else ""
+        self.write_note("status", (" · ".join(figures), ""), aside)
+        self._fill()
+
+    def _fill(self) -> None:
+        words, filters = (
+            self._search.value.lower().split(),
+            {name: value for name, value in self._filters.items() if value},
+        )
+        self._table.fill(
+            [
+                episode
+                for episode in self._episodes
+                if all(_FACETS[name](episode) == value for name, value in filters.items())
+                and all(word in f"{episode.goal} {episode.task.id}".lower() for word in words)
+            ]
+        )
+        self._table.entitle(
+            " · ".join([f"Episodes: {len(self._table.rows)} of {len(self._episodes)}", *filters.values()])
+        )

@@ -1,0 +1,52 @@
+"""The stored runs, the latest first."""
+
+from textual.app import ComposeResult
+
+from engine.metrics import Totals, counted, totals
+from engine.records import Run
+from engine.store import Store
+from sag_tui.inspector.screens.base import POLL_SECONDS, Page
+from sag_tui.inspector.screens.run import RunScreen
+from sag_tui.inspector.widgets.pane import Note
+from sag_tui.inspector.widgets.table import Column, Table
+from sag_tui.text import abbreviated, agent_name
+
+
+def _name(run: Run) -> str:
+    return run.name or (f"fork of {run.origin.run}" if run.origin else run.created_at[5:16].replace("T", " "))
+
+
+_COLUMNS: list[Column[tuple[Run, Totals]]] = [
+    Column("run", lambda row: str(row[0].id), 4, lambda row: row[0].id),
+    Column("name", lambda row: _name(row[0]), 12),
+    Column("env", lambda row: row[0].settings.env, 8),
+    Column("agent", lambda row: agent_name(row[0].settings)),
+    Column("status", lambda row: row[0].status, 11),
+    Column("won", lambda row: f"{row[1].successes}/{row[1].episodes}", 9, lambda row: row[1].success_rate),
+    Column("tokens", lambda row: abbreviated(row[1].tokens), 7, lambda row: row[1].tokens),
+]
+
+
+class RunsScreen(Page):
+    def __init__(self, store: Store, heading: str) -> None:
+        super().__init__()
+        self._store, self._heading = store, heading
+        self._seen: object = None
+        self._table = Table(_COLUMNS, "Runs", empty="There are no runs yet. Start an episode, or run `sag-tui eval`.")
+
+    def compose(self) -> ComposeResult:
+        yield Note(id="heading")
+        yield self._table
+        yield self.footer()
+
+    def on_mount(self) -> None:
+        self.write_note("heading", (self._heading, "bold"))
+        self.set_interval(POLL_SECONDS, self.on_screen_resume)
+
+    def on_screen_resume(self) -> None:
+        if self.is_active and self._seen != (seen := self._store.change_counter()):
+            self._seen = seen
+            self._table.fill([(run, totals(counted(self._store.episodes(run.id)))) for run in self._store.runs()[::-1]])
+
+    def on_table_chosen(self, event: Table.Chosen) -> None:
+        self.app.push_screen(RunScreen(self._store, event.row[0]))

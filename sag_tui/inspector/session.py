@@ -1,0 +1,160 @@
+"""A live run behind the screen: it loads the agent, plays episodes under the debugger, and survives their errors."""
+
+import asyncio
+import gc
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from engine.agent import Agent, LoadedModels, load_agent
+from engine.fork import play_fork
+from engine.records import Origin
+from engine.runner import Runner
+from engine.settings import Settings
+from engine.store import Store
+from engine.tasks import choose_tasks
+from engine.threaded import ThreadedEnvironment
+from envs.errors import BadInputError, RunError
+from envs.protocol import Environment, Task
+from sag_tui.inspector.debugger import Debugger, Until
+
+Job = Callable[[], Coroutine[Any, Any, None]]
+# One thread for all sessions, so that a model that an abandoned one is still loading is not loaded twice.
+_LOADER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="loader")
+
+
+class Session:
+    """Plays the settings' tasks, or with an origin the one episode that forks from there."""
+
+    def __init__(self, settings: Settings, store: Store, models: LoadedModels, origin: Origin | None = None) -> None:
+        self.settings, self.store, self.origin = settings, store, origin
+        self.on_change: Callable[[], None] = lambda: None
+        self.debugger = Debugger(lambda: self.on_change())
+        self.runner: Runner | None = None
+        self.preparing: str | None = None
+        """What is being waited for before an episode can start."""
+        self.loading: str | None = None
+        """The model that is being fetched or read."""
+        self.warnings: list[str] = []
+        self.error: str | None = None
+        self._models = models
+        self._environment: Environment | None = None
+        self._played: set[Task] = set()
+        self._playing: asyncio.Task[None] | None = None
+        self._training: asyncio.Task[None] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return any(job and not job.done() for job in (self._playing, self._training))
+
+    @property
+    def training(self) -> bool:
+        return self.debugger.training is not None or bool(self._training and not self._training.done())
+
+    @property
+    def next_task(self) -> Task | None:
+        tasks = self.runner.run.tasks if self.runner else []
+        return next((task for task in tasks if task not in self._played), None)
+
+    def start(self, task: Task | None = None) -> None:
+        """Leave the episode in play, if any, for this task or the next."""
+        earlier = self._playing
+
+        async def job() -> None:
+            await _stopped(earlier)
+            await (self._fork(self.origin) if self.origin else self._play(task))
+
+        self.preparing = "Starting"
+        self._playing = self._launch(job)
+
+    def train(self, *, with_steered: bool) -> None:
+        """Update now. An episode in play keeps the adapter that it began with."""
+        learner, episode = self.runner.learner if self.runner else None, self.debugger.episode
+        assert learner is not None
+
+        async def job() -> None:
+            try:
+                await learner.update(self.debugger, with_steered=with_steered)
+            finally:
+                if episode and episode.ending is None and not _cancelled():
+                    await learner.activate(episode.adapter_version)
+
+        self._training = self._launch(job)
+
+    async def close(self) -> None:
+        self.on_change = lambda: None
+        await _stopped(self._training)
+        await _stopped(self._playing)
+        if self._environment:
+            self._environment.close()
+        if self.runner:
+            cut_short = any(not episode.complete for episode in self.store.episodes(self.runner.run.id))
+            self.store.set_status(self.runner.run.id, "interrupted" if cut_short else "finished")
+
+    def _launch(self, job: Job) -> asyncio.Task[None]:
+        async def guarded() -> None:
+            try:
+                await job()
+            except Exception as error:  # Whatever a model or an environment raises, the app stays up.
+                expected = isinstance(error, BadInputError | RunError)
+                self.error = str(error) if expected else f"{type(error).__name__}: {error}"
+                self.preparing = self.debugger.training = self.debugger.until = self.debugger.writing = None
+
+        self.error = None
+        task = asyncio.create_task(guarded())
+        task.add_done_callback(lambda _: self.on_change())
+        self.on_change()
+        return task
+
+    async def _play(self, task: Task | None) -> None:
+        if self.runner is None:
+            agent, environment = await self._prepare()
+            tasks = await asyncio.get_running_loop().run_in_executor(_LOADER, choose_tasks, self.settings, environment)
+            self.runner = Runner(agent, environment, tasks, self.store)
+        task = task or self.next_task
+        while task:
+            self._played.add(task)
+            self.preparing = self.debugger.episode = None
+            await self.runner.play(task, self.debugger)
+            await self.runner.learn_if_due(self.debugger)
+            task = self.next_task if self.debugger.until is Until.TASKS_END else None
+        self.debugger.until = None
+
+    async def _fork(self, origin: Origin) -> None:
+        agent, environment = await self._prepare()
+        self.preparing = None
+        await play_fork(origin, agent, ThreadedEnvironment(environment), self.store, self.debugger)
+
+    async def _prepare(self) -> tuple[Agent, Environment]:
+        loop = asyncio.get_running_loop()
+        if self._environment is None:
+            self._environment = await loop.run_in_executor(
+                _LOADER, self.settings.benchmark.open, self.settings.env_options
+            )
+        if self.origin:
+            # A missing task should be known before a model is fetched for it.
+            self._environment.task(self.store.episode(self.origin.run, self.origin.episode).task.id)
+        agent = await loop.run_in_executor(_LOADER, self._load_agent)
+        self.settings = agent.settings
+        return agent, self._environment
+
+    def _load_agent(self) -> Agent:
+        def on_load(model: str, settings: Settings) -> None:
+            self.loading, self.preparing = model, f"Loading {model} on {settings.device}"
+
+        agent = load_agent(self.settings, on_load, loaded=self._models)
+        self.loading, self.warnings = None, agent.warnings
+        # torch and transformers make so many lasting objects that a full collection would freeze the screen.
+        gc.freeze()
+        return agent
+
+
+def _cancelled() -> bool:
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
+async def _stopped(job: asyncio.Task[None] | None) -> None:
+    if job:
+        job.cancel()
+        await asyncio.wait([job])

@@ -1,0 +1,31 @@
+"""What opens on demand: each token's log-probability, and the exact prompts."""
+
+from engine.prompt import Prompt
+from engine.records import Step
+from sag_tui.inspector.lines import BLANK, Line, bar, fit, paragraph
+from sag_tui.text import plural
+
+
+def token_lines(step: Step, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for action in sorted(step.scores, key=lambda action: -action.score):
+        lines += paragraph(action.text, width, "bold", (f"{action.logprob:9.3f} {action.prob:6.1%}  ", "actor bold"))
+        for text, token, logprob in zip(action.token_texts, action.token_ids, action.token_logprobs, strict=True):
+            surprise = bar(min(1, -logprob / 10), 10)
+            lines.append([(f"{logprob:9.3f} {token:6}  ", "muted"), (fit(repr(text), 22), ""), (surprise, "muted")])
+    return lines
+
+
+def prompt_lines(step: Step, width: int) -> list[Line]:
+    dropped = f", without the first {plural(step.dropped_turns, 'turn')}" if step.dropped_turns else ""
+    lines = _prompt("The actor's prompt", step.prompt, dropped, "actor", width)
+    for critique in step.critiques:
+        lines += _prompt("The critic's prompt", critique.prompt, "", "critic", width)
+    return lines
+
+
+def _prompt(title: str, prompt: Prompt | None, remark: str, tone: str, width: int) -> list[Line]:
+    if prompt is None:
+        return []
+    heading = f"{title}: {plural(len(prompt.tokens), 'token')}{remark}"
+    return [*paragraph(heading, width, f"{tone} bold"), *paragraph(prompt.text, width), BLANK]

@@ -1,0 +1,54 @@
+"""The two signals against their thresholds, and the gate's arithmetic."""
+
+import math
+
+from engine.gate import Gate
+from sag_tui.inspector.lines import Line, paragraph
+from sag_tui.inspector.moment import Thresholds
+
+
+def gate_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Line]:
+    shown = what_if.applied_to(gate) if what_if else gate
+    words = arithmetic(shown, would=what_if is not None)
+    if what_if:
+        words += f" (it was {'asked' if gate.open else 'not'})"
+    if len(words) > width:
+        words = words.replace(", ", ",\n", 1)
+    return [
+        _meter("entropy", shown.entropy, "τ", shown.tau, 1, shown.entropy > shown.tau, width),
+        _meter("margin ", shown.margin, "δ", shown.delta, max(3 * shown.delta, 1), shown.narrow, width),
+        *paragraph(words, width, "bold critic" if shown.open else "bold"),
+    ]
+
+
+def arithmetic(gate: Gate, *, would: bool = False) -> str:
+    margin, delta = _told_apart(gate.margin, gate.delta)
+    score, tau = _told_apart(gate.score, gate.tau)
+    above = gate.score > gate.tau
+    terms = {"entropy": f"H {gate.entropy:.2f}", "margin": f"[m {margin} {'<' if gate.narrow else '≥'} {delta}]"}
+    working = f"{terms.get(gate.rule) or ' + '.join(terms.values())} = {score} {'>' if above else '≤'} {tau}"
+    verdict = (
+        ("ask the critic" if gate.open else "no critic") if not would else f"would {'' if gate.open else 'not '}ask"
+    )
+    if gate.forced is not None:
+        return f"{working}, forced {'open' if gate.open else 'shut'}: {verdict}"
+    if gate.cooling:
+        return f"{working}, cooling down: {verdict}"
+    if gate.rule in ("always", "never", "random"):
+        return f"{working}, gate is {gate.rule}: {verdict}"
+    return f"{working}, {verdict}"
+
+
+def _told_apart(value: float, threshold: float) -> tuple[str, str]:
+    """With enough digits that an inequality between them reads as true."""
+    digits = next((n for n in range(2, 7) if f"{value:.{n}f}" != f"{threshold:.{n}f}"), 2)
+    return "∞" if math.isinf(value) else f"{value:.{digits}f}", f"{threshold:.{digits}f}"
+
+
+def _meter(name: str, value: float, symbol: str, threshold: float, top: float, opens: bool, width: int) -> Line:
+    head, tail = f"{name} {'∞' if math.isinf(value) else f'{value:.2f}':>5} ", f" {symbol} {threshold:.2f}"
+    cells = max(4, width - len(head) - len(tail))
+    filled, tick = round(min(1, value / top) * cells), min(cells - 1, round(threshold / top * cells))
+    track = [("━", "critic" if opens else "actor") if cell < filled else ("─", "faint") for cell in range(cells)]
+    track[tick] = "┃", "bold"
+    return [(head, ""), *track, (tail, "muted")]

@@ -1,0 +1,45 @@
+"""How a run went, over its episodes."""
+
+from collections.abc import Callable, Sequence
+from math import ceil
+from statistics import fmean
+
+from engine.records import EpisodeSummary, Update
+from sag_tui.inspector.lines import Line, Span, column
+
+_LABEL_WIDTH = 18
+Measure = Callable[[EpisodeSummary], float | None]
+
+
+def progress_lines(
+    episodes: Sequence[EpisodeSummary], updates: Sequence[Update], width: int, height: int
+) -> list[Line]:
+    """Three plots over one axis. Where episodes outnumber columns, a column is the mean of several."""
+    if not episodes:
+        return [[("No episode has finished unsteered yet.", "muted")]]
+    room = max(1, width - _LABEL_WIDTH)
+    size, cells = ceil(len(episodes) / room), max(1, min(4, room // len(episodes)))
+    groups = [episodes[start : start + size] for start in range(0, len(episodes), size)]
+
+    def plot(name: str, measure: Measure, tone: str, top: float | None = None) -> list[Line]:
+        samples = [[value for value in map(measure, group) if value is not None] for group in groups]
+        means = [fmean(values) if values else None for values in samples]
+        top = top or max(1, *(ceil(mean or 0) for mean in means))
+        rows = max(1, (height - 1) // 3)
+        columns = [[" "] * rows if mean is None else column(mean / top, rows) for mean in means]
+        labels = [f"{name} 0-{top}", *[""] * (rows - 1)]
+        return [
+            [(label.ljust(_LABEL_WIDTH), ""), ("".join(blocks[row] * cells for blocks in columns), tone)]
+            for row, label in enumerate(labels)
+        ]
+
+    axis: list[Span] = [("▲ update".ljust(_LABEL_WIDTH), "muted")]
+    starts = [group[0].number for group in groups]
+    marked = {max(0, sum(start <= update.after_episode for start in starts) - 1) for update in updates}
+    axis += [("▲".rjust(cells, "─"), "human") if at in marked else ("─" * cells, "faint") for at in range(len(groups))]
+    return [
+        *plot("success", lambda episode: episode.ending == "success", "good", 1),
+        *plot("critic calls", lambda episode: episode.critic_calls, "critic"),
+        *plot("ambiguity", lambda episode: episode.mean_gate_score, "actor", 2),
+        axis,
+    ]

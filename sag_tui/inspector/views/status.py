@@ -1,0 +1,57 @@
+"""One line on what a live session is doing, and which keys move it on."""
+
+from engine.events import Training
+from sag_tui.inspector.debugger import Debugger, Hold
+from sag_tui.inspector.lines import Span, column
+from sag_tui.inspector.session import Session
+from sag_tui.inspector.views.transcript import ending_tone, ending_words
+
+
+def live_status(session: Session) -> tuple[Span, str]:
+    """The state with its tone, and a hint."""
+    debugger, episode = session.debugger, session.debugger.episode
+    if session.error:
+        return (f"Error: {session.error}", "bad bold"), "esc goes back" if session.origin else "n tries the next task"
+    if debugger.training:
+        return (_training(debugger.training), "human bold"), ""
+    if episode is None:
+        return ("Setting up the task…", ""), ""
+    if episode.ending:
+        onward = "v compares" if session.origin else "n next task" if session.next_task else "p picks a task"
+        return (ending_words(episode), f"{ending_tone(episode)} bold"), f"{onward} · ← looks back"
+    if debugger.hold is Hold.PAUSE:
+        return ("Paused.", "bold"), "space goes on"
+    if debugger.hold:
+        return _decision(debugger)
+    if debugger.until:
+        return (f"Running until {debugger.until.value}…", ""), "r pauses"
+    return (f"The {debugger.writing[0] if debugger.writing else 'agent'} is working…", ""), "r pauses"
+
+
+def waiting_status(session: Session, seconds: float) -> tuple[Span, str]:
+    doing = session.preparing
+    if model := session.loading:
+        from engine.models.hub import bytes_downloaded
+
+        if arrived := bytes_downloaded(model):
+            doing = f"Downloading {model}: {arrived / 1e6:,.0f} MB"
+    return (f"{'◐◓◑◒'[int(seconds * 4) % 4]} {doing}", ""), f"{seconds:.0f}s"
+
+
+def _decision(debugger: Debugger) -> tuple[Span, str]:
+    step = debugger.draft
+    assert step is not None
+    reason = f"Stopped: {debugger.stopped_because.value}. " if debugger.stopped_because else ""
+    if debugger.hold is Hold.GATE and step.gate and step.gate.open:
+        return (reason or "The gate is open.", "critic bold"), "space asks the critic · x shuts it"
+    action = step.action or step.actor_action
+    if action != step.actor_action:
+        return (f"{reason}Next: {action}", "critic bold"), "space accepts · x rejects"
+    return (f"{reason}Next: {action}", "actor bold"), "space runs it"
+
+
+def _training(training: Training) -> str:
+    losses = training.losses[-30:]
+    curve = "".join(column(loss / (max(losses) or 1), 1)[0] for loss in losses)
+    loss = f" · loss {losses[-1]:.3f} {curve}" if losses else ""
+    return f"Training adapter {training.version}: step {len(training.losses)} of {training.total_steps}{loss}"

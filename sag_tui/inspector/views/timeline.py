@@ -1,0 +1,58 @@
+"""An episode's gate scores, step by step."""
+
+from dataclasses import dataclass
+
+from engine.records import Step
+from sag_tui.inspector.lines import Line, Span, column
+from sag_tui.inspector.moment import Moment
+
+_HIGHEST_SCORE = 2
+
+
+@dataclass(frozen=True)
+class Window:
+    """The positions that fit, and how many cells each gets."""
+
+    positions: range
+    cells: int
+
+    @classmethod
+    def around(cls, moment: Moment, width: int) -> "Window":
+        count = len(moment.episode.steps) + 1
+        cells = 3 if 3 * count <= width else 2 if 2 * count <= width else 1
+        first = max(0, min(moment.index - width // 2, count - width))
+        return cls(range(first, min(count, first + width)), cells)
+
+
+def timeline_lines(moment: Moment, width: int, height: int) -> list[Line]:
+    window, steps = Window.around(moment, width), moment.steps
+    rows: list[list[Span]] = [[] for _ in range(max(2, height))]
+    thickness = max(1, window.cells - 1)
+    for position in window.positions:
+        step = steps[position] if position < len(steps) else None
+        gate = step and step.gate and (moment.what_if.applied_to(step.gate) if moment.what_if else step.gate)
+        blocks = column(gate.score / _HIGHEST_SCORE, len(rows) - 1) if gate else " " * (len(rows) - 1)
+        for row, block in zip(rows, blocks, strict=False):
+            row.append(((block * thickness).ljust(window.cells), "critic" if gate and gate.open else "actor"))
+        if gate and moment.what_if:
+            mark, tone = ("?", "critic bold") if gate.open else ("·", "muted")
+        else:
+            mark, tone = _mark(step) if step else _end_mark(moment)
+        here = position == moment.index
+        rows[-1] += [(mark.ljust(thickness), "cursor" if here else tone), (" " * (window.cells - thickness), "")]
+    return list(rows)
+
+
+def _mark(step: Step) -> Span:
+    if step.steered:
+        return "P", "human bold"
+    if step.critique is None:
+        return "·", "muted"
+    if not step.critique.parsed:
+        return "u", "critic"
+    return ("c", "critic") if step.critique.action == step.actor_action else ("C", "critic bold")
+
+
+def _end_mark(moment: Moment) -> Span:
+    marks = {"success": ("✓", "good"), None: ("…", "muted"), "interrupted": ("…", "muted")}
+    return marks.get(moment.episode.ending, ("✗", "bad"))

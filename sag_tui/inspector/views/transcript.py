@@ -1,0 +1,43 @@
+"""What was seen and done, up to the moment."""
+
+from engine.records import Episode, Step
+from sag_tui.inspector.lines import Line, paragraph
+from sag_tui.inspector.moment import Moment
+from sag_tui.text import plural
+
+_BY = {"actor": "", "critic": " (critic)", "human": " (person)"}
+
+
+def transcript_lines(moment: Moment, width: int) -> tuple[list[Line], int]:
+    """The lines, and the one on which the present observation starts."""
+    lines: list[Line] = []
+    for step in moment.episode.steps[: moment.index]:
+        lines += [*paragraph(step.observation.text, width, "muted"), *_action(step, width)]
+    present = len(lines)
+    lines += paragraph(moment.observation.text, width)
+    if moment.step and moment.step.outcome:
+        lines += _action(moment.step, width)
+    elif moment.episode.ending:
+        lines += paragraph(ending_words(moment.episode), width, f"bold {ending_tone(moment.episode)}")
+    return lines, present
+
+
+def ending_words(episode: Episode) -> str:
+    steps = plural(len(episode.steps), "step")
+    return {
+        None: f"In play after {steps}.",
+        "success": f"✓ Success in {steps}.",
+        "failure": f"✗ Failed after {steps}.",
+        "step_limit": f"✗ Out of steps after {len(episode.steps)}.",
+        "interrupted": f"Left after {steps}.",
+        "error": f"✗ Error after {steps}: {episode.error}",
+    }[episode.ending]
+
+
+def ending_tone(episode: Episode) -> str:
+    return {"success": "good", None: "", "interrupted": ""}.get(episode.ending, "bad")
+
+
+def _action(step: Step, width: int) -> tuple[Line, ...]:
+    chooser = "actor" if step.action == step.actor_action and step.chosen_by == "critic" else step.chosen_by
+    return paragraph(f"{step.action}{_BY[chooser]}", width, f"bold {chooser}", (f"{step.number} ▸ ", chooser))

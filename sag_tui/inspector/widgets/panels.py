@@ -1,0 +1,126 @@
+"""The panels that show a moment."""
+
+from dataclasses import dataclass
+
+from textual import events
+from textual.message import Message
+
+from sag_tui.inspector.lines import Line, paragraph
+from sag_tui.inspector.moment import Moment
+from sag_tui.inspector.views.distribution import distribution_lines
+from sag_tui.inspector.views.gate import gate_lines
+from sag_tui.inspector.views.reasoning import reasoning_lines
+from sag_tui.inspector.views.timeline import Window, timeline_lines
+from sag_tui.inspector.views.transcript import transcript_lines
+from sag_tui.inspector.views.world import world_lines
+from sag_tui.inspector.widgets.pane import Pane
+from sag_tui.text import abbreviated, duration
+
+
+class Panel(Pane):
+    TITLE = ""
+    HELP = ""
+
+    def __init__(self) -> None:
+        super().__init__(self.TITLE)
+        self.moment: Moment | None = None
+
+    def present(self, moment: Moment) -> None:
+        if self.moment and self.moment.index != moment.index:
+            self._top = -1
+        self.moment = moment
+        self.show(lambda width, height: self.draw(moment, width, height))
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+
+class WorldPanel(Panel):
+    TITLE = "World"
+    HELP = (
+        "In the grid the arrow is the agent, with what it holds beside it, and dots are its field of view. "
+        "● ball, ■ box, † key; D closed, L locked and / open door. The letter is the colour: red, green, blue, "
+        "purple, yellow, and e for grey. In a house, ✓ marks what has been searched and ? what has not."
+    )
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        return world_lines(moment.observation.world, width, height)
+
+
+class TranscriptPanel(Panel):
+    TITLE = "Transcript"
+    HELP = "What the agent saw and did, up to this step."
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        lines, present = transcript_lines(moment, width)
+        self.start_at(present)
+        return lines
+
+
+class ActionsPanel(Panel):
+    TITLE = "Actions  A actor · C critic · ▶ ran"
+    HELP = (
+        "The actor's probability for each admissible action: a softmax over the summed log-probabilities of its "
+        "tokens and an end marker. ▷ is about to run. A marked action from far down the list shows with its rank."
+    )
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        self.start_at(0)
+        return distribution_lines(moment.step, width, height) if moment.step else []
+
+
+class GatePanel(Panel):
+    TITLE = "Gate"
+    HELP = (
+        "Entropy H says how evenly the probability is spread, from 0 (certain) to 1 (uniform). The margin m is how "
+        "far the best action leads the second, in log-probability. The score is H, plus 1 if m is below δ (delta). "
+        "The critic is asked when the score is above τ (tau). ┃ marks each threshold."
+    )
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        step = moment.step
+        if step and step.gate:
+            return gate_lines(step.gate, moment.what_if, width)
+        return list(paragraph("This method has no gate.", width, "muted")) if step and step.action else []
+
+
+class ReasoningPanel(Panel):
+    TITLE = "Reasoning"
+    HELP = (
+        "The actor's thought and the critic's rationale. The critic agrees, overrules, or cannot be parsed, and then "
+        "the actor's action runs. A simulated critic is the environment's expert, not a model."
+    )
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        lines = reasoning_lines(moment, moment.step, width) if moment.step else []
+        self.start_at(len(lines))
+        return lines
+
+
+class TimelinePanel(Panel, can_focus=False):
+    TITLE = "Timeline"
+    HELP = (
+        "Each step's gate score, from 0 to 2. Below it: c the critic agreed, C it overruled, u it was unparsed, "
+        "P a person steered, ? other thresholds would ask. Click a step to go there. Tokens count every prompt "
+        "whole, as the paper does; computed tokens are those really put through a model."
+    )
+
+    @dataclass
+    class Picked(Message):
+        index: int
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        so_far = moment.steps[: moment.index + 1]
+        figures = [
+            f"{abbreviated(sum(step.tokens for step in so_far))} tokens",
+            f"{abbreviated(sum(step.computed_tokens for step in so_far))} computed",
+            duration(sum(step.seconds for step in so_far)),
+            f"adapter {moment.episode.adapter_version}",
+        ]
+        self.entitle(f"{f'Step {moment.index}' if moment.step else 'End'} · {' · '.join(figures)}")
+        return timeline_lines(moment, width, height)
+
+    def on_click(self, event: events.Click) -> None:
+        if self.moment and (at := event.get_content_offset(self)) is not None:
+            window = Window.around(self.moment, self.scrollable_content_region.width)
+            self.post_message(self.Picked(window.positions.start + at.x // window.cells))

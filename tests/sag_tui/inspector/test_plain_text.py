@@ -1,0 +1,83 @@
+"""Whatever a model or an environment says must show as it was said."""
+
+from dataclasses import replace
+
+import pytest
+
+from engine.gate import Gate
+from engine.records import Critique
+from sag_tui.inspector.screens.dialogs import Picker
+from sag_tui.inspector.views.gate import arithmetic
+
+from helpers import run_with
+from inspecting import inspecting
+
+
+async def store_step(store, tiny, *, goal, observation, actions, said):
+    """A real stored step, written again as a second run with its texts replaced."""
+    (episode,), _ = await run_with(store, model=tiny(), max_steps=1)
+    step = episode.steps[0]
+    seen = replace(step.observation, goal=goal, text=observation, actions=tuple(actions))
+    scores = [
+        replace(step.scores[0], text=text, score=-rank, prob=1 / len(actions)) for rank, text in enumerate(actions)
+    ]
+    critique = Critique(actions[-1], said)
+    step = replace(step, observation=seen, scores=scores, thought=said, critiques=[critique], chosen_by="critic")
+    step = replace(step, actor_action=actions[0], action=actions[-1])
+    run = store.add_run(store.run(1).settings.model_copy(update={"name": said}), {}, [episode.task])
+    store.add_step(store.add_episode(run.id, episode.task, seen, 0), step, seen, "failure")
+
+
+@pytest.mark.parametrize(
+    ("text", "visible"),
+    [
+        ("click[Buy Now]", "click[Buy Now]"),
+        ("[/", "[/"),
+        ("[b]x[/b] :cat:", "[b]x[/b] :cat:"),
+        ("\x1b[2J\x07\rred", "\\x1b[2J\\x07\\rred"),
+        ("冷蔵庫を開く🙂", "冷蔵庫を開く🙂"),
+    ],
+)
+async def test_awkward_text_shows_in_every_place(store, tiny, text, visible):
+    await store_step(
+        store, tiny, goal=f"g{text}", observation=f"o{text}", actions=[f"a{text}", f"b{text}"], said=f"s{text}"
+    )
+    async with inspecting(lambda app: app.browse("last"), size=(160, 48)) as person:
+        await person.sees(f"s{visible}", f"g{visible}")
+        await person.press("enter")
+        places = ["Task: g", "│ o", "A   a", "C▶ b", "0 ▸ b", "actor  s", "critic s", "Overruled: b"]
+        await person.sees(*(place + visible for place in places))
+        await person.press("l")
+        await person.sees(f"%  a{visible}")
+        person.app.push_screen(Picker("Run an action", [f"p{text}"]))
+        await person.sees(f"p{visible}")
+        assert "\x1b" not in person.text()
+
+
+async def test_a_huge_observation_and_300_actions_can_all_be_read(store, tiny):
+    observation = "START " + "x" * 3000 + " word" * 1398 + " END"
+    assert len(observation) == 10_000
+    await store_step(
+        store, tiny, goal="g", observation=observation, actions=[f"act {n}." for n in range(300)], said="s"
+    )
+    async with inspecting(lambda app: app.browse("last"), size=(80, 24)) as person:
+        await person.press("enter")
+        await person.sees("START", "A   act 0.", "C▶ #300 act 299.")
+        await person.pilot.press(*["pagedown"] * 45)
+        await person.sees("END")
+        await person.press("tab", "z")
+        await person.pilot.press(*["pagedown"] * 15)
+        await person.sees("act 298.")
+
+
+@pytest.mark.parametrize(
+    ("gate", "words"),
+    [
+        (Gate(0.2, 0.06, 0.3, 0.4), "H 0.20 + [m 0.06 < 0.40] = 1.20 > 0.30, ask the critic"),
+        (Gate(0, float("inf"), 0.3, 0.4), "H 0.00 + [m ∞ ≥ 0.40] = 0.00 ≤ 0.30, no critic"),
+        (Gate(0.3002, 2, 0.3, 0.4, "entropy"), "H 0.30 = 0.3002 > 0.3000, ask the critic"),
+        (Gate(0.9, 0.1, 0.3, 0.4, "margin", cooling=True), "[m 0.10 < 0.40] = 1.00 > 0.30, cooling down: no critic"),
+    ],
+)
+def test_the_gates_arithmetic_is_spelled_out(gate, words):
+    assert arithmetic(gate) == words
