@@ -1,5 +1,6 @@
 """What the agent needs from a text world."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -26,6 +27,8 @@ class Observation:
     success: bool = False
     world: dict[str, Any] = field(default_factory=dict)
     """A JSON snapshot for the inspector, whose `kind` picks the view. The agent never sees it."""
+    blank: tuple[str, str] | None = None
+    """Where the agent writes its own actions: the text before and after its words, as in `("search[", "]")`."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,19 @@ class EnvOptions:
     episodes: int | None = None
     """How many tasks are wanted, for a world that generates them."""
     all_actions: bool = False
+    goals: str = "human"
+    """WebShop's kind of goals: human or synthetic."""
+    on_progress: Callable[[str, float], None] = lambda doing, share: None
+    """Told how far slow one-time work has come, from 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What an environment's optional `dataset()` method says of its data. It is stored with each run."""
+
+    facts: dict[str, Any] = field(default_factory=dict)
+    caveats: tuple[str, ...] = ()
+    """Why scores on it are not the benchmark's own, each a sentence that is shown beside them."""
 
 
 class Environment(Protocol):
