@@ -8,8 +8,20 @@ class BadInputError(Exception):
     """Something the user gave is wrong. The message names the cause and the fix."""
 
 
+class MissingDataError(BadInputError):
+    """A benchmark's data is not on this machine, so its starter split is all that can be played."""
+
+
 class RunError(Exception):
     """Something broke while running. What was finished before it is kept."""
+
+
+class RunHaltedError(RunError):
+    """The run cannot go on for now, through no fault of the agent, so the episode in play is not counted."""
+
+
+class BudgetSpentError(RunHaltedError):
+    """The run has reached the cost that the user allowed."""
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> BadInputError:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pkgutil import resolve_name
 
+from envs.checked import CheckedEnvironment
+from envs.custom import installed_environments, load_class
 from envs.errors import unknown_name
 from envs.protocol import Environment, EnvOptions
 
@@ -11,7 +13,7 @@ from envs.protocol import Environment, EnvOptions
 class Benchmark:
     factory: str
     splits: tuple[str, ...]
-    """The first is the default."""
+    """The first is the default. A user's environment lists neither these nor its task types, and may have any."""
     task_types: tuple[str, ...]
     max_steps: int
     delta: float
@@ -20,7 +22,13 @@ class Benchmark:
     takes_free_text: bool
     """Whether `step` answers text that is not an admissible action."""
 
+    @property
+    def built_in(self) -> bool:
+        return bool(self.splits)
+
     def open(self, options: EnvOptions) -> Environment:
+        if not self.built_in:
+            return CheckedEnvironment(load_class(self.factory), options)
         environment: Environment = resolve_name(self.factory)(options)
         return environment
 
@@ -28,7 +36,7 @@ class Benchmark:
 BENCHMARKS = {
     "alfworld": Benchmark(
         factory="envs.alfworld.environment:Alfworld",
-        splits=("valid_unseen", "valid_seen", "train"),
+        splits=("valid_unseen", "valid_seen", "train", "starter", "starter_train"),
         task_types=(
             "look_at_obj_in_light",
             "pick_and_place_simple",
@@ -55,6 +63,13 @@ BENCHMARKS = {
 
 
 def find_benchmark(name: str) -> Benchmark:
-    if name not in BENCHMARKS:
-        raise unknown_name("environment", name, BENCHMARKS)
-    return BENCHMARKS[name]
+    if name in BENCHMARKS:
+        return BENCHMARKS[name]
+    location = name if is_location(name) else installed_environments().get(name)
+    if location is None:
+        raise unknown_name("environment", name, [*BENCHMARKS, *installed_environments(), "MODULE:CLASS", "FILE.py"])
+    return Benchmark(location, splits=(), task_types=(), max_steps=30, delta=0.4, packages=(), takes_free_text=False)
+
+
+def is_location(name: str) -> bool:
+    return ":" in name or name.endswith(".py")

@@ -23,7 +23,10 @@ def skip_outside_ci(reason):
 
 
 @pytest.fixture(autouse=True)
-def away_from_the_users_data(tmp_path, monkeypatch):
+def away_from_the_users_data(tmp_path, tmp_path_factory, monkeypatch):
+    for theirs in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "WEBSHOP_DATA"):
+        monkeypatch.delenv(theirs, raising=False)
+    monkeypatch.setenv("SAG_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("SAG_DB", str(tmp_path / "runs.db"))
     monkeypatch.setenv("ALFWORLD_DATA", str(tmp_path / "no-alfworld-data"))
 

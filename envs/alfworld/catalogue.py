@@ -8,7 +8,7 @@ from heapq import nlargest
 from pathlib import Path
 
 from envs.alfworld.wording import Wording
-from envs.errors import BadInputError, unknown_name
+from envs.errors import BadInputError, MissingDataError, unknown_name
 from envs.protocol import EnvOptions, Task
 from envs.registry import BENCHMARKS
 
@@ -16,7 +16,9 @@ GAME_FILE = "game.tw-pddl"
 RELEASE_FOLDER = "json_2.1.1"
 SPLITS = BENCHMARKS["alfworld"].splits
 TASK_TYPES = BENCHMARKS["alfworld"].task_types
-HOW_TO_GET_GAMES = "Run `alfworld-download`, or point --data at the folder that holds the games."
+HOW_TO_GET_GAMES = (
+    "Run `alfworld-download`, or point --data at the folder that holds the games. `--split starter` needs no data."
+)
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def _locate(folder: Path, split: str) -> tuple[Path, str]:
     if folder.is_dir() and (folder.name in SPLITS or any(folder.glob(f"*/*/{GAME_FILE}"))):
         named = folder if folder.name in SPLITS else folder.resolve()
         return named.parent, named.name
-    raise BadInputError(f"There are no ALFWorld games in {folder}. {HOW_TO_GET_GAMES}")
+    raise MissingDataError(f"There are no ALFWorld games in {folder}. {HOW_TO_GET_GAMES}")
 
 
 def _type_of(task_id: str) -> str:

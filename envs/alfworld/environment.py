@@ -1,7 +1,7 @@
 """ALFWorld behind the `Environment` protocol."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import Lock
 
 from envs.alfworld.briefing import brief
@@ -10,8 +10,9 @@ from envs.alfworld.expert import advise
 from envs.alfworld.game_process import Feedback, GameProcess
 from envs.alfworld.house import House
 from envs.alfworld.installation import require_engine
+from envs.alfworld.starter import CAVEAT, STARTER_SEEDS, starter_folder
 from envs.errors import RunError
-from envs.protocol import Advice, Briefing, EnvOptions, Observation, Task
+from envs.protocol import Advice, Briefing, Dataset, EnvOptions, Observation, Task
 
 INTRO = re.compile(r"\s*(?:-=.*?=-)?\s*(?P<room>.*?)\s*Your task is to: (?P<goal>.*?)\s*", re.DOTALL)
 
@@ -41,7 +42,8 @@ class _Episode:
 class Alfworld:
     def __init__(self, options: EnvOptions) -> None:
         require_engine()
-        self._catalogue = Catalogue(options)
+        self._starter = options.split in STARTER_SEEDS
+        self._catalogue = Catalogue(replace(options, data=starter_folder(options.split)) if self._starter else options)
         self._process: GameProcess | None = None
         self._changing_process = Lock()
         self._episode: _Episode | None = None
@@ -74,6 +76,9 @@ class Alfworld:
     def briefing(self) -> Briefing:
         game = self._current_episode().game
         return brief(game.task.type, game.wording)
+
+    def dataset(self) -> Dataset:
+        return Dataset(caveats=(CAVEAT,) if self._starter else ())
 
     def close(self) -> None:
         with self._changing_process:

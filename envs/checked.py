@@ -1,0 +1,115 @@
+"""A user's environment behind the full protocol, with each answer checked and the optional methods filled in."""
+
+import inspect
+import json
+import traceback
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from envs.errors import BadInputError, RunError, unknown_name
+from envs.protocol import Advice, Briefing, Dataset, EnvOptions, Observation, Task
+
+Answer = TypeVar("Answer")
+_REQUIRED = {"tasks": "tasks(self)", "reset": "reset(self, task_id)", "step": "step(self, action)"}
+_DEFAULT_BRIEFING = Briefing("You act in a text world. Complete the task in as few steps as you can.")
+
+
+class CheckedEnvironment:
+    def __init__(self, world: type, options: EnvOptions) -> None:
+        self._name, self._options = world.__name__, options
+        for method, form in _REQUIRED.items():
+            if not callable(getattr(world, method, None)):
+                raise BadInputError(f"{self._name} has no {method} method. An environment needs {form}.")
+        try:
+            self._world = world(options) if inspect.signature(world).parameters else world()
+        except BadInputError:
+            raise
+        except Exception as error:
+            raise BadInputError(f"{self._name}() {_blame(error)}. It may take `options`, and nothing else.") from error
+
+    def tasks(self) -> list[Task]:
+        tasks, wanted = self._all_tasks(), self._options.task_types
+        types = sorted({task.type for task in tasks})
+        for task_type in set(wanted) - {name.lower() for name in types}:
+            raise unknown_name("task type", task_type, types)
+        return [task for task in tasks if not wanted or task.type.lower() in wanted]
+
+    def task(self, task_id: str) -> Task:
+        if hasattr(self._world, "task"):
+            return self._call("task", Task, task_id)
+        by_id = {task.id: task for task in self._all_tasks()}
+        if task_id not in by_id:
+            raise unknown_name("task", task_id, by_id)
+        return by_id[task_id]
+
+    def reset(self, task_id: str) -> Observation:
+        observation = self._observe("reset", task_id)
+        self._require("reset", not observation.done, "an episode that is not done yet")
+        return observation
+
+    def step(self, action: str) -> Observation:
+        return self._observe("step", action)
+
+    def advice(self) -> Advice | None:
+        return self._call("advice", Advice, may_be_none=True) if hasattr(self._world, "advice") else None
+
+    def briefing(self) -> Briefing:
+        return self._call("briefing", Briefing) if hasattr(self._world, "briefing") else _DEFAULT_BRIEFING
+
+    def dataset(self) -> Dataset:
+        return self._call("dataset", Dataset) if hasattr(self._world, "dataset") else Dataset()
+
+    def close(self) -> None:
+        if hasattr(self._world, "close"):
+            self._call("close", object)
+
+    def _all_tasks(self) -> list[Task]:
+        tasks = self._call("tasks", list)
+        well_formed = all(isinstance(task, Task) and _are_texts(task.id, task.type) for task in tasks)
+        self._require("tasks", bool(tasks) and well_formed, "a list of at least one Task(id, type), both strings")
+        self._require("tasks", len({task.id for task in tasks}) == len(tasks), "tasks whose ids all differ")
+        return tasks
+
+    def _observe(self, method: str, argument: str) -> Observation:
+        seen = self._call(method, Observation, argument)
+        listed = isinstance(seen.actions, list | tuple) and _are_texts(*seen.actions)
+        self._require(method, _are_texts(seen.goal, seen.text), "an Observation whose goal and text are strings")
+        self._require(method, listed and all(map(str.strip, seen.actions)), "actions as a list of non-empty strings")
+        self._require(method, len(set(seen.actions)) == len(seen.actions), "actions without repeats")
+        self._require(method, bool(seen.actions or seen.done or seen.success), "at least one action, or done=True")
+        try:
+            world, reward = dict(json.loads(json.dumps(seen.world))), float(seen.reward)
+        except (TypeError, ValueError) as error:
+            raise self._broken(method, f"a numeric reward, and a world that is a JSON object ({error})") from None
+        ending = {"done": bool(seen.done or seen.success), "success": bool(seen.success)}
+        return replace(seen, actions=tuple(seen.actions), world=world, reward=reward, **ending)  # type: ignore[arg-type]
+
+    def _call(self, method: str, kind: type[Answer], *arguments: Any, may_be_none: bool = False) -> Answer:
+        try:
+            answer: Answer = getattr(self._world, method)(*arguments)
+        except BadInputError:
+            raise
+        except Exception as error:
+            raise RunError(f"{self._name}.{method}() {_blame(error)}.") from error
+        if not (isinstance(answer, kind) or (may_be_none and answer is None)):
+            raise self._broken(method, f"{kind.__name__}, not {type(answer).__name__}")
+        return answer
+
+    def _require(self, method: str, holds: bool, what: str) -> None:
+        if not holds:
+            raise self._broken(method, what)
+
+    def _broken(self, method: str, what: str) -> BadInputError:
+        return BadInputError(f"{self._name}.{method}() must return {what}.")
+
+
+def _are_texts(*values: object) -> bool:
+    return all(isinstance(value, str) for value in values)
+
+
+def _blame(error: Exception) -> str:
+    """The error, and the line of the user's method that it came through."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    where = f" at {Path(frames[0].filename).name}:{frames[0].lineno}" if frames else ""
+    return f"raised {type(error).__name__}{where}: {error}"

@@ -1,0 +1,68 @@
+"""Find a user's environment class by module, by file or by entry point."""
+
+import inspect
+import sys
+from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+from envs.errors import BadInputError
+from envs.paths import expanded
+
+ENTRY_POINT_GROUP = "sag_tui.environments"
+
+
+def installed_environments() -> dict[str, str]:
+    """Each plug-in's name and where its class is. Nothing is imported."""
+    return {entry.name.lower(): entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def split_location(location: str) -> tuple[str, str]:
+    """The module or file, and the class's name, which a file may leave out."""
+    if location.endswith(".py"):
+        return location, ""
+    source, _, name = location.rpartition(":")
+    return source, name
+
+
+def anchored(location: str) -> str:
+    """With a file's path made absolute, so that a stored run finds it from any folder."""
+    source, name = split_location(location)
+    return ":".join(filter(None, [str(expanded(source).absolute()), name])) if source.endswith(".py") else location
+
+
+def load_class(location: str) -> type:
+    source, name = split_location(location)
+    try:
+        module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+    except Exception as error:
+        raise BadInputError(f"Cannot import the environment {source}: {type(error).__name__}: {error}") from error
+    classes = dict(inspect.getmembers(module, inspect.isclass))
+    worlds = [key for key, found in classes.items() if hasattr(found, "step")]
+    if name in classes or (not name and len(worlds) == 1):
+        return classes[name or worlds[0]]
+    problem = f"has no class {name}" if name else f"has {len(worlds)} classes with a step method"
+    raise BadInputError(f"{source} {problem}. Name yours, as in --env {source}:{worlds[0] if worlds else 'MyWorld'}")
+
+
+def _import_file(path: Path) -> ModuleType:
+    _search(path.parent)
+    spec = spec_from_file_location(f"sag_tui_world_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import_module(name: str) -> ModuleType:
+    _search(Path.cwd())
+    return import_module(name)
+
+
+def _search(folder: Path) -> None:
+    """Let the user's code import its neighbours, even those in a package of theirs that is also called `envs`."""
+    for paths, entry in [(sys.path, folder), (sys.modules["envs"].__path__, folder / "envs")]:
+        if entry.is_dir() and str(entry) not in paths:
+            paths.append(str(entry))
