@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from engine.events import Scored, Thought, Writing
-from engine.models.calls import Speaker
+from engine.models.calls import Call, Speaker
 from engine.models.chat import ChatFormat
 from engine.prompt import Fragment, Prompt, fit_history
 from engine.records import top_action
@@ -17,6 +17,7 @@ _REPLY_WITH_ACTION = f'Reply with one action after "{ACTION_CUE}".'
 # Tokens that the cue and the end of the line before it may take.
 CUE_TOKENS = 8
 _OPENING_FRAGMENTS = 2
+_QUERY_TOKENS = 24
 
 
 async def propose(situation: Situation) -> None:
@@ -34,14 +35,30 @@ async def propose(situation: Situation) -> None:
         )
         prompt = prompt.then(thought)
         await driver.notice(Thought(step))
+    if step.observation.blank:
+        await _fill_blank(situation, call, prompt, actor.chat)
     step.scores = await call.score(prompt, step.observation.actions, length_norm=settings.length_norm)
     step.prompt = prompt
     step.actor_action = top_action(step.scores).text
     await driver.notice(Scored(step))
 
 
+async def _fill_blank(situation: Situation, call: Call, prompt: Prompt, chat: ChatFormat) -> None:
+    """Put the actor's own queries among the step's actions. The environment's make up any shortfall."""
+    observation, wanted = situation.step.observation, situation.settings.queries
+    assert observation.blank is not None
+    before, after = observation.blank
+    written = await call.alternatives(prompt.then(chat.encode(f" {before}")), wanted, _QUERY_TOKENS, stop=after)
+    offered = [action for action in observation.actions if action.startswith(before)]
+    queries = list(dict.fromkeys([*(f"{before}{words}{after}" for words in written), *offered]))[:wanted]
+    others = [action for action in observation.actions if action not in offered]
+    situation.step.observation = replace(observation, actions=(*queries, *others), blank=None)
+
+
 def longest_action(chat: ChatFormat, situation: Situation) -> int:
-    return max(len(chat.action(action).tokens) for action in situation.step.observation.actions)
+    observation = situation.step.observation
+    longest = max(len(chat.action(action).tokens) for action in observation.actions)
+    return max(longest, _QUERY_TOKENS + CUE_TOKENS) if observation.blank else longest
 
 
 def _context(situation: Situation, actor: Speaker) -> tuple[Prompt, int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from engine.methods import find_method
+from engine.models.hosted import HostedModel, check_hosted
 from engine.settings import Settings
 from engine.situation import Cast
 
@@ -18,7 +19,8 @@ class Agent:
     """With the model, device and dtype that were really chosen."""
     actor: "LocalModel | None" = None
     critic: "LocalModel | None" = None
-    """The actor's own model, another, or None when the critic is simulated."""
+    """The actor's own model, another, or None when the critic is simulated or hosted."""
+    hosted: HostedModel | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -33,7 +35,7 @@ class Agent:
         limit = self.settings.max_context
         return Cast(
             actor=self.actor.speaker("actor", limit) if self.actor else None,
-            critic=self.critic.speaker("critic", limit) if self.critic else None,
+            critic=self.critic.speaker("critic", limit) if self.critic else self.hosted,
         )
 
 
@@ -43,6 +45,8 @@ LoadedModels = dict[tuple[str, str, str], "LocalModel"]
 def check_agent(settings: Settings) -> None:
     """Refuse a device or a model that will not load, without loading any."""
     if find_method(settings.method).uses_model:
+        if settings.hosted_critic:
+            check_hosted(settings)
         from engine.models.loading import check_model, quieten_libraries, settle_choices
 
         quieten_libraries(progress_bars=False)
@@ -66,13 +70,17 @@ def load_agent(
     quieten_libraries(progress_bars=progress_bars)
     settings, loaded = settle_choices(settings), {} if loaded is None else loaded
     where, (actor, critic) = (settings.device, settings.dtype), _model_names(settings)
-    for name in filter(None, [actor, critic]):
-        if (name, *where) not in loaded:
-            on_load(name, settings)
-            loaded[name, *where] = LocalModel(name, *where)
-    return Agent(settings, loaded[actor, *where], loaded[critic, *where] if critic else None)
+    for wanted in filter(None, [actor, critic]):
+        if (wanted, *where) not in loaded:
+            on_load(wanted, settings)
+            loaded[wanted, *where] = LocalModel(wanted, *where)
+    model, name = loaded[actor, *where], settings.hosted_critic
+    hosted = HostedModel(name, settings, lambda text: len(model.chat.encode(text).tokens)) if name else None
+    return Agent(settings, model, loaded[critic, *where] if critic else None, hosted)
 
 
 def _model_names(settings: Settings) -> tuple[str, str | None]:
     actor = str(settings.model)
-    return actor, None if settings.critic_is_simulated else actor if settings.critic == "self" else settings.critic
+    if settings.critic_is_simulated or settings.hosted_critic:
+        return actor, None
+    return actor, actor if settings.critic == "self" else settings.critic

@@ -8,10 +8,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from engine.methods import find_method
-from engine.settings import Settings
+from engine.settings import Settings, environment_name
+from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
 from envs.paths import expanded
-from envs.registry import find_benchmark
+from envs.registry import Benchmark, find_benchmark, is_location
 
 PAPER_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 
@@ -26,23 +27,25 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None) -> Sett
     def chosen(key: str) -> str:
         return str(given.get(key, Settings.model_fields[key].default)).strip().lower()
 
-    benchmark, method = find_benchmark(chosen("env")), find_method(chosen("method"))
-    folder = Path(str(given.get("data", ""))).name
+    env = environment_name(str(given.get("env", chosen("env"))).strip())
+    given["env"] = anchored(env) if is_location(env) else env
+    benchmark, method = find_benchmark(given["env"]), find_method(chosen("method"))
     defaults = {
-        "split": folder if folder in benchmark.splits else benchmark.splits[0],
+        "split": _implied_split(given, benchmark),
         "max_steps": benchmark.max_steps,
         "delta": benchmark.delta,
         "sft_every": method.sft_every,
+        "critic_choice": "parse" if chosen("critic").startswith("api:") else "score",
     }
     preset = _paper_preset(chosen("env")) if chosen("preset") == "paper" else {}
     try:
         settings = Settings.model_validate(defaults | preset | given)
     except ValidationError as error:
         raise BadInputError("\n".join(map(_explain, error.errors()))) from None
-    if folder in benchmark.splits and folder != settings.split:
-        raise BadInputError(
-            f"--data is the {folder} folder, but --split is {settings.split}. Give the folder above it."
-        )
+    if benchmark.built_in:
+        _check_selection(settings, benchmark)
+    if settings.hosted_critic and settings.critic_choice == "score":
+        raise BadInputError("A hosted critic gives no scores, so its answer is parsed. Leave out --critic-choice.")
     if settings.sft_every and not method.uses_model:
         raise BadInputError(f"--method {settings.method} has no model to train. Leave out --sft-every.")
     if settings.critic_prompt:
@@ -60,6 +63,26 @@ def read_user_text(path: Path, what: str) -> str:
         raise BadInputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise BadInputError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _implied_split(given: Mapping[str, Any], benchmark: Benchmark) -> str:
+    """The split that a named task or the data folder belongs to, or else the benchmark's own."""
+    tasks = given.get("task") or ""
+    first_task = str(tasks[0] if isinstance(tasks, list | tuple) else tasks)
+    hints = [Path(str(given.get("data", ""))).name, first_task.strip().partition("/")[0]]
+    return next((hint for hint in hints if hint in benchmark.splits), (*benchmark.splits, "test")[0])
+
+
+def _check_selection(settings: Settings, benchmark: Benchmark) -> None:
+    if settings.split not in benchmark.splits:
+        raise unknown_name(f"{settings.env} split", settings.split, benchmark.splits)
+    for task_type in settings.task_type:
+        if task_type not in benchmark.task_types:
+            raise unknown_name(f"{settings.env} task type", task_type, benchmark.task_types)
+    if settings.data and settings.data.name in benchmark.splits and settings.data.name != settings.split:
+        raise BadInputError(
+            f"--data is the {settings.data.name} split, not {settings.split}. Give the folder above it."
+        )
 
 
 def _paper_preset(env: str) -> dict[str, Any]:

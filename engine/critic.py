@@ -1,14 +1,17 @@
-"""The critic: a model under its own role prompt, or a simulation built on the environment's expert."""
+"""The critic: a local or hosted model under its own role prompt, or a simulation built on the environment's expert."""
 
 import re
+import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 from engine.actor import ACTION_CUE, CUE_TOKENS, longest_action
 from engine.events import CriticAsked, Critiqued, Writing
 from engine.models.calls import Speaker
-from engine.prompt import Prompt, fit_history
-from engine.records import Critique, top_action
+from engine.models.hosted import HostedModel
+from engine.prompt import Fragment, Prompt, fit_history
+from engine.records import Critique, Usage, top_action
 from engine.settings import split_probability
 from engine.situation import Situation
 
@@ -19,6 +22,7 @@ ROLE = (
 )
 _RATIONALE_CUE = "Rationale:"
 _REPLY = f'Reply with one short sentence after "{_RATIONALE_CUE}", then one admissible action after "{ACTION_CUE}".'
+_HOSTED_ANSWER_TOKENS = 48
 _DECORATION = "\"'`*_ "
 
 
@@ -26,7 +30,10 @@ async def consult_critic(situation: Situation, hint: str | None = None) -> None:
     """Add a critique of the actor's proposal to the step."""
     step, critic = situation.step, situation.cast.critic
     await situation.driver.notice(CriticAsked(step))
-    step.critiques.append(await _ask_model(situation, critic, hint) if critic else _simulate(situation, hint))
+    if isinstance(critic, HostedModel):
+        step.critiques.append(await _ask_hosted(situation, critic, hint))
+    else:
+        step.critiques.append(await _ask_model(situation, critic, hint) if critic else _simulate(situation, hint))
     await situation.driver.notice(Critiqued(step))
 
 
@@ -41,6 +48,14 @@ def parse_action(answer: str, actions: Sequence[str]) -> str | None:
         if re.match(rf"{re.escape(action)}[{_DECORATION}]*($|[.,;!](\s|$)|[.!][{_DECORATION}]+$|\(|- )", stated, re.I)
     ]
     return max(named, key=len, default=None)
+
+
+def split_reply(reply: str) -> tuple[str, str]:
+    """The rationale and the stated action of a whole reply. Without a cue, its last line is taken as the action."""
+    *before, after = re.split(rf"(?:^|(?<=[\n.!] )|(?<=\n))[*_#\s]*{ACTION_CUE[:-1]}[*_]*:[*_\s]*", reply, flags=re.I)
+    lines = after.strip().splitlines() or [""]
+    rationale, answer = (" ".join(before), lines[0]) if before else (after, lines[-1])
+    return re.sub(rf"^[*_#\s]*{_RATIONALE_CUE[:-1]}[*_]*:[*_]*", "", rationale, flags=re.I).strip(), answer
 
 
 async def _ask_model(situation: Situation, critic: Speaker, hint: str | None) -> Critique:
@@ -62,24 +77,62 @@ async def _ask_model(situation: Situation, critic: Speaker, hint: str | None) ->
     return Critique(top_action(scores).text, rationale, hint=hint, prompt=prompt)
 
 
-def _prompt(situation: Situation, critic: Speaker, hint: str | None, reserve: int) -> Prompt:
-    """One user turn whose history only grows, so that the cache loses nothing but the question at its end."""
-    chat, step = critic.chat, situation.step
-    steps = [*situation.episode.steps, step]
-    system = (
-        f"{situation.settings.critic_role or ROLE}\n{_REPLY}\n\nThe agent was told:\n{situation.briefing.instruction}"
+async def _ask_hosted(situation: Situation, critic: HostedModel, hint: str | None) -> Critique:
+    settings, step, brief = situation.settings, situation.step, _Brief.of(situation, hint)
+
+    def sized(text: str) -> Fragment:
+        """The server's token ids are unknown, so only their number is right, and that roughly."""
+        return Fragment(text, (0,) * critic.count_tokens(text))
+
+    max_tokens = settings.rationale_tokens + _HOSTED_ANSWER_TOKENS
+    opening = Prompt((sized(brief.system), sized(f"Task:{brief.task}")))
+    reserve = critic.count_tokens(brief.question) + max_tokens
+    history, _ = fit_history(opening, [[sized(turn)] for turn in brief.turns], reserve, settings.max_context)
+    user = [*(fragment.text for fragment in history.fragments[1:]), brief.question]
+
+    started = time.perf_counter()
+    reply = await critic.ask(brief.system, "".join(user), max_tokens)
+    seconds = time.perf_counter() - started
+    step.usage.append(
+        Usage("critic", reply.prompt_tokens, reply.output_tokens, seconds=seconds, estimated=reply.estimated)
     )
-    task = f" {situation.episode.goal}\nObservation: {steps[0].observation.text}\n"
-    opening = Prompt((chat.encode(chat.opening(system) + "Task:", ""), chat.encode(chat.quote(task))))
-    turns = [
-        [chat.encode(chat.quote(f"{ACTION_CUE} {before.action}\nObservation: {after.observation.text}\n"), "\n")]
-        for before, after in pairwise(steps)
-    ]
-    lines = ["Admissible actions:", *step.observation.actions, "", f"Proposed action: {step.actor_action}"]
-    if hint:
-        lines.append(f"A hint from the user: {hint}")
-    lines.append("Should the agent keep or replace the proposed action, and why?")
-    question = chat.encode(chat.quote("\n".join(lines)) + chat.to_assistant + _RATIONALE_CUE, "\n")
+    rationale, answer = split_reply(reply.text)
+    prompt = Prompt(tuple(Fragment(text, ()) for text in [f"{brief.system}\n\n", *user]))
+    action = parse_action(answer, step.observation.actions)
+    return Critique(action, rationale, answer=answer, hint=hint, prompt=prompt, error=reply.error)
+
+
+@dataclass(frozen=True)
+class _Brief:
+    """What any critic is told. The history only grows, so a cache loses nothing but the question at its end."""
+
+    system: str
+    task: str
+    turns: list[str]
+    question: str
+
+    @classmethod
+    def of(cls, situation: Situation, hint: str | None) -> "_Brief":
+        step, role = situation.step, situation.settings.critic_role or ROLE
+        steps = [*situation.episode.steps, step]
+        question = ["Admissible actions:", *step.observation.actions, "", f"Proposed action: {step.actor_action}"]
+        if hint:
+            question.append(f"A hint from the user: {hint}")
+        return cls(
+            system=f"{role}\n{_REPLY}\n\nThe agent was told:\n{situation.briefing.instruction}",
+            task=f" {situation.episode.goal}\nObservation: {steps[0].observation.text}\n",
+            turns=[
+                f"{ACTION_CUE} {did.action}\nObservation: {then.observation.text}\n" for did, then in pairwise(steps)
+            ],
+            question="\n".join([*question, "Should the agent keep or replace the proposed action, and why?"]),
+        )
+
+
+def _prompt(situation: Situation, critic: Speaker, hint: str | None, reserve: int) -> Prompt:
+    chat, brief = critic.chat, _Brief.of(situation, hint)
+    opening = Prompt((chat.encode(chat.opening(brief.system) + "Task:", ""), chat.encode(chat.quote(brief.task))))
+    turns = [[chat.encode(chat.quote(turn), "\n")] for turn in brief.turns]
+    question = chat.encode(chat.quote(brief.question) + chat.to_assistant + _RATIONALE_CUE, "\n")
     history, _ = fit_history(opening, turns, len(question.tokens) + reserve, critic.context_limit)
     return history.then(question)
 

@@ -15,7 +15,7 @@ def step_records(store: Store, run: int, *, with_prompts: bool = False) -> Itera
     for summary in store.episodes(run):
         episode = store.episode(run, summary.number)
         for step in episode.steps:
-            yield _record(episode, step, with_prompts)
+            yield step_record(episode, step, with_prompts=with_prompts)
 
 
 def write_adapter(store: Store, run: int, folder: Path) -> int:
@@ -30,9 +30,8 @@ def write_adapter(store: Store, run: int, folder: Path) -> int:
     return updates[-1].version
 
 
-def _record(episode: Episode, step: Step, with_prompts: bool) -> dict[str, Any]:
+def step_record(episode: Episode, step: Step, *, with_prompts: bool = False) -> dict[str, Any]:
     gate, critique, outcome = step.gate, step.critique, step.outcome
-    assert outcome is not None
     record = {
         "run": episode.run,
         "episode": episode.number,
@@ -55,6 +54,7 @@ def _record(episode: Episode, step: Step, with_prompts: bool) -> dict[str, Any]:
             "rationale": critique.rationale,
             "parsed": critique.parsed,
             "simulated": critique.simulated,
+            "error": critique.error,
         },
         "actor_action": step.actor_action,
         "proposed_action": step.proposed_action,
@@ -64,9 +64,9 @@ def _record(episode: Episode, step: Step, with_prompts: bool) -> dict[str, Any]:
         "expert_action": step.expert_action,
         "adapter_version": episode.adapter_version,
         "dropped_turns": step.dropped_turns,
-        "reward": outcome.reward,
-        "done": outcome.done,
-        "success": outcome.success,
+        "reward": outcome and outcome.reward,
+        "done": outcome and outcome.done,
+        "success": outcome and outcome.success,
         "tokens": step.tokens,
         "computed_tokens": step.computed_tokens,
         "seconds": step.seconds,

@@ -11,18 +11,16 @@ from engine.settings import Settings
 from engine.store import Store
 from engine.threaded import ThreadedEnvironment
 from envs.errors import RunError
-from envs.protocol import Observation
+from envs.protocol import Environment, Observation
 
 
 def fork_settings(store: Store, run: int) -> Settings:
     return store.run(run).settings.model_copy(update={"name": None, "sft_every": 0})
 
 
-async def play_fork(
-    origin: Origin, agent: Agent, environment: ThreadedEnvironment, store: Store, driver: Driver
-) -> None:
+async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Store, driver: Driver) -> None:
     """Play on from just before the origin's step, under the adapter that the original had."""
-    source = store.episode(origin.run, origin.episode)
+    source, environment = store.episode(origin.run, origin.episode), ThreadedEnvironment(world)
     observation = await _replay(source, origin.step, environment)
     # Adapters and earlier successes belong to the run that the first fork left.
     root = store.run(origin.run)
@@ -34,7 +32,7 @@ async def play_fork(
         await Learner(root, store, agent.actor).activate(source.adapter_version)
     briefing = brief(await environment.briefing(), source, root, store)
 
-    run = store.add_fork(agent.settings, provenance_of(agent), source, origin.step)
+    run = store.add_fork(agent.settings, provenance_of(agent, world), source, origin.step)
     loop = EpisodeLoop(run.settings, environment, briefing, agent.cast(), store, driver)
     with recording_status(store, run.id):
         await loop.play(store.episode(run.id, source.number), observation)
@@ -45,7 +43,9 @@ async def _replay(source: Episode, steps: int, environment: ThreadedEnvironment)
     observation = await environment.reset(source.task.id)
     for step in source.steps[: steps + 1]:
         then = step.observation
-        if (observation.goal, observation.text, observation.actions) != (then.goal, then.text, then.actions):
+        # Where the agent writes its own actions, the stored ones are not the environment's.
+        same_actions = observation.blank or observation.actions == then.actions
+        if (observation.goal, observation.text) != (then.goal, then.text) or not same_actions:
             raise RunError(
                 f"The environment no longer reproduces step {step.number} of this episode, so it cannot be forked. "
                 "Its data or its version has changed since the run."

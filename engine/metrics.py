@@ -13,6 +13,8 @@ class Totals:
     episodes: int
     successes: int
     success_rate: float
+    score: float
+    """100 times the mean of the episodes' last rewards, which is WebShop's score."""
     errors: int
     """Episodes that an error ended. They count as failures."""
     steps: int
@@ -37,6 +39,7 @@ def totals(episodes: Sequence[EpisodeSummary]) -> Totals:
         episodes=len(episodes),
         successes=len(won),
         success_rate=len(won) / len(episodes) if episodes else 0.0,
+        score=100 * sum(episode.reward for episode in episodes) / len(episodes) if episodes else 0.0,
         errors=sum(episode.ending == "error" for episode in episodes),
         steps=steps,
         horizon=sum(episode.steps for episode in won) / len(won) if won else None,
@@ -46,6 +49,14 @@ def totals(episodes: Sequence[EpisodeSummary]) -> Totals:
         computed_tokens=sum(episode.computed_tokens for episode in episodes),
         seconds=sum(episode.seconds for episode in episodes),
     )
+
+
+def hosted_usage(store: Store, run: Run) -> dict[str, Any]:
+    """What a hosted critic cost, over every stored step: money is spent whether or not an episode counts."""
+    settings = run.settings
+    prompt, output, estimated, failed = store.critic_usage(run.id) if settings.hosted_critic else (0, 0, 0, 0)
+    cost = None if settings.input_price is None else settings.cost(prompt, output)
+    return {"cost": cost, "critic_failures": failed, "estimated_calls": estimated}
 
 
 def summarise(store: Store, run: Run) -> dict[str, Any]:
@@ -59,11 +70,15 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "created_at": run.created_at,
         "forked_from": run.origin and asdict(run.origin),
         "env": settings.env,
+        "split": settings.split,
+        "dataset": run.provenance.get("dataset", {}).get("facts", {}),
+        "caveats": run.caveats,
         "method": settings.method,
         "model": settings.model if run.provenance["actor"] else None,
         "critic": settings.critic if run.provenance["actor"] else None,
         "critic_simulated": bool(run.provenance["actor"]) and settings.critic_is_simulated,
         **asdict(totals(episodes)),
+        **hosted_usage(store, run),
         "steered_episodes": sum(episode.steered for episode in stored),
         "updates": len(updates),
         "training_tokens": sum(update.training_tokens for update in updates),

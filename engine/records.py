@@ -46,6 +46,8 @@ class Usage:
     """Tokens of all the candidate actions."""
     computed_tokens: int = 0
     seconds: float = 0.0
+    estimated: bool = False
+    """A server gave no counts, so these come from the actor's tokeniser."""
 
     @property
     def tokens(self) -> int:
@@ -62,6 +64,8 @@ class Critique:
     simulated: bool = False
     hint: str | None = None
     prompt: Prompt | None = None
+    error: str | None = None
+    """Why a hosted call failed."""
 
     @property
     def parsed(self) -> bool:
@@ -150,6 +154,8 @@ class EpisodeSummary:
     computed_tokens: int
     seconds: float
     mean_gate_score: float | None
+    reward: float
+    """Of the last step."""
 
     @property
     def complete(self) -> bool:
@@ -198,3 +204,8 @@ class Run:
     provenance: dict[str, Any]
     tasks: list[Task]
     origin: Origin | None
+
+    @property
+    def caveats(self) -> list[str]:
+        """Why this run's scores are not the benchmark's own."""
+        return list(self.provenance.get("dataset", {}).get("caveats", []))

@@ -11,6 +11,7 @@ from engine.provenance import provenance_of
 from engine.records import Episode, RunStatus
 from engine.store import Store
 from engine.threaded import ThreadedEnvironment
+from envs.errors import RunHaltedError
 from envs.protocol import Environment, Task
 
 
@@ -19,7 +20,7 @@ class Runner:
 
     def __init__(self, agent: Agent, environment: Environment, tasks: list[Task], store: Store) -> None:
         self._agent, self._environment, self._store = agent, ThreadedEnvironment(environment), store
-        self.run = store.add_run(agent.settings, provenance_of(agent), tasks)
+        self.run = store.add_run(agent.settings, provenance_of(agent, environment), tasks)
         self.learner = None
         if agent.actor:
             from engine.learning import Learner
@@ -58,6 +59,8 @@ def recording_status(store: Store, run: int) -> Iterator[None]:
     try:
         yield
         status = "finished"
+    except RunHaltedError:
+        raise
     except Exception:
         status = "failed"
         raise

@@ -1,15 +1,17 @@
 """The one settings object. Its fields are also the command line's run options and a settings file's keys."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from engine.gate import RULES
 from envs.errors import BadInputError, unknown_name
 from envs.paths import expanded
-from envs.protocol import EnvOptions
-from envs.registry import Benchmark, find_benchmark
+from envs.protocol import Environment, EnvOptions
+from envs.registry import Benchmark, find_benchmark, is_location
 
 
 def split_probability(spec: str, default: float | None = None) -> tuple[str, float]:
@@ -47,7 +49,24 @@ def _known_critic(critic: str) -> str:
     if critic.lower().partition(":")[0] == "expert":
         split_probability(critic, default=1)
         return critic.lower()
+    if critic.lower().partition(":")[0] == "api":
+        if not critic[4:].strip():
+            raise BadInputError("--critic api: needs the server's name for a model, as in api:gpt-4.1-mini.")
+        return f"api:{critic[4:].strip()}"
     return "self" if critic.lower() == "self" else critic
+
+
+def _server_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.username or parts.password or parts.query:
+        raise BadInputError("--api-base is stored, so it may hold no password or query. Put a key in $OPENAI_API_KEY.")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise BadInputError(f"--api-base {url} is not a URL. It should look like http://localhost:8000/v1.")
+    return url
+
+
+def environment_name(name: str) -> str:
+    return name if is_location(name) else name.lower()
 
 
 Folded = BeforeValidator(_folded)
@@ -63,9 +82,13 @@ def option(group: str, description: str, default: Any = ..., *, metavar: str | N
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
 
-    env: Name = option("Tasks", "The benchmark: alfworld or babyai.", "babyai", metavar="NAME")
-    data: UserPath | None = option("Tasks", "The benchmark's data folder. ALFWorld also reads $ALFWORLD_DATA.", None)
-    split: Name = option("Tasks", "Which split to play. Default: the benchmark's test split.", metavar="NAME")
+    env: Annotated[str, AfterValidator(environment_name)] = option(
+        "Tasks", "alfworld, babyai, webshop, or your own as MODULE:CLASS or FILE.py.", "babyai", metavar="NAME"
+    )
+    data: UserPath | None = option("Tasks", "The data folder. Default: $ALFWORLD_DATA or $WEBSHOP_DATA.", None)
+    split: Name = option(
+        "Tasks", "Which split to play; starter needs no data. Default: the test split.", metavar="NAME"
+    )
     task_type: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = option(
         "Tasks", "Only tasks of this type. Repeat it for several.", (), metavar="TYPE"
     )
@@ -73,10 +96,13 @@ class Settings(BaseModel):
         "Tasks", "Only this task. Repeat it for several.", (), metavar="ID"
     )
     episodes: int | None = option("Tasks", "How many tasks to play. Default: all.", None, ge=1, le=1_000_000)
-    max_steps: int = option("Tasks", "Steps before an episode fails. Default: 50 on ALFWorld, 30 on BabyAI.", ge=1)
+    max_steps: int = option("Tasks", "The step cap. Default: 50 on ALFWorld, 30 on BabyAI, 15 on WebShop.", ge=1)
     seed: int = option("Tasks", "Picks the tasks and fixes every random draw.", 0, ge=0)
     order_seed: int | None = option("Tasks", "Play the same tasks in another order.", None, ge=0)
     all_actions: bool = option("Tasks", "On BabyAI, offer all six actions, even those that change nothing.", False)
+    goals: Annotated[Literal["human", "synthetic"], Folded] = option(
+        "Tasks", "WebShop's goals: human or synthetic.", "human", metavar="KIND"
+    )
 
     method: Name = option("Actor", "sag, or with no model expert or random.", "sag", metavar="NAME")
     model: str | None = option(
@@ -84,6 +110,7 @@ class Settings(BaseModel):
     )
     think: bool = option("Actor", "Write a line of reasoning before each action.", True)
     thought_tokens: int = option("Actor", "The longest thought.", 48, ge=1)
+    queries: int = option("Actor", "Distinct queries that the actor writes on a search page.", 4, ge=1, le=12)
     demos: int = option("Actor", "Demonstrations in the prompt.", 2, ge=0, le=2)
     recent_demos: int = option("Actor", "Also show this many of the run's latest successes of the same type.", 0, ge=0)
     length_norm: bool = option("Actor", "Divide an action's log-probability by its token count.", False)
@@ -97,11 +124,11 @@ class Settings(BaseModel):
         "Gate", "sag, entropy, margin, always, never or random:P.", "sag", metavar="RULE"
     )
     tau: float = option("Gate", "Ask the critic when the gate score is above this.", 0.3, ge=0, le=2)
-    delta: float = option("Gate", "A margin below this adds 1. Default: 0.4 on ALFWorld, 1.0 on BabyAI.", ge=0)
+    delta: float = option("Gate", "A margin below this adds 1. Default: 1.0 on BabyAI and WebShop, else 0.4.", ge=0)
     cooldown: int = option("Gate", "Steps for which the gate stays shut after a critic call.", 0, ge=0)
 
     critic: Annotated[str, AfterValidator(_known_critic)] = option(
-        "Critic", "self (the actor's backbone), another model, or the simulated expert:P.", "self", min_length=1
+        "Critic", "self (the backbone), a second model, api:MODEL, or the simulated expert:P.", "self", min_length=1
     )
     critic_choice: Annotated[Literal["score", "parse"], Folded] = option(
         "Critic", "score the actions after the rationale, or parse one from free text.", "score", metavar="HOW"
@@ -110,6 +137,15 @@ class Settings(BaseModel):
     critic_role: str | None = None
     """That file's text, so that the stored run does not depend on the file."""
     rationale_tokens: int = option("Critic", "The longest rationale.", 96, ge=1)
+
+    api_base: Annotated[str, AfterValidator(_server_address)] | None = option(
+        "Hosted critic", "An OpenAI-compatible server. The key comes from $OPENAI_API_KEY.", None, metavar="URL"
+    )
+    api_timeout: float = option("Hosted critic", "Seconds to wait for each attempt.", 60.0, gt=0)
+    api_retries: int = option("Hosted critic", "Further attempts after a time-out, a 429 or a 5xx.", 2, ge=0, le=10)
+    input_price: float | None = option("Hosted critic", "Dollars for a million prompt tokens.", None, ge=0)
+    output_price: float | None = option("Hosted critic", "Dollars for a million output tokens.", None, ge=0)
+    max_cost: float | None = option("Hosted critic", "Stop before the run costs more dollars than this.", None, gt=0)
 
     sft_every: int = option("Learning", "Train after this many successes; 0 is off. Default: 10 for sag.", ge=0)
     sft_target: Annotated[Literal["action", "thought+action"], Folded] = option(
@@ -134,11 +170,10 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.split not in self.benchmark.splits:
-            raise unknown_name(f"{self.env} split", self.split, self.benchmark.splits)
-        for task_type in self.task_type:
-            if task_type not in self.benchmark.task_types:
-                raise unknown_name(f"{self.env} task type", task_type, self.benchmark.task_types)
+        if (self.input_price is None) != (self.output_price is None) or (self.max_cost and self.input_price is None):
+            raise BadInputError("A cost needs both --input-price and --output-price, in dollars a million tokens.")
+        if not self.hosted_critic and (self.api_base or self.input_price is not None):
+            raise BadInputError("--api-base and prices are for a hosted critic. Add --critic api:MODEL.")
         if self.name and (self.name == "last" or self.name.isdecimal()):
             raise BadInputError(f"--name {self.name} would be read as a run's id or as `last`. Choose another name.")
         if self.sft_target == "thought+action" and not self.think:
@@ -149,9 +184,17 @@ class Settings(BaseModel):
     def benchmark(self) -> Benchmark:
         return find_benchmark(self.env)
 
+    def open_environment(self, on_progress: Callable[[str, float], None] = lambda doing, share: None) -> Environment:
+        chosen = self.split, self.task_type, self.data, self.seed, self.episodes, self.all_actions, self.goals
+        return self.benchmark.open(EnvOptions(*chosen, on_progress))
+
     @property
-    def env_options(self) -> EnvOptions:
-        return EnvOptions(self.split, self.task_type, self.data, self.seed, self.episodes, self.all_actions)
+    def hosted_critic(self) -> str | None:
+        return self.critic.removeprefix("api:") if self.critic.startswith("api:") else None
+
+    def cost(self, prompt_tokens: int, output_tokens: int) -> float:
+        """Of a hosted call, in dollars."""
+        return (prompt_tokens * (self.input_price or 0) + output_tokens * (self.output_price or 0)) / 1e6
 
     @property
     def critic_is_simulated(self) -> bool:

@@ -11,6 +11,7 @@ from envs.protocol import Advice, Briefing
 
 if TYPE_CHECKING:
     from engine.models.calls import Speaker
+    from engine.models.hosted import HostedModel
 
 
 def seeded(*key: object) -> random.Random:
@@ -23,7 +24,7 @@ class Cast:
     """The models of one episode. A role that no model plays is None."""
 
     actor: "Speaker | None" = None
-    critic: "Speaker | None" = None
+    critic: "Speaker | HostedModel | None" = None
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ BABYAI_TASKS = ["train/goto/1002", "train/pickup/1001", "train/pickup/1003"]
 
 def record(store: Store, loaded: LoadedModels, flags: dict[str, Any]) -> None:
     settings = build_settings(COMMON | flags)
-    with closing(settings.benchmark.open(settings.env_options)) as environment:
+    with closing(settings.open_environment()) as environment:
         # The games lie in a temporary folder, whose path would mean nothing to anyone else.
         agent = load_agent(settings.model_copy(update={"data": None}), loaded=loaded)
         runner = Runner(agent, environment, choose_tasks(settings, environment), store)

@@ -1,1 +1,1 @@
-"""Language models. Only `calls`, `chat`, `hub`, `owner` and `tree` may be imported without bringing in torch."""
+"""Language models. `calls`, `chat`, `hosted`, `hub`, `owner` and `tree` do not bring in torch; the rest do."""

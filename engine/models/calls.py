@@ -36,6 +36,7 @@ class Call:
     def __init__(self, speaker: Speaker, usage: Usage) -> None:
         self._speaker = speaker
         self._usage = usage
+        self._drafted_tokens = 0
 
     async def generate(
         self,
@@ -47,23 +48,25 @@ class Call:
     ) -> tuple[str, Fragment]:
         """Write one line greedily. Returns it, and the fragment that appends it and `then` to the prompt."""
         chat = self._speaker.chat
-        tokens: list[int] = []
-        line = rest_of_line = ""
-        while len(tokens) < max_tokens:
-            token = (await self._ask(prompt, written=tokens)).next_token
-            if token in chat.special_ids:
-                break
-            if "\n" in (piece := chat.token_text(token)):
-                rest_of_line = piece.partition("\n")[0]
-                break
-            tokens.append(token)
-            line = chat.decode(tokens)
-            if on_text:
-                await on_text(line.strip())
-        ending = chat.encode(rest_of_line + then)
+        tokens, rest_of_line = await self._write(prompt, max_tokens, on_text=on_text)
+        line, ending = chat.decode(tokens), chat.encode(rest_of_line + then)
         fragment = Fragment(line + ending.text, (*tokens, *ending.tokens))
         self._count_answer(prompt, len(fragment.tokens))
         return (line + rest_of_line).strip(), fragment
+
+    async def alternatives(self, prompt: Prompt, count: int, max_tokens: int, *, stop: str) -> list[str]:
+        """Up to `count` distinct phrases. Each starts with another of the likeliest tokens and goes on greedily."""
+        phrases: dict[str, str] = {}
+        for first in (await self._ask(prompt)).likeliest:
+            tokens, rest = await self._write(prompt, max_tokens, first=first, stop=stop)
+            self._drafted_tokens += len(tokens)
+            phrase = " ".join((self._speaker.chat.decode(tokens) + rest).split())
+            if any(map(str.isalnum, phrase)):
+                phrases.setdefault(phrase.casefold(), phrase)
+            if len(phrases) == count:
+                break
+        self._count_answer(prompt, 0)
+        return list(phrases.values())
 
     async def score(self, prompt: Prompt, actions: Sequence[str], *, length_norm: bool = False) -> list[ScoredAction]:
         """The distribution over actions, in the order given. The top one counts as the call's answer."""
@@ -83,6 +86,30 @@ class Call:
         self._count_answer(prompt, len(top_action(scored).token_ids))
         return scored
 
+    async def _write(
+        self,
+        prompt: Prompt,
+        max_tokens: int,
+        *,
+        first: int | None = None,
+        stop: str = "",
+        on_text: Callable[[str], Awaitable[None]] | None = None,
+    ) -> tuple[list[int], str]:
+        """The whole tokens before the line's end or `stop`, and the text that shares a token with that."""
+        chat = self._speaker.chat
+        tokens: list[int] = []
+        while len(tokens) < max_tokens:
+            token = first if first is not None and not tokens else (await self._ask(prompt, tokens)).likeliest[0]
+            if token in chat.special_ids:
+                break
+            before, stopped, _ = chat.token_text(token).replace(stop or "\n", "\n").partition("\n")
+            if stopped:
+                return tokens, before
+            tokens.append(token)
+            if on_text:
+                await on_text(chat.decode(tokens).strip())
+        return tokens, ""
+
     async def _ask(
         self, prompt: Prompt, written: Sequence[int] = (), continuations: Sequence[Sequence[int]] = ()
     ) -> Reply:
@@ -95,4 +122,6 @@ class Call:
         return reply
 
     def _count_answer(self, prompt: Prompt, answer_tokens: int) -> None:
-        self._usage.output_tokens = len(prompt.tokens) + answer_tokens - self._usage.prompt_tokens
+        self._usage.output_tokens = (
+            len(prompt.tokens) - self._usage.prompt_tokens + answer_tokens + self._drafted_tokens
+        )

@@ -9,7 +9,7 @@ from torch import Tensor
 from engine.models.attention import TREE_ATTENTION, Layout, Span
 from engine.models.cache import KeyValueCache, StemCache
 from engine.models.network import BASE_WEIGHTS, Network
-from engine.models.owner import Memory, Reply, Request
+from engine.models.owner import ALTERNATIVES, Memory, Reply, Request
 from engine.models.plain import PlainBackend
 from engine.models.tree import ROOT, ActionTree
 from engine.prompt import Fragment, Prompt
@@ -63,7 +63,7 @@ class FastBackend:
         rows = tensor([node - ROOT for path in span.tree.predictors for node in path])
         picked = iter(logprobs[rows, tensor(list(chain.from_iterable(request.continuations)))].tolist())
         by_action = [list(islice(picked, len(continuation))) for continuation in request.continuations]
-        return Reply(int(logprobs[0].argmax()), by_action, len(span))
+        return Reply(logprobs[0].topk(ALTERNATIVES).indices.tolist(), by_action, len(span))
 
 
 def enable_fast_path(network: Network) -> str | None:

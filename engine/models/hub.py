@@ -12,6 +12,10 @@ def revision(name: str) -> str | None:
     return reference.read_text().strip() if not Path(name).is_dir() and reference.is_file() else None
 
 
+def is_downloaded(name: str) -> bool:
+    return any(_cache_folder(name).glob("snapshots/*/*.safetensors")) and not bytes_downloaded(name)
+
+
 def bytes_downloaded(name: str) -> int:
     """How much of a model has arrived, while one of its files is still on its way. Otherwise 0."""
     with suppress(OSError):  # A file is renamed the moment it is complete.

@@ -10,6 +10,7 @@ from engine.prompt import Prompt
 from envs.errors import RunError
 
 Result = TypeVar("Result")
+ALTERNATIVES = 24
 
 
 @dataclass
@@ -30,8 +31,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    next_token: int
-    """The most likely token after the prompt."""
+    likeliest: list[int]
+    """The `ALTERNATIVES` most likely tokens after the prompt, the best first."""
     logprobs: list[list[float]]
     """Of each token of each continuation."""
     computed_tokens: int

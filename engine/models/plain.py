@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from engine.models.network import Network
-from engine.models.owner import Reply, Request
+from engine.models.owner import ALTERNATIVES, Reply, Request
 
 _CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params")
 
@@ -31,7 +31,7 @@ class PlainBackend:
             logprobs = self.logits_at(tokens, range(len(context) - 1, len(tokens))).float().log_softmax(-1)
             by_action.append(logprobs[range(len(continuation)), list(continuation)].tolist())
             computed += len(tokens)
-        return Reply(int(logprobs[0].argmax()), by_action, computed)
+        return Reply(logprobs[0].topk(ALTERNATIVES).indices.tolist(), by_action, computed)
 
     def _next(self, request: Request, version: int) -> Reply:
         """Generation keeps the model's own cache for as long as the context grows by one token at a time."""
@@ -42,4 +42,4 @@ class PlainBackend:
         output = self._network.module(input_ids=self._network.tensor(new)[None], use_cache=True, **cache)
         cache = {name: value for name, value in output.items() if name in _CACHE_ARGUMENTS}
         request.memory.cache = (version, context), cache
-        return Reply(int(output.logits[0, -1].argmax()), [], len(new))
+        return Reply(output.logits[0, -1].topk(ALTERNATIVES).indices.tolist(), [], len(new))

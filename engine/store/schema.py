@@ -148,3 +148,10 @@ def m001_first_tables(db: Database) -> None:
     # One statement at a time, because `executescript` would commit the migration's transaction.
     for statement in _FIRST_TABLES.split(";\n"):
         db.execute(statement)
+
+
+@migrations()
+def m002_hosted_critic(db: Database) -> None:
+    # Why a hosted call failed, and whether a call's token counts are estimates.
+    db.execute("ALTER TABLE critiques ADD COLUMN error TEXT")
+    db.execute("ALTER TABLE calls ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0")

@@ -95,7 +95,7 @@ def read_steps(db: Database, run: int, episode: int, goal: str, count: int) -> l
             chosen_by=row["chosen_by"],
             steered=bool(row["steered"]),
             outcome=Outcome(row["reward"], bool(row["done"]), bool(row["success"])),
-            usage=[Usage(**call) for call in calls[number]],
+            usage=[Usage(estimated=bool(call.pop("estimated")), **call) for call in calls[number]],
         )
         steps.append(step)
     return steps

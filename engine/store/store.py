@@ -1,6 +1,7 @@
 """Read and write runs. Each write is one transaction, committed before it returns."""
 
 import json
+import sqlite3
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -25,8 +26,14 @@ WHERE run = :run AND episode = :episode
 """
 _EPISODE_SUMMARIES = """
 SELECT episode AS number, task, task_type, goal, adapter_version, ending, steered, steps, critic_calls, tokens,
-    computed_tokens, seconds, gate_score_sum / steps AS mean_gate_score
+    computed_tokens, seconds, gate_score_sum / steps AS mean_gate_score,
+    json_extract(last_observation, '$.reward') AS reward
 FROM episodes WHERE run = ? ORDER BY episode
+"""
+_CRITIC_USAGE = """
+SELECT coalesce(sum(prompt_tokens), 0), coalesce(sum(output_tokens), 0), coalesce(sum(estimated), 0),
+    (SELECT count(error) FROM critiques WHERE run = :run)
+FROM calls WHERE run = :run AND role = 'critic'
 """
 _GATE_RATES = """
 SELECT avg(gate_open), avg(entropy * (:rule != 'margin') + coalesce(margin < :delta, 0) * (:rule != 'entropy') > :tau)
@@ -142,13 +149,25 @@ class Store:
             steps=read_steps(self._db, run, number, row["goal"], row["steps"]),
             ending=row["ending"],
             error=row["error"],
-            last_observation=Observation(**last | {"actions": tuple(last["actions"])}),
+            last_observation=Observation(
+                **last | {name: tuple(last[name]) for name in ("actions", "blank") if last.get(name) is not None}
+            ),
         )
 
     def gate_rates(self, run: int, rule: str, tau: float, delta: float) -> tuple[float, float] | None:
         """The share of a run's scored steps whose gate opened, and the share on which another gate would."""
         opened, would = self._db.execute(_GATE_RATES, {"run": run, "rule": rule, "tau": tau, "delta": delta}).fetchone()
         return None if opened is None else (opened, would)
+
+    def critic_usage(self, run: int) -> tuple[int, int, int, int]:
+        """A run's critic calls in all: prompt tokens, output tokens, how many were estimated, and how many failed."""
+        usage: tuple[int, int, int, int] = self._db.execute(_CRITIC_USAGE, {"run": run}).fetchone()
+        return usage
+
+    def check_integrity(self) -> None:
+        (verdict,) = self._db.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise sqlite3.DatabaseError(verdict)
 
     def change_counter(self) -> tuple[int, int]:
         """Differs whenever anyone has written since it was last read."""

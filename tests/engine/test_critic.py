@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.critic import ROLE, parse_action
+from engine.critic import ROLE, parse_action, split_reply
 
 from helpers import full_pass_logprob, reference_model, run_with
 
@@ -29,6 +29,22 @@ ACTIONS = ["go to cabinet 1", "go to cabinet 11", "look", "click[Buy Now]"]
 )
 def test_parsing_never_guesses(answer, action):
     assert parse_action(answer, ACTIONS) == action
+
+
+@pytest.mark.parametrize(
+    ("reply", "parts"),
+    [
+        ("Rationale: Too far.\nAction: look", ("Too far.", "look")),
+        ("**Rationale:** Too far.\n\n**Action:** look\nGood luck!", ("Too far.", "look")),
+        ("Too far. Action: look", ("Too far.", "look")),
+        ("Action:\nlook", ("", "look")),
+        ("The proposed action: drop\nis wrong.", ("The proposed action: drop\nis wrong.", "is wrong.")),
+        ("look", ("look", "look")),
+        ("", ("", "")),
+    ],
+)
+def test_a_whole_reply_splits_into_rationale_and_action(reply, parts):
+    assert split_reply(reply) == parts
 
 
 @given(st.sets(st.integers(1, 130), min_size=1), st.integers(1, 130), st.sampled_from(["", ".", " (near)"]))

@@ -14,7 +14,7 @@ ALWAYS_RIGHT = {"gate": "always", "critic": "expert", "task_type": "goto"}
 async def run_with(store, driver=None, **flags):
     """Play a whole run through the real loop. Returns its episodes as stored, and the agent."""
     settings = build_settings(QUICK | flags)
-    with closing(settings.benchmark.open(settings.env_options)) as environment:
+    with closing(settings.open_environment()) as environment:
         agent = load_agent(settings)
         runner = Runner(agent, environment, choose_tasks(settings, environment), store)
         await runner.play_all(driver or Driver())
