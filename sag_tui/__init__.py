@@ -1,1 +1,40 @@
-"""Run, watch and replay LLM agents that ask a critic only when they are unsure."""
+"""Run, watch and replay LLM agents that ask a critic only when they are unsure.
+
+The names in `__all__` are the whole public API. They load on first use, so that the command starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sag_tui.namespace import share_names
+
+if TYPE_CHECKING:
+    from envs.errors import BadInputError, RunError
+    from envs.protocol import Advice, Briefing, Demonstration, EnvOptions, Observation, Task, Turn
+    from sag_tui.api import Decision, evaluate, gate, runs, step_through, steps
+
+__all__ = [
+    "Advice",
+    "BadInputError",
+    "Briefing",
+    "Decision",
+    "Demonstration",
+    "EnvOptions",
+    "Observation",
+    "RunError",
+    "Task",
+    "Turn",
+    "evaluate",
+    "gate",
+    "runs",
+    "step_through",
+    "steps",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'sag_tui' has no attribute {name!r}")
+    share_names()
+    modules = map(import_module, ["envs.errors", "envs.protocol", "sag_tui.api"])
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

@@ -7,6 +7,7 @@ from engine.methods import find_method
 from engine.records import Update
 from engine.settings import Settings
 
+NOT_A_BENCHMARK_SCORE = "* Not a benchmark score: starter tasks, other data or an approximate reward."
 # Control characters but for the newline and the tab, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -27,6 +28,15 @@ def duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60}h{minutes % 60:02}m"
     return f"{minutes}m{rest:02}s" if minutes else f"{seconds:.1f}s"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
+
+
+def world_name(env: str) -> str:
+    """A user's environment goes by its class or file, without the path."""
+    return printable(Path(env).name.rpartition(":")[2])
 
 
 def plural(count: int, noun: str) -> str:

@@ -2,7 +2,7 @@
 
 import typer
 
-from sag_tui.cli import evaluate, inspector, play, stored
+from sag_tui.cli import doctor, evaluate, inspector, play, stored
 from sag_tui.cli.options import Command
 from sag_tui.cli.output import reporting_errors
 
@@ -20,6 +20,7 @@ _COMMANDS: dict[str, Command] = {
     "runs": stored.runs,
     "export": stored.export,
     "play": play.play,
+    "doctor": doctor.doctor,
 }
 for name, command in _COMMANDS.items():
     app.command(name)(reporting_errors(command))

@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 
 from engine.settings import Settings
+from envs.errors import BudgetSpentError
 from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption, with_settings
 from sag_tui.cli.output import console, print_json, say
 
@@ -16,29 +17,30 @@ def evaluate(settings: Settings, db: DbOption = DEFAULT_DB, as_json: JsonOption 
     from engine.metrics import summarise
     from engine.runner import Runner
     from engine.store import Store
-    from engine.tasks import choose_tasks
+    from sag_tui.cli.opening import environment_and_tasks
     from sag_tui.cli.progress import ProgressDriver
     from sag_tui.cli.tables import metrics_table
 
-    with closing(settings.benchmark.open(settings.env_options)) as environment:
-        tasks = choose_tasks(settings, environment)
-        with closing(Store(db)) as store:
-            store.check_name_is_free(settings.name)
-            agent = load_agent(settings, _say_loading, progress_bars=sys.stderr.isatty())
-            for warning in agent.warnings:
-                say(warning)
-            runner = Runner(agent, environment, tasks, store)
-            try:
-                with ProgressDriver(store, runner.run) as driver:
-                    asyncio.run(runner.play_all(driver))
-            except BaseException:
-                say(f"Stopped. Every finished step is in {store.path} as run {runner.run.id}.")
-                raise
-            run = store.run(runner.run.id)
-            if as_json:
-                print_json(summarise(store, run))
-            else:
-                console().print(metrics_table(run, summarise(store, run)))
+    with environment_and_tasks(settings) as (environment, tasks), closing(Store(db)) as store:
+        store.check_name_is_free(settings.name)
+        agent = load_agent(settings, _say_loading, progress_bars=sys.stderr.isatty())
+        runner = Runner(agent, environment, tasks, store)
+        for warning in [*agent.warnings, *runner.run.caveats]:
+            say(warning)
+        try:
+            with ProgressDriver(store, runner.run) as driver:
+                asyncio.run(runner.play_all(driver))
+        except BudgetSpentError as stop:
+            say(str(stop))
+        except BaseException:
+            say(f"Stopped. Every finished step is in {store.path} as run {runner.run.id}.")
+            raise
+        run = store.run(runner.run.id)
+        summary = summarise(store, run)
+    if as_json:
+        print_json(summary)
+    else:
+        console().print(metrics_table(run, summary))
 
 
 def _say_loading(model: str, settings: Settings) -> None:

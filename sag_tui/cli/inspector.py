@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from engine.settings import Settings
-from envs.errors import BadInputError
+from envs.errors import BadInputError, MissingDataError
 from sag_tui.cli.options import DEFAULT_DB, DbOption, with_settings
 
 if TYPE_CHECKING:
@@ -30,17 +30,15 @@ def watch(settings: Settings, db: DbOption = DEFAULT_DB) -> None:
     """Step an episode live in the inspector, and steer it."""
     from engine.agent import check_agent
     from engine.store import Store
-    from engine.tasks import choose_tasks
 
     _require_terminal()
-    with closing(settings.benchmark.open(settings.env_options)) as environment:
-        choose_tasks(settings, environment)
+    settings, notice = _playable(settings)
     # The check imports torch, so the screen waits for it only if something was named that could be wrong.
     if settings.model or settings.device != "auto" or not (settings.critic == "self" or settings.critic_is_simulated):
         check_agent(settings)
     with closing(Store(db)) as store:
         store.check_name_is_free(settings.name)
-    _open(db, lambda app: app.watch_live(settings))
+    _open(db, lambda app: app.watch_live(settings, notice))
 
 
 def replay(
@@ -59,6 +57,21 @@ def replay(
                 store.run(run)
     _require_terminal()
     _open(db, lambda app: app.show_demo() if demo else app.browse(run))
+
+
+def _playable(settings: Settings) -> tuple[Settings, str | None]:
+    """The settings once their tasks are known to exist, on the starter split if there is no data, and a word on it."""
+    from sag_tui.cli.opening import environment_and_tasks
+
+    try:
+        with environment_and_tasks(settings):
+            return settings, None
+    except MissingDataError:
+        if settings.data or settings.task:
+            raise
+    split = "starter_train" if settings.split == "train" else "starter"
+    starter, _ = _playable(settings.model_copy(update={"split": split}))
+    return starter, f"No {settings.env} data was found, so this is the {split} split. See `sag-tui doctor`."
 
 
 def _require_terminal() -> None:

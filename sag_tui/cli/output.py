@@ -4,9 +4,10 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 from rich.console import Console
@@ -18,17 +19,38 @@ from sag_tui.text import printable
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(stream: TextIO | None = None, *, stderr: bool = False) -> Console:
     """A console that takes strings as they are."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return Console(file=stream, stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def say(message: str) -> None:
     console(stderr=True).print(printable(message), soft_wrap=True)
 
 
-def print_json(value: object) -> None:
-    print(json.dumps(value), flush=True)
+@contextmanager
+def slow_work_bar() -> Iterator[Callable[[str, float], None]]:
+    """Somewhere to report one-time work such as indexing. Nothing shows unless there is some."""
+    from rich.progress import Progress
+
+    stream, stages = console(stderr=True), {}
+    bar = Progress(console=stream, transient=True, disable=not stream.is_terminal)
+
+    def report(doing: str, share: float) -> None:
+        if doing not in stages:
+            stages[doing] = bar.add_task(doing, total=1)
+            bar.start() if stream.is_terminal else say(doing)
+        bar.update(stages[doing], completed=share)
+
+    try:
+        yield report
+    finally:
+        if stages:
+            bar.stop()
+
+
+def print_json(value: object, stream: TextIO | None = None) -> None:
+    print(json.dumps(value), file=stream, flush=True)
 
 
 def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:

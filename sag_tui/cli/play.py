@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 from rich.columns import Columns
@@ -12,15 +12,15 @@ from rich.text import Text
 
 from engine.configure import read_user_text
 from engine.settings import Settings
-from engine.tasks import choose_tasks
 from envs.errors import BadInputError
 from envs.protocol import Environment, Observation
+from sag_tui.cli.opening import environment_and_tasks
 from sag_tui.cli.options import JsonOption, with_settings
 from sag_tui.cli.output import console, print_json, say
 from sag_tui.text import printable
 
 
-@with_settings("env", "data", "split", "task_type", "task", "seed", "all_actions")
+@with_settings("env", "data", "split", "task_type", "task", "seed", "all_actions", "goals")
 def play(
     settings: Settings,
     actions: Annotated[Path | None, typer.Option(metavar="FILE", help="Play these actions, one a line.")] = None,
@@ -29,12 +29,10 @@ def play(
     """Play a task by hand or from a list of actions, with no model."""
     by_hand = actions is None and sys.stdin.isatty()
     lines = _typed_lines() if actions is None else iter(read_user_text(actions, "action file").splitlines())
-    with closing(settings.benchmark.open(settings.env_options)) as environment:
-        task = choose_tasks(settings, environment)[0]
+    show = partial(_show, sys.stdout, as_json=as_json, with_menu=by_hand)
+    with environment_and_tasks(settings) as (environment, (task, *_)):
         observation = environment.reset(task.id)
-        if not as_json:
-            console().print(printable(f"{task.id}\nTask: {observation.goal}\n"), style="bold")
-        _show(task.id, None, observation, as_json=as_json, with_menu=by_hand)
+        show(task.id, None, observation)
         if by_hand:
             say("Type an action or its number, ? for the expert's advice, or Ctrl-D to stop.")
 
@@ -51,7 +49,7 @@ def play(
                     raise BadInputError(f"Line {number} of the actions: {error}") from None
                 say(str(error))
                 continue
-            _show(task.id, action, observation, as_json=as_json, with_menu=by_hand)
+            show(task.id, action, observation)
             if observation.done:
                 break
 
@@ -74,12 +72,16 @@ def _from_menu(typed: str, observation: Observation, environment: Environment) -
     return {str(number): action for number, action in enumerate(observation.actions, start=1)}.get(typed, typed)
 
 
-def _show(task: str, action: str | None, observation: Observation, *, as_json: bool, with_menu: bool) -> None:
+def _show(
+    stream: TextIO, task: str, action: str | None, observation: Observation, *, as_json: bool, with_menu: bool
+) -> None:
     if as_json:
         fields = {name: getattr(observation, name) for name in ("goal", "actions", "reward", "done", "success")}
-        print_json({"task": task, "action": action, "observation": observation.text, **fields})
+        print_json({"task": task, "action": action, "observation": observation.text, **fields}, stream)
         return
-    out = console()
+    out = console(stream)
+    if action is None:
+        out.print(printable(f"{task}\nTask: {observation.goal}\n"), style="bold")
     if action and not with_menu:
         out.print(printable(f"> {action}"), style="bold")
     out.print(printable(observation.text))

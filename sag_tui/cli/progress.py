@@ -6,11 +6,11 @@ from typing import Self
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from engine.events import Acted, Driver, EpisodeEnded, Event, Training, Updated
-from engine.metrics import counted, totals
+from engine.metrics import counted, hosted_usage, totals
 from engine.records import Run
 from engine.store import Store
 from sag_tui.cli.output import console
-from sag_tui.text import critic_name, duration, plural, update_summary
+from sag_tui.text import critic_name, dollars, duration, plural, update_summary
 
 
 class ProgressDriver(Driver):
@@ -48,6 +48,8 @@ class ProgressDriver(Driver):
         so_far, planned = totals(counted(self._store.episodes(self._run.id))), len(self._run.tasks)
         left = (time.monotonic() - self._started) / so_far.episodes * (planned - so_far.episodes)
         calls = plural(so_far.critic_calls, "critic call")
+        if (cost := hosted_usage(self._store, self._run)["cost"]) is not None:
+            calls += f" · {dollars(cost)}"
         self._standing = f"{so_far.success_rate:.0%} success · {calls} · {duration(left)} left"
         self._bar.update(self._task, completed=so_far.episodes, description=self._standing)
         if not self._console.is_terminal:

@@ -62,8 +62,8 @@ class Inspector(App[None]):
     def on_unmount(self) -> None:
         self._stores.close()
 
-    def watch_live(self, settings: Settings) -> None:
-        self._push(lambda: LiveScreen(Session(settings, self.store, self._models)))
+    def watch_live(self, settings: Settings, notice: str | None = None) -> None:
+        self._push(lambda: LiveScreen(Session(settings, self.store, self._models, notice=notice)))
 
     def browse(self, run: str | None = None) -> None:
         self._push(lambda: RunsScreen(self.store, f"Runs in {self._db}"))

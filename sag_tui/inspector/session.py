@@ -13,7 +13,6 @@ from engine.runner import Runner
 from engine.settings import Settings
 from engine.store import Store
 from engine.tasks import choose_tasks
-from engine.threaded import ThreadedEnvironment
 from envs.errors import BadInputError, RunError
 from envs.protocol import Environment, Task
 from sag_tui.inspector.debugger import Debugger, Until
@@ -26,7 +25,14 @@ _LOADER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="loader")
 class Session:
     """Plays the settings' tasks, or with an origin the one episode that forks from there."""
 
-    def __init__(self, settings: Settings, store: Store, models: LoadedModels, origin: Origin | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        models: LoadedModels,
+        origin: Origin | None = None,
+        notice: str | None = None,
+    ) -> None:
         self.settings, self.store, self.origin = settings, store, origin
         self.on_change: Callable[[], None] = lambda: None
         self.debugger = Debugger(lambda: self.on_change())
@@ -35,7 +41,7 @@ class Session:
         """What is being waited for before an episode can start."""
         self.loading: str | None = None
         """The model that is being fetched or read."""
-        self.warnings: list[str] = []
+        self.warnings = [notice] if notice else []
         self.error: str | None = None
         self._models = models
         self._environment: Environment | None = None
@@ -111,6 +117,7 @@ class Session:
             agent, environment = await self._prepare()
             tasks = await asyncio.get_running_loop().run_in_executor(_LOADER, choose_tasks, self.settings, environment)
             self.runner = Runner(agent, environment, tasks, self.store)
+            self.warnings += self.runner.run.caveats
         task = task or self.next_task
         while task:
             self._played.add(task)
@@ -123,14 +130,12 @@ class Session:
     async def _fork(self, origin: Origin) -> None:
         agent, environment = await self._prepare()
         self.preparing = None
-        await play_fork(origin, agent, ThreadedEnvironment(environment), self.store, self.debugger)
+        await play_fork(origin, agent, environment, self.store, self.debugger)
 
     async def _prepare(self) -> tuple[Agent, Environment]:
         loop = asyncio.get_running_loop()
         if self._environment is None:
-            self._environment = await loop.run_in_executor(
-                _LOADER, self.settings.benchmark.open, self.settings.env_options
-            )
+            self._environment = await loop.run_in_executor(_LOADER, self.settings.open_environment)
         if self.origin:
             # A missing task should be known before a model is fetched for it.
             self._environment.task(self.store.episode(self.origin.run, self.origin.episode).task.id)
@@ -143,7 +148,8 @@ class Session:
             self.loading, self.preparing = model, f"Loading {model} on {settings.device}"
 
         agent = load_agent(self.settings, on_load, loaded=self._models)
-        self.loading, self.warnings = None, agent.warnings
+        self.loading = None
+        self.warnings += agent.warnings
         # torch and transformers make so many lasting objects that a full collection would freeze the screen.
         gc.freeze()
         return agent

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.widgets import Input
+from textual.widgets import Input, Label
 
-from engine.metrics import counted, totals
+from engine.metrics import counted, hosted_usage, totals
 from engine.records import EpisodeSummary, Run
 from engine.store import Store
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
@@ -15,7 +15,7 @@ from sag_tui.inspector.screens.replay import ReplayScreen
 from sag_tui.inspector.views.progress import progress_lines
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
-from sag_tui.text import abbreviated, agent_name, plural
+from sag_tui.text import abbreviated, agent_name, dollars, plural, printable, world_name
 
 _OUTCOMES = {None: "in play", "success": "✓ won", "failure": "✗ lost", "step_limit": "✗ lost", "interrupted": "left"}
 
@@ -64,6 +64,8 @@ class RunScreen(Page):
 
     def compose(self) -> ComposeResult:
         yield Note(id="heading")
+        for caveat in self._run.caveats:
+            yield Label(printable(caveat), classes="caveat", markup=False)
         yield Note("Over the episodes", id="progress")
         yield self._table
         yield self._search
@@ -116,15 +118,22 @@ class RunScreen(Page):
         self._seen, run = seen, self._store.run(self._run.id)
         self._run, self._episodes, updates = run, self._store.episodes(run.id), self._store.updates(run.id)
         episodes, title = counted(self._episodes), " ".join(filter(None, [f"Run {run.id}", run.name]))
-        self.write_note("heading", (f"{title}: {run.settings.env}, {agent_name(run.settings)}", "bold"), run.status)
+        self.write_note(
+            "heading",
+            (f"{title}: {world_name(run.settings.env)} {run.settings.split}, {agent_name(run.settings)}", "bold"),
+            run.status,
+        )
         self.query_one("#progress", Note).show(lambda width, height: progress_lines(episodes, updates, width, height))
         total, steered = totals(episodes), sum(episode.steered for episode in self._episodes)
         figures = [
             f"{total.successes} of {total.episodes} won",
+            f"score {total.score:.1f}",
             plural(total.critic_calls, "critic call"),
             f"{abbreviated(total.tokens)} tokens",
             plural(len(updates), "update"),
         ]
+        if (cost := hosted_usage(self._store, run)["cost"]) is not None:
+            figures.append(dollars(cost))
         aside = "F follows it" if run.status == "running" else f"{steered} steered (P) left out" if steered else ""
         self.write_note("status", (" · ".join(figures), ""), aside)
         self._fill()

@@ -9,7 +9,7 @@ from sag_tui.inspector.screens.base import POLL_SECONDS, Page
 from sag_tui.inspector.screens.run import RunScreen
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
-from sag_tui.text import abbreviated, agent_name
+from sag_tui.text import NOT_A_BENCHMARK_SCORE, abbreviated, agent_name, world_name
 
 
 def _name(run: Run) -> str:
@@ -19,10 +19,15 @@ def _name(run: Run) -> str:
 _COLUMNS: list[Column[tuple[Run, Totals]]] = [
     Column("run", lambda row: str(row[0].id), 4, lambda row: row[0].id),
     Column("name", lambda row: _name(row[0]), 12),
-    Column("env", lambda row: row[0].settings.env, 8),
+    Column("env", lambda row: world_name(row[0].settings.env), 8),
     Column("agent", lambda row: agent_name(row[0].settings)),
     Column("status", lambda row: row[0].status, 11),
-    Column("won", lambda row: f"{row[1].successes}/{row[1].episodes}", 9, lambda row: row[1].success_rate),
+    Column(
+        "won",
+        lambda row: f"{row[1].successes}/{row[1].episodes}{'*' if row[0].caveats else ''}",
+        9,
+        lambda row: row[1].success_rate,
+    ),
     Column("tokens", lambda row: abbreviated(row[1].tokens), 7, lambda row: row[1].tokens),
 ]
 
@@ -37,6 +42,7 @@ class RunsScreen(Page):
     def compose(self) -> ComposeResult:
         yield Note(id="heading")
         yield self._table
+        yield Note(id="status")
         yield self.footer()
 
     def on_mount(self) -> None:
@@ -47,6 +53,8 @@ class RunsScreen(Page):
         if self.is_active and self._seen != (seen := self._store.change_counter()):
             self._seen = seen
             self._table.fill([(run, totals(counted(self._store.episodes(run.id)))) for run in self._store.runs()[::-1]])
+            marked = any(run.caveats for run, _ in self._table.rows)
+            self.write_note("status", (NOT_A_BENCHMARK_SCORE if marked else "", "muted"))
 
     def on_table_chosen(self, event: Table.Chosen) -> None:
         self.app.push_screen(RunScreen(self._store, event.row[0]))

@@ -27,5 +27,5 @@ def prompt_lines(step: Step, width: int) -> list[Line]:
 def _prompt(title: str, prompt: Prompt | None, remark: str, tone: str, width: int) -> list[Line]:
     if prompt is None:
         return []
-    heading = f"{title}: {plural(len(prompt.tokens), 'token')}{remark}"
+    heading = f"{title}: {plural(len(prompt.tokens), 'token')}{remark}" if prompt.tokens else title
     return [*paragraph(heading, width, f"{tone} bold"), *paragraph(prompt.text, width), BLANK]

@@ -29,7 +29,9 @@ def reasoning_lines(moment: Moment, step: Step, width: int) -> list[Line]:
 
 
 def verdict(step: Step, critique: Critique) -> str:
-    if not critique.parsed:
+    if critique.error:
+        words = f"The call failed: {critique.error}"
+    elif not critique.parsed:
         words = f"Could not be parsed: “{critique.answer}”" if critique.answer is not None else "Named no action"
     else:
         words = "Agreed" if critique.action == step.actor_action else f"Overruled: {critique.action}"

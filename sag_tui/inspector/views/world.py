@@ -2,10 +2,21 @@
 
 from typing import Any
 
-from sag_tui.inspector.lines import BLANK, Line, Span, paragraph
+from rich.cells import cell_len
+
+from sag_tui.inspector.lines import BLANK, Line, Span, one_line, paragraph
 
 World = dict[str, Any]
 _ARROWS = "▶▼◀▲"
+_PAGE_ROLES = {
+    "title": ("{}", "bold"),
+    "price": ("{}", "good"),
+    "button": ("[{}]", "actor"),
+    "link": ("[{}]", "blue"),
+    "visited": ("[{} ✓]", "purple"),
+    "option": ("○ {}", ""),
+    "chosen": ("● {}", "good bold"),
+}
 _WALLS = ("░░", "██")
 _SHAPES = {"ball": "●", "box": "■", "key": "†", "open": "/", "closed": "D", "locked": "L"}
 _INITIALS = {"red": "r", "green": "g", "blue": "b", "purple": "p", "yellow": "y", "grey": "e"}
@@ -18,7 +29,10 @@ def world_lines(world: World, width: int, height: int) -> list[Line]:
             return _grid(world, width, height)
         case "house":
             return _house(world, width)
-    return list(paragraph("This environment has no picture.", width, "muted"))
+        case "shop":
+            return _shop(world, width)
+    facts = [f"{name}: {value}" for name, value in world.items()]
+    return list(paragraph("\n".join(facts) or "This environment has no picture.", width, "" if facts else "muted"))
 
 
 def _grid(world: World, width: int, height: int) -> list[Line]:
@@ -55,6 +69,25 @@ def _cells(world: World) -> list[list[Span]]:
         return (" ·", "muted lit") if seen else ("  ", "")
 
     return [[cell(x, y) for x in range(world["width"])] for y in range(world["height"])]
+
+
+def _shop(world: World, width: int) -> list[Line]:
+    """The page, flowing as in a browser. Brackets and marks tell its parts apart without colour."""
+    lines: list[Line] = []
+    for pieces in world["lines"]:
+        row: list[Span] = []
+        for role, text in pieces:
+            form, tone = _PAGE_ROLES.get(role, ("{}", ""))
+            shown = one_line(form.format(text))
+            if row and sum(cell_len(part) for part, _ in row) + cell_len(shown) > width:
+                lines, row = [*lines, row], []
+            *full, last = paragraph(shown, width, tone)
+            lines += full
+            row += [*last, (" ", "")]
+        lines.append(row)
+    for name, value in world.get("reward_parts", {}).items():
+        lines += paragraph(f"{value:.3g}", width, "bold", (f"{name.replace('_', ' '):12} ", "muted"))
+    return lines
 
 
 def _house(world: World, width: int) -> list[Line]:

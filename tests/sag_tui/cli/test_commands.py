@@ -3,26 +3,11 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from sag_tui.cli import app
-
+from commands import COMMAND, objects, sag
 from helpers import full_pass_logprob, reference_model
-
-COMMAND = str(Path(sys.executable).with_name("sag-tui"))
-
-
-def sag(line, *more, status=0, typed=None):
-    result = CliRunner().invoke(app, [*line.split(), *map(str, more)], input=typed, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def objects(result):
-    return [json.loads(line) for line in result.stdout.splitlines()]
 
 
 def test_eval_totals_agree_with_the_export_and_anyone_can_check_a_score(tiny):

@@ -1,0 +1,115 @@
+"""The Python API. Options are the command line's with underscores, and records are the dicts that it prints."""
+
+import asyncio
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from anyio.from_thread import start_blocking_portal
+
+from engine.agent import load_agent
+from engine.configure import build_settings
+from engine.events import Choose, Driver, EpisodeStarted, Event
+from engine.export import step_record, step_records
+from engine.gate import Gate, normalised_entropy, top_two_margin
+from engine.metrics import summarise
+from engine.records import Step
+from engine.runner import Runner
+from engine.settings import Settings
+from engine.store import Store
+from engine.tasks import choose_tasks
+from envs.errors import BadInputError, BudgetSpentError
+from envs.paths import expanded
+
+Record = dict[str, Any]
+PathLike = str | os.PathLike[str]
+
+
+def gate(logprobs: Sequence[float], *, tau: float = 0.3, delta: float = 0.4) -> Record:
+    """SAG's gate on your own candidates' log-probabilities: `entropy`, `margin`, `score` and `open`."""
+    scores = [float(logprob) for logprob in logprobs]
+    if not scores or any(map(math.isnan, scores)) or not math.isfinite(max(scores)):
+        raise BadInputError("The gate needs at least one finite log-probability, and none that is NaN or +inf.")
+    decision = Gate(normalised_entropy(scores), top_two_margin(scores), tau, delta)
+    return {name: getattr(decision, name) for name in ("entropy", "margin", "score", "open")}
+
+
+def evaluate(*, db: PathLike | None = None, config: PathLike | None = None, **options: Any) -> Record:
+    """Run a benchmark as `sag-tui eval` does, and return what `eval --json` prints."""
+    settings = build_settings(options, Path(config) if config else None)
+    # The loop gets a thread of its own, because a notebook's is taken.
+    with start_blocking_portal() as portal:
+        return portal.call(_run, settings, _database(db), Driver())
+
+
+@dataclass
+class Decision:
+    """A step whose action has not run yet."""
+
+    record: Record
+    """As `steps` gives it, with None for the outcome."""
+    _choice: str | None = None
+
+    def choose(self, action: str) -> None:
+        """Run this action instead, which marks the episode as steered."""
+        self._choice = action
+
+
+def step_through(*, db: PathLike | None = None, config: PathLike | None = None, **options: Any) -> Iterator[Decision]:
+    """Run as `evaluate` does, yielding before each action. The action runs when the next decision is asked for."""
+    settings, driver = build_settings(options, Path(config) if config else None), _HandingOver()
+    with start_blocking_portal() as portal:
+        run = portal.start_task_soon(_run, settings, _database(db), driver)
+        run.add_done_callback(lambda _: driver.decisions.put(None))
+        while decision := driver.decisions.get():
+            yield decision
+            portal.call(driver.answers.put_nowait, decision._choice)
+        run.result()
+
+
+def runs(*, db: PathLike | None = None) -> list[Record]:
+    """The stored runs, as `sag-tui runs --json` lists them."""
+    if not _database(db).exists():
+        return []
+    with closing(Store(_database(db))) as store:
+        return [summarise(store, run) for run in store.runs()]
+
+
+def steps(run: int | str = "last", *, db: PathLike | None = None, prompts: bool = False) -> Iterator[Record]:
+    """A stored run's steps, as `sag-tui export` prints them."""
+    with closing(Store(_database(db), create=False)) as store:
+        yield from step_records(store, store.run(run).id, with_prompts=prompts)
+
+
+class _HandingOver(Driver):
+    def __init__(self) -> None:
+        self.decisions: SimpleQueue[Decision | None] = SimpleQueue()
+        self.answers: asyncio.Queue[str | None] = asyncio.Queue()
+
+    async def notice(self, event: Event) -> None:
+        if isinstance(event, EpisodeStarted):
+            self._episode = event.episode
+
+    async def steer_action(self, step: Step) -> Choose | None:
+        self.decisions.put(Decision(step_record(self._episode, step)))
+        choice = await self.answers.get()
+        return None if choice is None else Choose(choice)
+
+
+def _database(db: PathLike | None) -> Path:
+    return expanded(Path(db or os.environ.get("SAG_DB") or "runs.db"))
+
+
+async def _run(settings: Settings, db: Path, driver: Driver) -> Record:
+    with closing(settings.open_environment()) as environment, closing(Store(db)) as store:
+        tasks = choose_tasks(settings, environment)
+        store.check_name_is_free(settings.name)
+        runner = Runner(load_agent(settings), environment, tasks, store)
+        with suppress(BudgetSpentError):
+            await runner.play_all(driver)
+        return summarise(store, store.run(runner.run.id))

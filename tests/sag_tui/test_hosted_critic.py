@@ -1,0 +1,147 @@
+"""The hosted critic against a real server and against a fake that misbehaves, both on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from commands import objects, sag
+
+KEY = "sk-test-0123456789"
+EVAL = "eval --task test/unlock/1 --gate always --no-think --demos 0 --device cpu"
+
+
+def answer(text="Rationale: Look about.\nAction: turn left", usage=True):
+    body = {"choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}]}
+    return 200, body | ({"usage": {"prompt_tokens": 1000, "completion_tokens": 10}} if usage else {})
+
+
+def refusal(status):
+    return status, {"error": {"message": f"no, {KEY}"}}
+
+
+SILENCE = None
+
+
+@pytest.fixture
+def fake(monkeypatch, tiny):
+    """Runs `eval` against a server that gives the scripted replies in turn, and then good ones."""
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    script, over = [], threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            run.requests.append((self.headers["Authorization"], body))
+            if (reply := script.pop(0) if script else answer()) is SILENCE:
+                over.wait()
+                return
+            self.send_response(reply[0])
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Retry-After-Ms", "1")
+            self.end_headers()
+            self.wfile.write(json.dumps(reply[1]).encode())
+
+        def log_message(self, *_):
+            pass
+
+    def run(flags, *replies, status=0):
+        script.extend(replies)
+        base = f"http://127.0.0.1:{server.server_port}/v1"
+        return sag(f"{EVAL} --critic api:Judge --api-base {base} {flags} --model", tiny(), status=status)
+
+    run.requests = []
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield run
+        over.set()
+        server.shutdown()
+
+
+def test_its_action_runs_and_the_servers_counts_are_priced(fake):
+    (summary,) = objects(fake("--max-steps 2 --input-price 2 --output-price 8 --json"))
+    steps = objects(sag("export last"))
+    assert [(step["action"], step["chosen_by"], step["critic"]["rationale"]) for step in steps] == [
+        ("turn left", "critic", "Look about.")
+    ] * 2
+    assert summary["cost"] == pytest.approx(2 * (1000 * 2 + 10 * 8) / 1e6)
+    authorization, request = fake.requests[-1]
+    assert (authorization, request["model"]) == (f"Bearer {KEY}", "Judge")
+    assert f"Action: turn left\nObservation: {steps[1]['observation']}" in request["messages"][1]["content"]
+
+
+def test_a_429_a_500_and_a_time_out_are_retried(fake):
+    flags = "--max-steps 1 --api-retries 3 --api-timeout 1 --json"
+    (summary,) = objects(fake(flags, SILENCE, refusal(429), refusal(500)))
+    assert (len(fake.requests), summary["critic_failures"]) == (4, 0)
+
+
+@pytest.mark.parametrize(
+    ("reply", "recorded"),
+    [
+        (refusal(429), "RateLimitError"),
+        (refusal(500), "InternalServerError"),
+        (SILENCE, "APITimeoutError"),
+        (answer(""), "empty"),
+        (answer(None), "empty"),
+        ((200, {"choices": []}), "empty"),
+        ((200, "nonsense"), "Error"),
+    ],
+)
+def test_a_failed_call_falls_back_to_the_actor_and_is_recorded(fake, reply, recorded):
+    (summary,) = objects(fake("--max-steps 2 --api-retries 0 --api-timeout 1 --json", reply))
+    failed, fine = objects(sag("export last"))
+    assert recorded in failed["critic"]["error"]
+    assert (failed["action"], failed["chosen_by"], fine["chosen_by"]) == (failed["actor_action"], "actor", "critic")
+    assert summary["critic_failures"] == 1
+
+
+def test_a_reply_without_usage_is_estimated_and_labelled(fake):
+    table = fake("--max-steps 1 --input-price 1 --output-price 1", answer(usage=False)).stdout
+    assert "no token counts for 1 call" in table
+    assert objects(sag("runs --json"))[0]["runs"][0]["cost"] > 0
+
+
+def test_repeated_failure_stops_the_run_and_the_key_is_nowhere(fake, tmp_path):
+    result = fake("--api-retries 0", answer(), *[refusal(401)] * 3, status=1)
+    (run,) = objects(sag("runs --json"))[0]["runs"]
+    assert "failed 3 times in a row" in result.stderr
+    assert (run["status"], run["episodes"], len(objects(sag("export last")))) == ("interrupted", 0, 3)
+    assert KEY not in result.output
+    assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.glob("runs.db*"))
+
+
+def test_it_stops_cleanly_before_the_cost_limit(fake):
+    result = fake("--input-price 0 --output-price 1000 --max-cost 0.17 --json")
+    (summary,) = objects(result)
+    # Each call costs 0.01, and could have cost 0.144.
+    assert (summary["cost"], summary["status"], len(fake.requests)) == (pytest.approx(0.03), "interrupted", 3)
+    assert "--max-cost" in result.stderr
+
+
+def test_without_a_key_or_a_server_it_is_refused(tiny):
+    assert "OPENAI_API_KEY" in sag("eval --critic api:Judge --model", tiny(), status=2).stderr
+
+
+def test_a_real_server(smol, tiny):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    serve = [Path(sys.executable).with_name("transformers"), "serve", smol, "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(
+        [*serve, "--dtype", "float32"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as server:
+        try:
+            assert any("Uvicorn running" in line for line in server.stdout)
+            flags = f"--critic api:{smol} --api-base http://127.0.0.1:{port}/v1 --max-steps 1 --rationale-tokens 1"
+            (summary,) = objects(sag(f"{EVAL} {flags} --input-price 1 --output-price 1 --json --model", tiny()))
+        finally:
+            server.kill()
+    (step,) = objects(sag("export last"))
+    assert (summary["critic_calls"], summary["critic_failures"], summary["estimated_calls"]) == (1, 0, 0)
+    assert summary["cost"] > 200 / 1e6
+    assert step["critic"]["rationale"] or step["critic"]["parsed"]

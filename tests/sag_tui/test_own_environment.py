@@ -1,0 +1,73 @@
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from commands import COMMAND, objects, sag
+from inspecting import inspecting, live
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples" / "guess.py"
+
+
+def test_the_docs_show_the_example_as_it_is():
+    assert EXAMPLE.read_text() in (ROOT / "docs" / "python.md").read_text()
+
+
+def test_the_example_runs_through_eval_and_learns(tiny):
+    flags = "--gate always --critic expert --no-think --sft-every 5 --sft-steps 1 --device cpu --json"
+    (summary,) = objects(sag(f"eval {flags} --env", EXAMPLE, "--model", tiny()))
+    assert (summary["successes"], summary["updates"]) == (9, 1)
+
+
+async def test_the_example_runs_in_the_inspector_and_replays_once_its_file_is_gone(tiny, tmp_path):
+    world = shutil.copy(EXAMPLE, tmp_path / "My World.py")
+    async with inspecting(live(env=f"{world}:Guess", task="7", model=tiny(), gate="always", critic="expert")) as person:
+        await person.sees("Task: find the number", "lowest left: 1", "guess 9")
+        await person.press("r")
+        await person.sees("Success in 2 steps")
+    world.unlink()
+    async with inspecting(lambda app: app.browse("last")) as person:
+        await person.press("enter")
+        await person.sees("0 ▸ guess 5")
+
+
+def test_a_module_in_the_users_own_envs_package_that_prints(tmp_path):
+    (tmp_path / "envs").mkdir()
+    (tmp_path / "envs" / "mine.py").write_text(EXAMPLE.read_text() + "\nprint('hello')\n")
+    line = [COMMAND, "eval", "--env", "envs.mine:Guess", "--method", "expert", "--json"]
+    assert json.loads(subprocess.check_output(line, cwd=tmp_path))["successes"] == 9
+
+
+def test_an_entry_point(tmp_path, monkeypatch):
+    shutil.copy(EXAMPLE, tmp_path / "guess_plugin.py")
+    (record := tmp_path / "plugin-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: plugin\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[sag_tui.environments]\nguess = guess_plugin:Guess\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert objects(sag("eval --env Guess --method expert --json"))[0]["successes"] == 9
+    assert "Did you mean 'guess'" in sag("eval --env gues", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "status", "message"),
+    [
+        ("def reset(", "def restart(", 2, "Guess has no reset method"),
+        ("def step(", "def move(", 2, "0 classes with a step method"),
+        ("id=str(secret)", "id=secret", 2, "Guess.tasks() must return a list of at least one Task"),
+        ("id=str(secret)", "id='1'", 2, "ids all differ"),
+        ('self.observe("I have a number in mind.")', '"Hello"', 2, "Guess.reset() must return Observation, not str"),
+        ("goal, text, actions,", "goal, text, (),", 2, "at least one action"),
+        ("goal, text, actions,", "goal, text, 'guess 1',", 2, "actions as a list"),
+        ("goal, text, actions,", "goal, text, actions * 2,", 2, "without repeats"),
+        ("world=world", "world={'self': self}", 2, "JSON object"),
+        ("def advice(self)", "def advice(self, level)", 1, "Guess.advice() raised TypeError"),
+        ('int(action.removeprefix("guess "))', "int(action)", 1, "Guess.step() raised ValueError at world.py:17"),
+        ("HIGHEST = 9", "import no_such_package", 2, "No module named 'no_such_package'"),
+    ],
+)
+def test_a_faulty_environment_is_told_which_part_is_broken(tmp_path, good, bad, status, message):
+    (tmp_path / "world.py").write_text(EXAMPLE.read_text().replace(good, bad))
+    assert message in sag("eval --method random --env", tmp_path / "world.py", status=status).stderr
