@@ -72,9 +72,13 @@ class Pane(ScrollView, can_focus=True):
 
     def _style(self, tones: str) -> Style:
         if tones not in self._tones:
-            parts = [self.get_component_rich_style(f"tone--{tone}", partial=True) for tone in tones.split()]
-            self._tones[tones] = Style.chain(self.rich_style, *parts)
+            self._tones[tones] = Style.chain(self.rich_style, *map(self._tone, tones.split()))
         return self._tones[tones]
+
+    def _tone(self, tone: str) -> Style:
+        """Only what the tone itself sets, but with a translucent colour blended into the background."""
+        own, blended = (self.get_component_rich_style(f"tone--{tone}", partial=partial) for partial in (True, False))
+        return own + Style(color=blended.color) if own.color else own
 
 
 class Note(Pane, can_focus=False):

@@ -1,0 +1,76 @@
+"""The installed command in a real pseudo-terminal."""
+
+import signal
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pexpect
+import psutil
+import pytest
+
+COMMAND = str(Path(sys.executable).with_name("sag-tui"))
+
+
+@contextmanager
+def terminal(*arguments):
+    child = pexpect.spawn(COMMAND, list(map(str, arguments)), dimensions=(30, 100), encoding="utf-8", timeout=120)
+    try:
+        yield child
+    finally:
+        child.close(force=True)
+
+
+def finish(child):
+    child.expect(pexpect.EOF)
+    child.wait()
+    assert "Traceback" not in child.before
+    return child.exitstatus
+
+
+@pytest.mark.parametrize(
+    "leave", [lambda child: child.send("q"), lambda child: child.kill(signal.SIGTERM)], ids=["q", "TERM"]
+)
+def test_quitting_mid_run_keeps_the_steps_and_leaves_no_process(store, tiny, alfworld_games, leave):
+    flags = ["--env", "alfworld", "--split", "train", "--data", alfworld_games, "--gate", "never", "--demos", 0]
+    with terminal("watch", "--model", tiny(), *flags) as child:
+        child.expect("Next: ")
+        workers = psutil.Process(child.pid).children(recursive=True)
+        child.send("r")
+        child.expect("1 ▸ ")
+        leave(child)
+        assert finish(child) == 0
+    (episode,) = store.episodes(1)
+    assert (episode.steps >= 2, episode.ending, store.run(1).status) == (True, "interrupted", "interrupted")
+    assert workers
+    assert not any(worker.is_running() for worker in workers)
+
+
+def test_replay_never_loads_torch():
+    with terminal("replay", "--demo") as child:
+        for shown in ("Demo", "Episodes"):
+            child.expect(shown)
+            child.send("\r")
+        child.expect("entropy")
+        libraries = [mapped.path for mapped in psutil.Process(child.pid).memory_maps()] if psutil.LINUX else []
+        child.send("q")
+        assert finish(child) == 0
+    if not libraries:
+        pytest.skip("only Linux lists a process's libraries")
+    assert not any("libtorch" in path for path in libraries)
+
+
+def test_watch_refuses_an_unknown_model_before_the_screen_opens():
+    with terminal("watch", "--model", "./no/such/folder") as child:
+        assert finish(child) == 2
+        assert "no such folder" in child.before
+
+
+def test_playing_by_hand():
+    with terminal("play", "--task", "test/goto/3") as child:
+        for typed, answer in [("fly", "turn left"), ("?", ": "), ("1", "You see")]:
+            child.expect("> ")
+            child.sendline(typed)
+            child.expect(answer)
+        child.sendeof()
+        assert finish(child) == 0
