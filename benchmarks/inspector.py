@@ -1,0 +1,136 @@
+"""Time the inspector: keys while a model works, pausing, and replay on a database of 100,000 steps.
+
+The installed command runs in a real pseudo-terminal, and each time lasts until the answer is on its screen.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pexpect
+import pyte
+
+from engine.store import Store
+from sag_tui.demo import demo_store
+
+COMMAND = str(Path(sys.executable).with_name("sag-tui"))
+COLUMNS, ROWS = 160, 48
+STEPS, STEPS_AN_EPISODE = 100_000, 50
+RIGHT, LEFT = "\x1b[C", "\x1b[D"
+
+
+class Terminal:
+    def __init__(self, *arguments: str) -> None:
+        self._child = pexpect.spawn(COMMAND, list(arguments), dimensions=(ROWS, COLUMNS))
+        self._child.delaybeforesend = None
+        self._screen = pyte.Screen(COLUMNS, ROWS)
+        self._stream = pyte.ByteStream(self._screen)
+
+    def text(self) -> str:
+        return "\n".join("".join(self._screen.buffer[y][x].data for x in range(COLUMNS)) for y in range(ROWS))
+
+    def time(self, keys: str, wanted: str | Callable[[str], bool]) -> float:
+        """Seconds from sending the keys to the arrival of the output that shows what is wanted."""
+        shows = (lambda text: wanted in text) if isinstance(wanted, str) else wanted
+        started = arrived = time.perf_counter()
+        self._child.send(keys)
+        while not shows(self.text()):
+            output = self._child.read_nonblocking(1 << 20, timeout=300)
+            arrived = time.perf_counter()
+            self._stream.feed(output)
+        return arrived - started
+
+    def rest(self, seconds: float) -> None:
+        end = time.perf_counter() + seconds
+        with suppress(pexpect.TIMEOUT):
+            while (left := end - time.perf_counter()) > 0:
+                self._stream.feed(self._child.read_nonblocking(1 << 20, timeout=left))
+
+    def close(self) -> None:
+        self._child.send("q")
+        self._child.expect(pexpect.EOF)
+
+
+def report(name: str, seconds: list[float]) -> None:
+    median, worst = statistics.median(seconds) * 1e3, max(seconds) * 1e3
+    print(f"{name:42} median {median:6.0f} ms, worst {worst:6.0f} ms of {len(seconds)}")
+
+
+def fill(path: Path) -> None:
+    """One run whose episodes repeat the steps of the demo's ALFWorld recording, prompts and scores included."""
+    with demo_store() as demo, closing(Store(path)) as store:
+        recorded = demo.run("house")
+        source = demo.episode(recorded.id, 0)
+        run = store.add_run(recorded.settings, recorded.provenance, [source.task] * (STEPS // STEPS_AN_EPISODE))
+        for task in run.tasks:
+            episode = store.add_episode(run.id, task, source.steps[0].observation, 0)
+            for number in range(STEPS_AN_EPISODE):
+                step = replace(source.steps[number % len(source.steps)], number=number)
+                store.add_step(
+                    episode, step, step.observation, "step_limit" if number == STEPS_AN_EPISODE - 1 else None
+                )
+        store.set_status(run.id, "finished")
+
+
+def time_replay(db: Path) -> None:
+    opening = []
+    for _ in range(5):
+        started = time.perf_counter()
+        with closing(Terminal("replay", "last", "--db", str(db))) as terminal:
+            terminal.time("", "✗ lost")
+            opening.append(time.perf_counter() - started)
+    report("replay opens a run, from the shell", opening)
+    with closing(Terminal("replay", "last", "--db", str(db))) as terminal:
+        terminal.time("", "✗ lost")
+        report("replay opens an episode", [terminal.time("\r", "Step 0 ·")])
+        moves = []
+        for number in range(1, STEPS_AN_EPISODE):
+            terminal.rest(0.1)
+            moves.append(terminal.time(RIGHT, f"Step {number} ·"))
+        report("replay moves a step", moves)
+        report("replay moves tau over the whole run", [terminal.time("]", "call rate")])
+
+
+def time_live(db: Path, model: str) -> None:
+    with closing(
+        Terminal("watch", "--model", model, "--task", "test/unlock/1", "--gate", "always", "--db", str(db))
+    ) as terminal:
+        terminal.time("", "The gate is open")
+        terminal.time("r", "Step 1 ·")
+        keys = []
+        for _ in range(20):
+            for key, shown in [(LEFT, "Looking back"), ("\x1b[F", "Running until")]:
+                terminal.rest(0.3)
+                keys.append(terminal.time(key, shown))
+        report("a key answers while the model works", keys)
+        pauses = []
+        while len(pauses) < 10:
+            terminal.time("", "▌")
+            pauses.append(terminal.time("r", lambda text: "Paused" in text or "space " in text.splitlines()[-2]))
+            terminal.time("r", "Running until")
+            terminal.rest(0.7)
+        report("pause takes effect, during generation", pauses)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--db", type=Path, help="keep the large database here, and use it again next time")
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        large = options.db or Path(folder, "large.db")
+        if not large.exists():
+            fill(large)
+        print(f"{STEPS:,} steps in {large.stat().st_size / 1e6:,.0f} MB; a terminal of {COLUMNS}x{ROWS}")
+        time_replay(large)
+        time_live(Path(folder, "live.db"), options.model)
+
+
+if __name__ == "__main__":
+    main()
