@@ -7,6 +7,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from engine.records import Origin, Step
+from engine.settings import Settings
 from engine.store import Store
 from sag_tui.inspector.moment import Moment
 from sag_tui.inspector.screens.base import Page, key
@@ -14,6 +15,7 @@ from sag_tui.inspector.screens.dialogs import Reader
 from sag_tui.inspector.views.details import prompt_lines, token_lines
 from sag_tui.inspector.widgets import panels
 from sag_tui.inspector.widgets.pane import Note
+from sag_tui.text import agent_name, dollars
 
 _FAR = 10**9
 
@@ -77,15 +79,20 @@ class EpisodeScreen(Scrubbable):
         yield Note(id="status")
         yield self.footer()
 
-    def present(self, moment: Moment, agent: str, origin: Origin | None) -> None:
+    def present(self, moment: Moment, settings: Settings, origin: Origin | None) -> None:
         episode = moment.episode
         facts = [f"run {episode.run}", f"episode {episode.number}"]
         if origin:
             facts.append(f"fork of run {origin.run}")
         elif any(step.steered for step in episode.steps):
             facts.append("steered")
+        if settings.split.startswith("starter"):
+            facts.append("starter task")
+        if settings.input_price is not None:
+            calls = [call for step in moment.steps[: moment.index + 1] for call in step.usage if call.role == "critic"]
+            facts.append(dollars(sum(settings.cost(call.prompt_tokens, call.output_tokens) for call in calls)))
         if self.size.width >= 140:
-            facts.insert(0, agent)
+            facts.insert(0, agent_name(settings))
         self.write_note("heading", (f"Task: {episode.goal}", "bold"), " · ".join(facts))
         for panel in self.query(panels.Panel):
             panel.present(moment)

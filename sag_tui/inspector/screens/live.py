@@ -16,7 +16,7 @@ from sag_tui.inspector.screens.dialogs import GateAnswer, GateDialog, Picker, Qu
 from sag_tui.inspector.screens.episode import EpisodeScreen
 from sag_tui.inspector.session import Session
 from sag_tui.inspector.views.status import live_status, waiting_status
-from sag_tui.text import agent_name, plural, update_summary
+from sag_tui.text import agent_name, plural, update_summary, world_name
 
 _FRAME_SECONDS = 1 / 30
 _NEED_A_MODEL = ("ask_critic", "hint", "reject", "gate", "train", "tokens", "prompts")
@@ -222,9 +222,9 @@ class LiveScreen(EpisodeScreen):
         self._redraw_due = False
         session, moment = self.session, self.moment
         if moment:
-            self.present(moment, agent_name(session.settings), session.origin)
+            self.present(moment, session.settings, session.origin)
         else:
-            self.write_note("heading", (agent_name(session.settings), "bold"), session.settings.env)
+            self.write_note("heading", (agent_name(session.settings), "bold"), world_name(session.settings.env))
         if self._looking_back is not None and moment:
             behind = plural(len(moment.episode.steps) - moment.index, "step")
             self.write_note("status", (f"Looking back {behind}.", "bold"), "f forks here · end returns")

@@ -10,7 +10,6 @@ from sag_tui.inspector.moment import Moment, Thresholds
 from sag_tui.inspector.screens.base import POLL_SECONDS, key
 from sag_tui.inspector.screens.episode import EpisodeScreen
 from sag_tui.inspector.views.transcript import ending_tone, ending_words
-from sag_tui.text import agent_name
 
 
 class ReplayScreen(EpisodeScreen):
@@ -110,7 +109,7 @@ class ReplayScreen(EpisodeScreen):
         self._redraw()
 
     def _redraw(self) -> None:
-        self.present(self.moment, agent_name(self._run.settings), self._run.origin)
+        self.present(self.moment, self._run.settings, self._run.origin)
         if self._what_if and self._rates:
             (was, would), gate = self._rates, f"τ {self._what_if.tau:.2f} δ {self._what_if.delta:.2f}"
             rate = f"{gate}: call rate {would:.0%} of the run, was {was:.0%}. Not a success rate."
