@@ -97,6 +97,8 @@ def _read_config(path: Path) -> dict[str, Any]:
         table = tomllib.loads(read_user_text(path, "settings file"))
     except tomllib.TOMLDecodeError as error:
         raise BadInputError(f"The settings file {path} is not valid TOML: {error}.") from None
+    if not table:
+        raise BadInputError(f"The settings file {path} holds no settings. Add some, or leave out --config.")
     return {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
 
 

@@ -23,6 +23,13 @@ def test_flags_beat_the_file_and_the_file_beats_the_preset(tmp_path):
     assert (settings.recent_demos, settings.max_steps, settings.cooldown, settings.tau) == (2, 7, 0, 0.3)
 
 
+@pytest.mark.parametrize(("text", "message"), [("", "holds no settings"), ("env = babyai", "not valid TOML")])
+def test_an_unusable_settings_file_is_refused(tmp_path, text, message):
+    (tmp_path / "run.toml").write_text(text)
+    with pytest.raises(BadInputError, match=message):
+        build_settings({}, tmp_path / "run.toml")
+
+
 def test_settings_are_immutable_and_survive_storage():
     settings = build_settings({"task_type": ["goto"], "data": "~/games", "critic": "Expert:0.8"})
     assert Settings.model_validate_json(settings.model_dump_json()) == settings
