@@ -1,5 +1,6 @@
 """Run summaries as terminal tables."""
 
+import math
 from typing import Any
 
 from rich import box
@@ -20,18 +21,25 @@ from sag_tui.text import (
 )
 
 Summary = dict[str, Any]
+_LONG_NAME = 17
 
 
 def metrics_table(run: Run, summary: Summary) -> Group:
-    table = _table(["task type"], ["won", "rate", "score", "horizon", "steps", "critic", "tokens", "computed"])
-    for task_type, totals in summary["by_task_type"].items():
-        table.add_row(Text(printable(task_type)), *_metric_cells(totals))
-    table.add_section()
-    table.add_row("all", *_metric_cells(summary), style="bold")
+    rows = {name: _metric_cells(totals) for name, totals in [*summary["by_task_type"].items(), ("all", summary)]}
+    # Where the reward is just success again, as on ALFWorld, its long type names need the room more.
+    scored = not math.isclose(summary["score"], 100 * summary["success_rate"]) or run.settings.env == "webshop"
+    headings = [heading for heading in rows["all"] if scored or heading != "score"]
+    table = _table(["task type"], headings)
+    if max(map(len, rows)) > _LONG_NAME:
+        table.padding = (0, 0, 0, 0)
+    for name, cells in rows.items():
+        if name == "all":
+            table.add_section()
+        table.add_row(Text(printable(name)), *map(cells.get, headings), style="bold" if name == "all" else None)
 
     settings = run.settings
     title = f"Run {run.id}: {world_name(settings.env)} {settings.split}, {settings.method}"
-    notes = ["Means an episode. Score is 100 x reward; horizon is the steps of those won."]
+    notes = ["Horizon is the mean steps of the episodes won; the rest are means over all."]
     if summary["model"]:
         title += f", {settings.model}, critic {critic_name(settings)}"
         notes.append(
@@ -75,15 +83,15 @@ def _table(words: list[str], figures: list[str]) -> Table:
     return table
 
 
-def _metric_cells(totals: Summary) -> list[str]:
+def _metric_cells(totals: Summary) -> dict[str, str]:
     episodes = max(1, totals["episodes"])
-    return [
-        f"{totals['successes']}/{totals['episodes']}",
-        f"{totals['success_rate']:.0%}",
-        f"{totals['score']:.1f}",
-        "-" if totals["horizon"] is None else f"{totals['horizon']:.1f}",
-        f"{totals['steps'] / episodes:.1f}",
-        f"{totals['critic_calls'] / episodes:.1f}",
-        abbreviated(totals["tokens"] / episodes),
-        abbreviated(totals["computed_tokens"] / episodes),
-    ]
+    return {
+        "won": f"{totals['successes']}/{totals['episodes']}",
+        "rate": f"{totals['success_rate']:.0%}",
+        "score": f"{totals['score']:.1f}",
+        "horizon": "-" if totals["horizon"] is None else f"{totals['horizon']:.1f}",
+        "steps": f"{totals['steps'] / episodes:.1f}",
+        "critic": f"{totals['critic_calls'] / episodes:.1f}",
+        "tokens": abbreviated(totals["tokens"] / episodes),
+        "computed": abbreviated(totals["computed_tokens"] / episodes),
+    }
