@@ -27,7 +27,7 @@ RIGHT, LEFT = "\x1b[C", "\x1b[D"
 
 class Terminal:
     def __init__(self, *arguments: str) -> None:
-        self._child = pexpect.spawn(COMMAND, list(arguments), dimensions=(ROWS, COLUMNS))
+        self._child: pexpect.spawn[bytes] = pexpect.spawn(COMMAND, list(arguments), dimensions=(ROWS, COLUMNS))
         self._child.delaybeforesend = None
         self._screen = pyte.Screen(COLUMNS, ROWS)
         self._stream = pyte.ByteStream(self._screen)
@@ -109,7 +109,7 @@ def time_live(db: Path, model: str) -> None:
                 terminal.rest(0.3)
                 keys.append(terminal.time(key, shown))
         report("a key answers while the model works", keys)
-        pauses = []
+        pauses: list[float] = []
         while len(pauses) < 10:
             terminal.time("", "▌")
             pauses.append(terminal.time("r", lambda text: "Paused" in text or "space " in text.splitlines()[-2]))

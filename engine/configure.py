@@ -104,4 +104,5 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 def _explain(problem: Mapping[str, Any]) -> str:
     flag = "--" + str(problem["loc"][0]).replace("_", "-")
-    return f"{flag} cannot be {problem['input']!r}: {problem['msg'].replace('Input should', 'it should')}."
+    rule = problem["msg"].replace("Input should", "it should").partition(", unable")[0]
+    return f"{flag} cannot be {problem['input']!r}: {rule}."

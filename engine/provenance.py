@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from engine.agent import Agent
+from engine.store.liveness import this_process
 from envs.protocol import Dataset, Environment
 
 
@@ -16,6 +17,7 @@ def provenance_of(agent: Agent, environment: Environment) -> dict[str, Any]:
     return {
         "python": platform.python_version(),
         "platform": platform.platform(),
+        "process": this_process(),
         "packages": {package: version(package) for package in packages},
         "dataset": asdict(getattr(environment, "dataset", Dataset)()),
         "actor": agent.actor.provenance() if agent.actor else None,

@@ -34,6 +34,11 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
 
 
+def won_of(successes: int, episodes: int, steered: int, *, marked: bool) -> str:
+    """`marked` points to `NOT_A_BENCHMARK_SCORE`."""
+    return "steered" if steered and not episodes else f"{successes}/{episodes}{'*' if marked else ''}"
+
+
 def world_name(env: str) -> str:
     """A user's environment goes by its class or file, without the path."""
     return printable(Path(env).name.rpartition(":")[2])

@@ -49,6 +49,8 @@ def main() -> None:
             record(store, loaded, {"name": "house", "env": "alfworld", "task": game, "data": games})
         RECORDINGS.unlink(missing_ok=True)
         with closing(sqlite3.connect(folder / "demo.db")) as connection:
+            connection.execute("UPDATE runs SET provenance = json_remove(provenance, '$.process')")
+            connection.commit()
             connection.execute("VACUUM INTO ?", [str(RECORDINGS)])
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from engine.records import Adapter, Ending, Episode, EpisodeSummary, Origin, Run, RunStatus, Step, Update
 from engine.settings import Settings
 from engine.store.connection import connect, writing
+from engine.store.liveness import has_died
 from engine.store.steps import Row, compact_json, insert, read_steps, write_step
 from envs.errors import BadInputError
 from envs.paths import expanded
@@ -211,13 +212,15 @@ def _episode_row(episode: Episode) -> Row:
 
 
 def _run(row: Row) -> Run:
+    provenance = json.loads(row["provenance"])
+    killed = row["status"] == "running" and has_died(provenance.get("process"))
     return Run(
         id=row["id"],
         name=row["name"],
         created_at=row["created_at"],
-        status=row["status"],
+        status="interrupted" if killed else row["status"],
         settings=Settings.model_validate_json(row["settings"]),
-        provenance=json.loads(row["provenance"]),
+        provenance=provenance,
         tasks=[Task(*task) for task in json.loads(row["tasks"])],
         origin=Origin(row["fork_run"], row["fork_episode"], row["fork_step"]) if row["fork_run"] else None,
     )

@@ -12,6 +12,7 @@ import typer
 from engine.settings import Settings
 from envs.errors import BadInputError, MissingDataError
 from sag_tui.cli.options import DEFAULT_DB, DbOption, with_settings
+from sag_tui.cli.output import say
 
 if TYPE_CHECKING:
     from sag_tui.inspector.app import Inspector
@@ -35,6 +36,7 @@ def watch(settings: Settings, db: DbOption = DEFAULT_DB) -> None:
     settings, notice = _playable(settings)
     # The check imports torch, so the screen waits for it only if something was named that could be wrong.
     if settings.model or settings.device != "auto" or not (settings.critic == "self" or settings.critic_is_simulated):
+        say("Checking the model and the device.")
         check_agent(settings)
     with closing(Store(db)) as store:
         store.check_name_is_free(settings.name)

@@ -17,6 +17,7 @@ from sag_tui.text import (
     duration,
     plural,
     printable,
+    won_of,
     world_name,
 )
 
@@ -65,7 +66,9 @@ def runs_table(summaries: list[Summary]) -> Table:
             Text(world_name(summary["env"])),
             Text(printable(agent) + (", simulated critic" if summary["critic_simulated"] else ""), overflow="fold"),
             summary["status"],
-            f"{summary['successes']}/{summary['episodes']}{'*' if summary['caveats'] else ''}",
+            won_of(
+                summary["successes"], summary["episodes"], summary["steered_episodes"], marked=bool(summary["caveats"])
+            ),
             abbreviated(summary["critic_calls"]),
             abbreviated(summary["tokens"]),
         )

@@ -31,7 +31,7 @@ from sag_tui.inspector.session import Session
 class Inspector(App[None]):
     TITLE = "sag-tui"
     CSS_PATH = "app.tcss"
-    BINDINGS: ClassVar[list[BindingType]] = [*COMMON_KEYS, Binding("ctrl+c", "quit", show=False, priority=True)]
+    BINDINGS: ClassVar[list[BindingType]] = [*COMMON_KEYS, Binding("ctrl+c", "interrupt", show=False, priority=True)]
 
     def __init__(self, db: Path, opening: Callable[["Inspector"], None] | None = None) -> None:
         """`opening` shows the first screen, which is otherwise the home screen."""
@@ -53,7 +53,7 @@ class Inspector(App[None]):
     def on_mount(self) -> None:
         if not self.is_headless and hasattr(signal, "SIGHUP"):
             for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(stop, self.exit)
+                asyncio.get_running_loop().add_signal_handler(stop, self.action_interrupt)
         if self._opening:
             self._opening(self)
         else:
@@ -61,6 +61,9 @@ class Inspector(App[None]):
 
     def on_unmount(self) -> None:
         self._stores.close()
+
+    def action_interrupt(self) -> None:
+        self.exit(return_code=128 + signal.SIGINT)
 
     def watch_live(self, settings: Settings, notice: str | None = None) -> None:
         self._push(lambda: LiveScreen(Session(settings, self.store, self._models, notice=notice)))
@@ -74,9 +77,8 @@ class Inspector(App[None]):
         self.push_screen(RunsScreen(self._demo, "Demo: real recordings of a small model on generated tasks"))
 
     def fork(self, store: Store, origin: Origin) -> None:
-        self.push_screen(LiveScreen(Session(fork_settings(store, origin.run), store, self._models, origin)))
-        if store is vars(self).get("_demo"):
-            self.notify("A fork of the demo lasts only until you quit.")
+        notice = "A fork of the demo lasts only until you quit." if store is vars(self).get("_demo") else None
+        self.push_screen(LiveScreen(Session(fork_settings(store, origin.run), store, self._models, origin, notice)))
 
     def compare(self, store: Store, fork: Run) -> None:
         self.push_screen(CompareScreen(store, fork))

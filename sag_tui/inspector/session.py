@@ -95,7 +95,7 @@ class Session:
             self._environment.close()
         if self.runner:
             cut_short = any(not episode.complete for episode in self.store.episodes(self.runner.run.id))
-            self.store.set_status(self.runner.run.id, "interrupted" if cut_short else "finished")
+            self.store.set_status(self.runner.run.id, "interrupted" if cut_short or self.next_task else "finished")
 
     def _launch(self, job: Job) -> asyncio.Task[None]:
         async def guarded() -> None:

@@ -1,10 +1,11 @@
 """What every full screen has: a footer of keys, help, and a way back."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from rich.cells import cell_len
-from textual.binding import Binding, BindingType
+from textual.binding import ActiveBinding, Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Footer
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from sag_tui.inspector.app import Inspector
 
 POLL_SECONDS = 0.5
+_ALSO_IN_A_WIDE_FOOTER = ("run_until", "hint", "train", "fork", "tokens", "prompts")
 _EXPLAINED = (panels.GatePanel, panels.ActionsPanel, panels.ReasoningPanel, panels.TimelinePanel, panels.WorldPanel)
 
 
@@ -44,7 +46,22 @@ class Page(Screen[None]):
         return Footer(show_command_palette=False, compact=True)
 
     def tell(self, message: str) -> None:
-        self.notify(printable(message), markup=False, timeout=4)
+        self.app.clear_notifications()
+        self.notify(printable(message), markup=False, timeout=2 + len(message) / 25)
+
+    def on_screen_suspend(self) -> None:
+        self.app.clear_notifications()
+
+    @property
+    def active_bindings(self) -> dict[str, ActiveBinding]:
+        """A wide footer has room for more of them."""
+        shown = _ALSO_IN_A_WIDE_FOOTER if self.app.size.width >= 150 else ()
+        return {
+            keys: active._replace(binding=replace(active.binding, show=True))
+            if active.binding.action in shown
+            else active
+            for keys, active in super().active_bindings.items()
+        }
 
     def write_note(self, note: str, main: Span, aside: str = "") -> None:
         """A line with its main text on the left, and what fits of the aside on the right."""

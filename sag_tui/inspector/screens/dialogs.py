@@ -100,7 +100,7 @@ class GateDialog(Dialog[GateAnswer]):
                     yield Label(name)
                     yield Input(f"{value:g}", id=name, compact=True)
             with _Modes(compact=True):
-                yield from (RadioButton(label, forced is self._forced) for forced, label in self._MODES.items())
+                yield from (_Mode(label, forced is self._forced) for forced, label in self._MODES.items())
             yield Label(classes="problem", markup=False)
 
     def action_apply(self) -> None:
@@ -110,6 +110,14 @@ class GateDialog(Dialog[GateAnswer]):
             self.query_one(".problem", Label).update(str(error).replace("--", ""))
         else:
             self.dismiss((checked.tau, checked.delta, list(self._MODES)[self.query_one(RadioSet).pressed_index]))
+
+
+class _Mode(RadioButton):
+    """Shows its state by shape, where Textual's uses colour alone."""
+
+    @property
+    def _button(self) -> Content:
+        return Content("●" if self.value else "○")
 
 
 class _Modes(RadioSet):

@@ -110,7 +110,7 @@ class EpisodeScreen(Scrubbable):
         if self.moment and self.moment.step and self.moment.step.outcome:
             self.app.fork(self.store, Origin(self.moment.episode.run, self.moment.episode.number, self.moment.index))
         else:
-            self.tell("A fork starts from a finished step. Press ← to go back to one.")
+            self.tell("A fork starts from a finished step, and this is not one.")
 
     def action_compare(self) -> None:
         if self.moment is None:

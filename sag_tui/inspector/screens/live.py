@@ -45,7 +45,7 @@ class LiveScreen(EpisodeScreen):
         self.session, self.debugger = session, session.debugger
         self._looking_back: int | None = None
         self._redraw_due = False
-        self._opened = time.monotonic()
+        self._waiting_since = time.monotonic()
         self._announced: set[object] = set()
 
     @property
@@ -96,7 +96,7 @@ class LiveScreen(EpisodeScreen):
             self._run(Until.EPISODE_ENDS.value)
 
     def action_run_until(self) -> None:
-        if self._can_play():
+        if (self.session.next_task and self._is_free()) or self._can_play():
             ends = [until for until in Until if not (self.session.origin and until is Until.TASKS_END)]
             self.app.push_screen(Picker("Run until", [until.value for until in ends]), self._run)
 
@@ -132,6 +132,8 @@ class LiveScreen(EpisodeScreen):
         def apply(answer: GateAnswer | None) -> None:
             if answer:
                 self.debugger.set_gate(*answer)
+                if self.debugger.hold is not Hold.GATE:
+                    self.tell("The gate changes from the next step on.")
 
         settings = self.session.settings
         current = {"tau": settings.tau, "delta": settings.delta, "forced": None} | self.debugger.standing_gate
@@ -145,8 +147,11 @@ class LiveScreen(EpisodeScreen):
 
     def action_pick_task(self) -> None:
         if self.session.runner:
-            ids = sorted(task.id for task in self.session.runner.run.tasks)
-            self.app.push_screen(Picker("Play a task", ids), lambda task_id: self._start(task_id) if task_id else None)
+            played = {episode.task.id for episode in self.store.episodes(self.session.runner.run.id)}
+            ids = {task.id + " (played)" * (task.id in played): task.id for task in self.session.runner.run.tasks}
+            self.app.push_screen(
+                Picker("Play a task", sorted(ids)), lambda label: self._start(ids[label]) if label else None
+            )
 
     def action_train(self) -> None:
         runner, episode = self.session.runner, self.debugger.episode
@@ -172,14 +177,27 @@ class LiveScreen(EpisodeScreen):
 
     def action_fork(self) -> None:
         # The fork shares the model, so nothing here may go on using it or change its adapter.
+        if not self._is_free():
+            return
         if self.session.busy and not self.debugger.hold:
             self.debugger.pause()
             self.tell("Pausing first. Press f again to fork.")
-        elif self._is_free():
+        else:
             super().action_fork()
+
+    def action_back(self) -> None:
+        back, leave = super().action_back, "Leave it: the finished steps stay stored"
+        if self.session.busy and self.debugger.episode and len(self.app.screen_stack) > 2:
+            self.app.push_screen(
+                Picker("This episode is not over", ["Stay", leave]), lambda choice: back() if choice == leave else None
+            )
+        else:
+            back()
 
     def _run(self, until: str | None) -> None:
         if until:
+            if not self.session.busy:
+                self._start(None)
             self._looking_back = None
             self.debugger.run(Until(until))
 
@@ -196,7 +214,7 @@ class LiveScreen(EpisodeScreen):
 
     def _can_play(self) -> bool:
         if not self.session.busy:
-            self.tell("This episode is over." + ("" if self.session.origin else " Press n for the next task."))
+            self.tell("This episode is over." + (" Press n for the next task." if self.session.next_task else ""))
         return self.session.busy and self._is_free()
 
     def _held_step(self) -> Step | None:
@@ -209,7 +227,7 @@ class LiveScreen(EpisodeScreen):
             return self.debugger.draft
         else:
             self.debugger.step()
-            self.tell("The agent has not proposed an action yet. It will stop when it has.")
+            self.tell("The model is still at work. It will stop for you when it is done.")
         return None
 
     def _redraw_soon(self) -> None:
@@ -225,23 +243,26 @@ class LiveScreen(EpisodeScreen):
             self.present(moment, session.settings, session.origin)
         else:
             self.write_note("heading", (agent_name(session.settings), "bold"), world_name(session.settings.env))
-        if self._looking_back is not None and moment:
+        if self._looking_back is not None and moment and not session.training:
             behind = plural(len(moment.episode.steps) - moment.index, "step")
             self.write_note("status", (f"Looking back {behind}.", "bold"), "f forks here · end returns")
-        elif not session.preparing:
+        elif not (session.preparing or self.debugger.training):
             self.write_note("status", *live_status(session))
         self._announce()
 
     def _announce(self) -> None:
         """Say once what does not fit the status line."""
         session, update = self.session, self.debugger.update
-        for news in {*session.warnings, *([update_summary(update)] if update else [])} - self._announced:
-            self._announced.add(news)
-            self.tell(str(news))
+        news = [line for line in [*session.warnings, update and update_summary(update)] if line]
+        if news := [line for line in news if line not in self._announced]:
+            self._announced.update(news)
+            self.tell("\n".join(news))
         if (error := session.error) and len(error) > self.size.width // 2 and error not in self._announced:
             self._announced.add(error)
             self.app.push_screen(Reader("Error", lambda width, _: paragraph(error, width)))
 
     def _show_waiting(self) -> None:
-        if self.session.preparing:
-            self.write_note("status", *waiting_status(self.session, time.monotonic() - self._opened))
+        if self.session.preparing or self.debugger.training:
+            self.write_note("status", *waiting_status(self.session, time.monotonic() - self._waiting_since))
+        else:
+            self._waiting_since = time.monotonic()

@@ -84,7 +84,7 @@ class ReplayScreen(EpisodeScreen):
             self._what_if = shifted
             self._redraw()
         else:
-            self.tell("This run has no gate.")
+            self.tell("No step of this run was scored, so there is no gate to move.")
 
     def action_unshift(self) -> None:
         self._what_if = self._rates = None
@@ -95,7 +95,7 @@ class ReplayScreen(EpisodeScreen):
         self._reload()
 
     def _poll(self) -> None:
-        if self.is_active and self.store.change_counter() != self._seen:
+        if self.is_active and (self._run.status == "running" or self.store.change_counter() != self._seen):
             self._reload()
 
     def _reload(self) -> None:

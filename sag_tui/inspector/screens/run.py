@@ -113,7 +113,7 @@ class RunScreen(Page):
             self.app.push_screen(ReplayScreen(self._store, self._run, self._episodes[-1].number, following=True))
 
     def _reload(self) -> None:
-        if self._seen == (seen := self._store.change_counter()):
+        if self._seen == (seen := (self._store.change_counter(), self._store.run(self._run.id).status)):
             return
         self._seen, run = seen, self._store.run(self._run.id)
         self._run, self._episodes, updates = run, self._store.episodes(run.id), self._store.updates(run.id)

@@ -9,14 +9,18 @@ from sag_tui.inspector.screens.base import POLL_SECONDS, Page
 from sag_tui.inspector.screens.run import RunScreen
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
-from sag_tui.text import NOT_A_BENCHMARK_SCORE, abbreviated, agent_name, world_name
+from sag_tui.text import NOT_A_BENCHMARK_SCORE, abbreviated, agent_name, won_of, world_name
 
 
 def _name(run: Run) -> str:
     return run.name or (f"fork of {run.origin.run}" if run.origin else run.created_at[5:16].replace("T", " "))
 
 
-_COLUMNS: list[Column[tuple[Run, Totals]]] = [
+def _won(run: Run, total: Totals, steered: int) -> str:
+    return won_of(total.successes, total.episodes, steered, marked=bool(run.caveats))
+
+
+_COLUMNS: list[Column[tuple[Run, Totals, int]]] = [
     Column("run", lambda row: str(row[0].id), 4, lambda row: row[0].id),
     Column("name", lambda row: _name(row[0]), 12),
     Column("env", lambda row: world_name(row[0].settings.env), 8),
@@ -24,7 +28,7 @@ _COLUMNS: list[Column[tuple[Run, Totals]]] = [
     Column("status", lambda row: row[0].status, 11),
     Column(
         "won",
-        lambda row: f"{row[1].successes}/{row[1].episodes}{'*' if row[0].caveats else ''}",
+        lambda row: _won(*row),
         9,
         lambda row: row[1].success_rate,
     ),
@@ -52,9 +56,13 @@ class RunsScreen(Page):
     def on_screen_resume(self) -> None:
         if self.is_active and self._seen != (seen := self._store.change_counter()):
             self._seen = seen
-            self._table.fill([(run, totals(counted(self._store.episodes(run.id)))) for run in self._store.runs()[::-1]])
-            marked = any(run.caveats for run, _ in self._table.rows)
+            self._table.fill(list(map(self._row, self._store.runs()[::-1])))
+            marked = any(run.caveats for run, *_ in self._table.rows)
             self.write_note("status", (NOT_A_BENCHMARK_SCORE if marked else "", "muted"))
+
+    def _row(self, run: Run) -> tuple[Run, Totals, int]:
+        episodes = self._store.episodes(run.id)
+        return run, totals(counted(episodes)), sum(episode.steered for episode in episodes)
 
     def on_table_chosen(self, event: Table.Chosen) -> None:
         self.app.push_screen(RunScreen(self._store, event.row[0]))

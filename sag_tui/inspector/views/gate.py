@@ -35,7 +35,7 @@ def arithmetic(gate: Gate, *, would: bool = False) -> str:
     if gate.cooling:
         return f"{working}, cooling down: {verdict}"
     if gate.rule in ("always", "never", "random"):
-        return f"{working}, gate is {gate.rule}: {verdict}"
+        return f"{working}, rule “{gate.rule}”: {verdict}"
     return f"{working}, {verdict}"
 
 

@@ -33,9 +33,10 @@ def progress_lines(
             for row, label in enumerate(labels)
         ]
 
-    axis: list[Span] = [("▲ update".ljust(_LABEL_WIDTH), "muted")]
     starts = [group[0].number for group in groups]
-    marked = {max(0, sum(start <= update.after_episode for start in starts) - 1) for update in updates}
+    marked = {sum(start <= update.after_episode for start in starts) - 1 for update in updates}
+    # An update that followed only steered episodes comes before the first column.
+    axis: list[Span] = [("▲ update".ljust(_LABEL_WIDTH - 1), "muted"), ("▲" if -1 in marked else " ", "human")]
     axis += [("▲".rjust(cells, "─"), "human") if at in marked else ("─" * cells, "faint") for at in range(len(groups))]
     return [
         *plot("success", lambda episode: episode.ending == "success", "good", 1),

@@ -12,13 +12,12 @@ def live_status(session: Session) -> tuple[Span, str]:
     debugger, episode = session.debugger, session.debugger.episode
     if session.error:
         return (f"Error: {session.error}", "bad bold"), "esc goes back" if session.origin else "n tries the next task"
-    if debugger.training:
-        return (_training(debugger.training), "human bold"), ""
     if episode is None:
         return ("Setting up the task…", ""), ""
     if episode.ending:
         onward = "v compares" if session.origin else "n next task" if session.next_task else "p picks a task"
-        return (ending_words(episode), f"{ending_tone(episode)} bold"), f"{onward} · ← looks back"
+        trained = f" Adapter {update.version}, loss {update.losses[-1]:.3f}." if (update := debugger.update) else ""
+        return (ending_words(episode) + trained, f"{ending_tone(episode)} bold"), f"{onward} · ← looks back"
     if debugger.hold is Hold.PAUSE:
         return ("Paused.", "bold"), "space goes on"
     if debugger.hold:
@@ -30,7 +29,9 @@ def live_status(session: Session) -> tuple[Span, str]:
 
 def waiting_status(session: Session, seconds: float) -> tuple[Span, str]:
     doing = session.preparing
-    if model := session.loading:
+    if training := session.debugger.training:
+        doing = _training(training)
+    elif model := session.loading:
         from engine.models.hub import bytes_downloaded
 
         if arrived := bytes_downloaded(model):

@@ -98,8 +98,8 @@ def test_export_never_overwrites_the_database():
     assert objects(sag("export last"))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_exits_with_130_and_keeps_its_episodes(stop):
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_an_interrupted_run_says_so_and_keeps_its_episodes(stop, status):
     def as_in_a_script():
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
@@ -109,7 +109,7 @@ def test_an_interrupted_run_exits_with_130_and_keeps_its_episodes(stop):
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()
     (run,) = objects(sag("runs --json"))[0]["runs"]
-    assert (process.returncode, run["status"]) == (130, "interrupted")
+    assert (process.returncode, run["status"]) == (status, "interrupted")
     assert run["episodes"] >= 2
 
 

@@ -38,7 +38,7 @@ async def test_a_live_episode_forks_twice_and_then_goes_on_as_if_it_had_not(stor
     flags = {"model": tiny(), "gate": "never", "task": "test/unlock/1", "max_steps": 4}
     async with inspecting(live(**flags)) as person:
         await person.press("space", "space", "left", "f", "a", "down", "enter", "home", "f", "space")
-        await person.press("escape", "escape", "r")
+        await person.press(*["escape", "down", "enter"] * 2, "r")
     (unforked,), _ = await run_with(store, **flags)
     original, fork = store.episode(1, 0), store.episode(2, 0)
     assert [step.action for step in original.steps] == [step.action for step in unforked.steps]

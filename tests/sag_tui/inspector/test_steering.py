@@ -146,7 +146,7 @@ async def test_next_task_pick_a_task_and_run_them_all(store):
         tasks = store.run(1).tasks
         await person.press("space", "n", "p")
         await person.type(tasks[3].id)
-        await person.press("u")
+        await person.press("r", "u")
         await person.type("every")
     played = [(episode.task, episode.ending) for episode in store.episodes(1)]
     assert played == [
@@ -193,6 +193,7 @@ async def test_training_on_a_steered_success_asks_first(store, tiny):
         await person.press("t")
         await person.sees("with the 1 steered")
         await person.press("enter")
+        await person.sees("Adapter 1, loss")
     assert [update.episodes for update in store.updates(1)] == [1]
 
 

@@ -29,9 +29,11 @@ def finish(child):
 
 
 @pytest.mark.parametrize(
-    "leave", [lambda child: child.send("q"), lambda child: child.kill(signal.SIGTERM)], ids=["q", "TERM"]
+    ("leave", "status"),
+    [(lambda child: child.send("q"), 0), (lambda child: child.kill(signal.SIGTERM), 130)],
+    ids=["q", "TERM"],
 )
-def test_quitting_mid_run_keeps_the_steps_and_leaves_no_process(store, tiny, alfworld_games, leave):
+def test_quitting_mid_run_keeps_the_steps_and_leaves_no_process(store, tiny, alfworld_games, leave, status):
     flags = ["--env", "alfworld", "--split", "train", "--data", alfworld_games, "--gate", "never", "--demos", 0]
     with terminal("watch", "--model", tiny(), *flags) as child:
         child.expect("Next: ")
@@ -39,7 +41,7 @@ def test_quitting_mid_run_keeps_the_steps_and_leaves_no_process(store, tiny, alf
         child.send("r")
         child.expect("1 ▸ ")
         leave(child)
-        assert finish(child) == 0
+        assert finish(child) == status
     (episode,) = store.episodes(1)
     assert (episode.steps >= 2, episode.ending, store.run(1).status) == (True, "interrupted", "interrupted")
     assert workers
