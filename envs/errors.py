@@ -8,6 +8,10 @@ class BadInputError(Exception):
     """Something the user gave is wrong. The message names the cause and the fix."""
 
 
+class MissingDataError(BadInputError):
+    """A benchmark's data is not on this machine, so its starter split is all that can be played."""
+
+
 class RunError(Exception):
     """Something broke while running. What was finished before it is kept."""
 
