@@ -1,0 +1,1 @@
+"""WebShop (Yao et al., 2022), played in process."""
