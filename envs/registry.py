@@ -51,6 +51,15 @@ BENCHMARKS = {
         packages=("minigrid",),
         takes_free_text=False,
     ),
+    "webshop": Benchmark(
+        factory="envs.webshop.environment:WebShop",
+        splits=("test", "validation", "train", "starter", "starter_train"),
+        task_types=("beauty", "electronics", "fashion", "garden", "grocery"),
+        max_steps=15,
+        delta=1.0,
+        packages=("bm25s", "PyStemmer", "rapidfuzz"),
+        takes_free_text=True,
+    ),
 }
 
 
