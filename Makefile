@@ -8,7 +8,7 @@ run: .venv/.installed
 	$(BIN)/sag-tui watch --env babyai
 
 test: .venv/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Adds the linters and ALFWorld, which needs a C++ compiler.
 setup: .venv/.installed-dev

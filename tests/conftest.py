@@ -12,6 +12,10 @@ from engine.store import Store
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+# Workers that each took every core would spend their time waiting for one another.
+if os.environ.get("PYTEST_XDIST_WORKER"):
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

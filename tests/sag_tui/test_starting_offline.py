@@ -59,7 +59,7 @@ async def test_the_shops_pages_and_reward_show_and_a_search_can_be_forked(store,
         live(env="webshop", split="starter", model=tiny(), gate="always", critic="expert"), (160, 48)
     ) as person:
         await person.press("space", "space")
-        await person.sees("[Back to Search]")
+        await person.sees("Results, page 1", "[S")
         await person.press("r")
         parts = store.episode(1, 0).last_observation.world["reward_parts"]
         await person.sees("Success", *(name.replace("_", " ") for name in parts))

@@ -254,7 +254,7 @@ class LiveScreen(EpisodeScreen):
         """Say once what does not fit the status line."""
         session, update = self.session, self.debugger.update
         news = [line for line in [*session.warnings, update and update_summary(update)] if line]
-        if news := [line for line in news if line not in self._announced]:
+        if self.debugger.episode and (news := [line for line in news if line not in self._announced]):
             self._announced.update(news)
             self.tell("\n".join(news))
         if (error := session.error) and len(error) > self.size.width // 2 and error not in self._announced:
