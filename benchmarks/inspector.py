@@ -35,22 +35,33 @@ class Terminal:
     def text(self) -> str:
         return "\n".join("".join(self._screen.buffer[y][x].data for x in range(COLUMNS)) for y in range(ROWS))
 
-    def time(self, keys: str, wanted: str | Callable[[str], bool]) -> float:
+    def time(self, keys: str, wanted: str | Callable[[str], bool], started: float | None = None) -> float:
         """Seconds from sending the keys to the arrival of the output that shows what is wanted."""
         shows = (lambda text: wanted in text) if isinstance(wanted, str) else wanted
-        started = arrived = time.perf_counter()
+        started = started or time.perf_counter()
         self._child.send(keys)
-        while not shows(self.text()):
-            output = self._child.read_nonblocking(1 << 20, timeout=300)
-            arrived = time.perf_counter()
-            self._stream.feed(output)
-        return arrived - started
+        answered = started if shows(self.text()) else None
+        while answered is None:
+            for arrived, output in self._listen(0.3):
+                self._stream.feed(output)
+                if answered is None and shows(self.text()):
+                    answered = arrived
+            if time.perf_counter() - started > 300:
+                raise TimeoutError(self.text())
+        return answered - started
 
     def rest(self, seconds: float) -> None:
-        end = time.perf_counter() + seconds
+        for _, output in self._listen(seconds):
+            self._stream.feed(output)
+
+    def _listen(self, seconds: float) -> list[tuple[float, bytes]]:
+        """Output is only stamped as it comes: emulating the screen meanwhile would hold up the app that is timed."""
+        end, heard = time.perf_counter() + seconds, []
         with suppress(pexpect.TIMEOUT):
             while (left := end - time.perf_counter()) > 0:
-                self._stream.feed(self._child.read_nonblocking(1 << 20, timeout=left))
+                output = self._child.read_nonblocking(1 << 20, timeout=left)
+                heard.append((time.perf_counter(), output))
+        return heard
 
     def close(self) -> None:
         self._child.send("q")
@@ -83,12 +94,12 @@ def time_replay(db: Path) -> None:
     for _ in range(5):
         started = time.perf_counter()
         with closing(Terminal("replay", "last", "--db", str(db))) as terminal:
-            terminal.time("", "✗ lost")
-            opening.append(time.perf_counter() - started)
+            opening.append(terminal.time("", "✗ lost", started))
     report("replay opens a run, from the shell", opening)
     with closing(Terminal("replay", "last", "--db", str(db))) as terminal:
         terminal.time("", "✗ lost")
         report("replay opens an episode", [terminal.time("\r", "Step 0 ·")])
+        terminal.rest(1)
         moves = []
         for number in range(1, STEPS_AN_EPISODE):
             terminal.rest(0.1)
@@ -122,6 +133,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--db", type=Path, help="keep the large database here, and use it again next time")
+    parser.add_argument("--replay-only", action="store_true")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
         large = options.db or Path(folder, "large.db")
@@ -129,7 +141,8 @@ def main() -> None:
             fill(large)
         print(f"{STEPS:,} steps in {large.stat().st_size / 1e6:,.0f} MB; a terminal of {COLUMNS}x{ROWS}")
         time_replay(large)
-        time_live(Path(folder, "live.db"), options.model)
+        if not options.replay_only:
+            time_live(Path(folder, "live.db"), options.model)
 
 
 if __name__ == "__main__":

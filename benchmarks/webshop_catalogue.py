@@ -141,7 +141,9 @@ def reopen_and_search(folder: Path, size: int) -> Figures:
     return {
         "reopening, s": reopening,
         "search median, ms": statistics.median(milliseconds),
+        "search, second slowest, ms": sorted(milliseconds)[-2],
         "search slowest, ms": max(milliseconds),
+        "which search that was": milliseconds.index(max(milliseconds)) + 1,
         "playing peak memory, GB": peak_gigabytes(),
     }
 

@@ -1,10 +1,14 @@
 """The `sag-tui` command."""
 
+import gc
+
 from sag_tui.namespace import claim_names
 
 
 def main() -> None:
     claim_names()
+    # Imports make objects that last, and collecting every 700 of them is a tenth of the start-up time.
+    gc.set_threshold(50_000)
     from sag_tui.cli import app
 
     app(prog_name="sag-tui")

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from jinja2 import TemplateError
-
 from engine.prompt import Fragment
 
 if TYPE_CHECKING:
@@ -79,6 +77,8 @@ class ChatFormat:
         return str(self._tokenizer.bos_token) if adds_bos else ""
 
     def _cut_template(self) -> tuple[str, str, str]:
+        from jinja2 import TemplateError
+
         turns = [("user", _ASKED), ("assistant", _ANSWERED), ("user", _ASKED_AGAIN)]
         opening, to_answer, between_turns, generation_prompt = re.split(
             f"{_ASKED}|{_ANSWERED}|{_ASKED_AGAIN}", self._render(turns)

@@ -1,9 +1,11 @@
 """The commands that open the inspector."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,6 +51,7 @@ def replay(
     db: DbOption = DEFAULT_DB,
 ) -> None:
     """Browse stored runs step by step, with no model."""
+    _import_sqlite_utils_alone()
     from engine.store import Store
 
     if demo and run:
@@ -76,6 +79,17 @@ def _playable(settings: Settings) -> tuple[Settings, str | None]:
     return starter, f"No {settings.env} data was found, so this is the {split} split. See `sag-tui doctor`."
 
 
+def _import_sqlite_utils_alone() -> None:
+    """It tries numpy and pandas only to learn their column types, which takes longer than opening a run does."""
+    hidden = [name for name in ("numpy", "pandas") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import_module("sqlite_utils")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def _require_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise BadInputError(
@@ -84,8 +98,13 @@ def _require_terminal() -> None:
 
 
 def _open(db: Path, opening: Callable[["Inspector"], None] | None) -> None:
+    # A key's answer waits for the next frame.
+    os.environ.setdefault("TEXTUAL_FPS", "120")
     from sag_tui.inspector.app import Inspector
 
+    # From here a pause shows, so collections should be small, and should skip all that the imports made.
+    gc.freeze()
+    gc.set_threshold(2000)
     app = Inspector(db, opening)
     app.run()
     # All is stored and closed by now, and a normal exit would wait for a download or a pass that cannot be stopped.

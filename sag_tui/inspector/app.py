@@ -69,9 +69,9 @@ class Inspector(App[None]):
         self._push(lambda: LiveScreen(Session(settings, self.store, self._models, notice=notice)))
 
     def browse(self, run: str | None = None) -> None:
-        self._push(lambda: RunsScreen(self.store, f"Runs in {self._db}"))
-        if run:
-            self._push(lambda: RunScreen(self.store, self.store.run(run)))
+        self._push(
+            lambda: RunScreen(self.store, self.store.run(run)) if run else RunsScreen(self.store, f"Runs in {self._db}")
+        )
 
     def show_demo(self) -> None:
         self.push_screen(RunsScreen(self._demo, "Demo: real recordings of a small model on generated tasks"))

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
@@ -9,6 +10,7 @@ from textual.containers import Horizontal, Vertical
 from engine.records import Origin, Step
 from engine.settings import Settings
 from engine.store import Store
+from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment
 from sag_tui.inspector.screens.base import Page, key
 from sag_tui.inspector.screens.dialogs import Reader
@@ -93,7 +95,7 @@ class EpisodeScreen(Scrubbable):
             facts.append(dollars(sum(settings.cost(call.prompt_tokens, call.output_tokens) for call in calls)))
         if self.size.width >= 140:
             facts.insert(0, agent_name(settings))
-        self.write_note("heading", (f"Task: {episode.goal}", "bold"), " · ".join(facts))
+        self._head(f"Task: {episode.goal}", " · ".join(facts))
         for panel in self.query(panels.Panel):
             panel.present(moment)
 
@@ -123,6 +125,17 @@ class EpisodeScreen(Scrubbable):
             self.app.compare(self.store, run if run.origin else forks[-1])
         else:
             self.tell("This episode has no fork yet. Press f on one of its steps.")
+
+    def _head(self, goal: str, facts: str) -> None:
+        """The whole goal, on up to three lines, with the facts at the end of the last that has room."""
+        width, heading = (self.size.width or self.app.size.width) - 2, self.query_one("#heading", Note)
+        rows = ["".join(text for text, _ in line).rstrip() for line in paragraph(goal, width)]
+        if cell_len(rows[-1] + facts) + 2 > width:
+            rows.append("")
+        lines = [[(row, "bold")] for row in rows]
+        lines[-1].append((facts.rjust(width - cell_len(rows[-1])), "muted"))
+        heading.styles.height = min(3, len(lines))
+        heading.show(lambda width, height: lines)
 
     def _scored_step(self) -> Step | None:
         if self.moment and self.moment.step and self.moment.step.scores:

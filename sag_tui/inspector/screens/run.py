@@ -93,8 +93,12 @@ class RunScreen(Page):
         if self._search.display:
             self._search.value, self._search.display = "", False
             self._table.focus()
-        else:
+        elif len(self.app.screen_stack) > 2:
             super().action_back()
+        else:
+            # Opened directly, so the list of runs was not built beneath it.
+            self.app.pop_screen()
+            self.app.browse()
 
     def action_filter(self, facet: str) -> None:
         cycle = [None, *sorted(set(map(_FACETS[facet], self._episodes))), None]

@@ -1,24 +1,20 @@
 """A scrolling panel of lines. It paints only those in view, so their number hardly matters."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from rich.segment import Segment
 from rich.style import Style
 from textual.content import Content
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from sag_tui.inspector.lines import BLANK, Drawing, Line
-
-_ROLES = ("actor", "critic", "human", "good", "bad", "muted", "faint", "bold", "lit", "cursor")
-_COLOURS = ("red", "green", "blue", "purple", "yellow", "grey")
+from sag_tui.inspector.tones import palette
 
 
 class Pane(ScrollView, can_focus=True):
     ALLOW_MAXIMIZE = True
-    COMPONENT_CLASSES: ClassVar[set[str]] = {f"tone--{tone}" for tone in (*_ROLES, *_COLOURS)}
 
     def __init__(self, title: str = "", *, id: str | None = None) -> None:
         super().__init__(id=id)
@@ -47,6 +43,7 @@ class Pane(ScrollView, can_focus=True):
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self._tones = {}
+        self.refresh()
 
     def render_line(self, y: int) -> Strip:
         width = self.scrollable_content_region.width
@@ -61,24 +58,27 @@ class Pane(ScrollView, can_focus=True):
         width, height = self.scrollable_content_region.size
         if not width:
             return
+        before = list(map(self._line_at, range(height)))
         self._wanted_top = self._top
         self._lines = self._drawing(width, height)
-        self.virtual_size = Size(width, max(height, len(self._lines)))
+        self._set_length(max(height, len(self._lines)))
         top = min(self._wanted_top, self.virtual_size.height - height)
         if top != self._top:
             self._top = top
             self.scroll_to(y=top, animate=False, immediate=True, force=True)
-        self.refresh()
+        if changed := [Region(0, y, width, 1) for y, line in enumerate(before) if line != self._line_at(y)]:
+            self.refresh(*changed)
+
+    def _set_length(self, lines: int) -> None:
+        """Assigning `virtual_size` would lay out and repaint the whole screen, though only a scrollbar changes."""
+        self.set_reactive(Pane.virtual_size, Size(self.scrollable_content_region.width, lines))
+        self._scroll_update(self.virtual_size)
 
     def _style(self, tones: str) -> Style:
         if tones not in self._tones:
-            self._tones[tones] = Style.chain(self.rich_style, *map(self._tone, tones.split()))
+            styles = palette(self.app.current_theme, self.app.theme_variables)
+            self._tones[tones] = Style.chain(self.rich_style, *(styles[tone] for tone in tones.split()))
         return self._tones[tones]
-
-    def _tone(self, tone: str) -> Style:
-        """Only what the tone itself sets, but with a translucent colour blended into the background."""
-        own, blended = (self.get_component_rich_style(f"tone--{tone}", partial=partial) for partial in (True, False))
-        return own + Style(color=blended.color) if own.color else own
 
 
 class Note(Pane, can_focus=False):

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
 from textual.message import Message
 
 from sag_tui.inspector.lines import BLANK, Line, fit
@@ -98,7 +97,7 @@ class Table(Pane, Generic[Row]):
         return max(1, self.scrollable_content_region.height - self._heading_rows)
 
     def _redraw(self) -> None:
-        self.virtual_size = Size(self.scrollable_content_region.width, len(self.rows) + self._heading_rows)
+        self._set_length(len(self.rows) + self._heading_rows)
         self.refresh()
 
     def _line_at(self, y: int) -> Line:

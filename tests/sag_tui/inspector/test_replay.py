@@ -45,6 +45,8 @@ async def test_a_runs_page_plots_its_updates_and_filters_by_critic_use(store, ti
         await person.sees("success 0-1", "critic calls", "ambiguity", "───────▲───────▲", "4 of 4 won")
         await person.press("c")
         await person.sees("Episodes: 4 of 4 · critic asked")
+        await person.press("escape")
+        await person.sees("Runs in", "4/4")
 
 
 async def test_scrubbing_by_key_critic_call_and_mouse(store, tiny):
