@@ -7,7 +7,7 @@ from sag_tui.namespace import claim_names
 
 def main() -> None:
     claim_names()
-    # Imports make objects that last, and collecting every 700 of them is a tenth of the start-up time.
+    # Imports make objects that last, so collecting after every 700 of them only slows the start.
     gc.set_threshold(50_000)
     from sag_tui.cli import app
 
