@@ -120,6 +120,13 @@ def time_live(db: Path, model: str) -> None:
                 terminal.rest(0.3)
                 keys.append(terminal.time(key, shown))
         report("a key answers while the model works", keys)
+        dialogs = []
+        for _ in range(5):
+            for key, shown in [("?", "esc closes"), ("g", "By the rule")]:
+                dialogs.append(terminal.time(key, shown))
+                terminal.time("\x1b", "q Quit")
+                terminal.rest(0.7)
+        report("a dialog opens while the model works", dialogs)
         pauses: list[float] = []
         while len(pauses) < 10:
             terminal.time("", "▌")
