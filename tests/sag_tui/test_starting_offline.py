@@ -29,6 +29,8 @@ async def test_the_inspector_falls_back_to_it_and_says_so(env):
     settings, notice = _playable(build_settings({"env": env, "method": "expert"}))
     async with inspecting(lambda app: app.watch_live(settings, notice)) as person:
         await person.sees(f"No {env} data was found", "Next: ")
+        await person.press("space")
+        await person.until(lambda: "data was found" not in person.text())
 
 
 def test_alfworlds_starter_splits_have_every_type_and_share_no_game():

@@ -84,6 +84,7 @@ class LiveScreen(EpisodeScreen):
         self._redraw()
 
     def action_step(self) -> None:
+        self.app.clear_notifications()
         if self._looking_back is not None:
             self.go_to(10**9)
         elif self._can_play():
