@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -49,6 +50,10 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+    def query(self, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()) -> list[Row]:
+        """The rows of a SELECT, for analyses that would be slow on whole episodes."""
+        return list(self._db.query(sql, parameters))
 
     def check_name_is_free(self, name: str | None) -> None:
         for row in self._db.query("SELECT id FROM runs WHERE name = ?", [name]):
