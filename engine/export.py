@@ -1,13 +1,37 @@
 """A stored run in the forms that other programs read."""
 
+import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from engine.records import Episode, Step
+from engine.records import Episode, ScoredAction, Step
+from engine.spreadsheet import write_csv
 from engine.store import Store
-from envs.errors import BadInputError
+from envs.errors import BadInputError, unknown_name
+
+_CRITIC_FIELDS = ("action", "rationale", "parsed", "simulated", "error")
+
+
+def exporter(store: Store, run: int, form: str, *, with_prompts: bool = False) -> Callable[[TextIO], None]:
+    """What writes the run to a stream. Any refusal comes now, before a file has been opened and emptied."""
+    match form:
+        case "jsonl":
+            return partial(_write_lines, step_records(store, run, with_prompts=with_prompts))
+        case "csv":
+            return partial(write_csv, map(_flattened, step_records(store, run, with_prompts=with_prompts)))
+        case "sft":
+            pairs = sft_pairs(store, run)
+            if first := next(pairs, None):
+                return partial(_write_lines, chain([first], pairs))
+            raise BadInputError(
+                f"Run {run} has no pairs to train on. They come from episodes that a model won, scoring its actions, "
+                "with nobody steering. Choose such a run, or use --format jsonl."
+            )
+    raise unknown_name("format", form, ["jsonl", "csv", "sft"])
 
 
 def step_records(store: Store, run: int, *, with_prompts: bool = False) -> Iterator[dict[str, Any]]:
@@ -16,6 +40,15 @@ def step_records(store: Store, run: int, *, with_prompts: bool = False) -> Itera
         episode = store.episode(run, summary.number)
         for step in episode.steps:
             yield step_record(episode, step, with_prompts=with_prompts)
+
+
+def sft_pairs(store: Store, run: int) -> Iterator[dict[str, str]]:
+    """The context and the executed action of each step of the unsteered successes, as the actor scored them."""
+    for summary in store.successes(run, with_steered=False):
+        for step in store.episode(run, summary.number).steps:
+            executed = next((action for action in step.scores if action.text == step.action), None)
+            if step.prompt and executed:
+                yield {"prompt": step.prompt.text, "completion": _completion(executed)}
 
 
 def write_adapter(store: Store, run: int, folder: Path) -> int:
@@ -48,14 +81,7 @@ def step_record(episode: Episode, step: Step, *, with_prompts: bool = False) -> 
         "gate_open": gate and gate.open,
         "tau": gate and gate.tau,
         "delta": gate and gate.delta,
-        "critic": critique
-        and {
-            "action": critique.action,
-            "rationale": critique.rationale,
-            "parsed": critique.parsed,
-            "simulated": critique.simulated,
-            "error": critique.error,
-        },
+        "critic": critique and {name: getattr(critique, name) for name in _CRITIC_FIELDS},
         "actor_action": step.actor_action,
         "proposed_action": step.proposed_action,
         "action": step.action,
@@ -84,3 +110,19 @@ def _actions(step: Step, with_prompts: bool) -> list[dict[str, Any]]:
         action = {"text": text, "logprob": scored and scored.logprob, "prob": scored and scored.prob}
         actions.append(action | {"token_ids": scored and scored.token_ids} if with_prompts else action)
     return actions
+
+
+def _completion(action: ScoredAction) -> str:
+    spelled = "".join(action.token_texts)
+    # A token that holds only part of a character has no text of its own.
+    return f" {action.text}{action.token_texts[-1]}" if "\ufffd" in spelled else spelled
+
+
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    critic = record.pop("critic") or {}
+    return record | {f"critic_{name}": critic.get(name) for name in _CRITIC_FIELDS}
+
+
+def _write_lines(records: Iterable[dict[str, Any]], stream: TextIO) -> None:
+    for record in records:
+        print(json.dumps(record), file=stream)
