@@ -2,7 +2,7 @@
 
 import typer
 
-from sag_tui.cli import doctor, evaluate, inspector, play, stored
+from sag_tui.cli import doctor, evaluate, inspector, play, report, stored
 from sag_tui.cli.options import Command
 from sag_tui.cli.output import reporting_errors
 
@@ -19,6 +19,7 @@ _COMMANDS: dict[str, Command] = {
     "eval": evaluate.evaluate,
     "runs": stored.runs,
     "export": stored.export,
+    "report": report.report,
     "play": play.play,
     "doctor": doctor.doctor,
 }

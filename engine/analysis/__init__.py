@@ -1,0 +1,1 @@
+"""What stored runs say: statistics and queries, as plain data."""

@@ -1,0 +1,50 @@
+"""Every analysis of some runs, as the object that `report --json` prints."""
+
+from collections.abc import Sequence
+
+from engine.analysis.breakdowns import by_difficulty, easy_steps, thirds
+from engine.analysis.cautions import cautions
+from engine.analysis.decisions import judge_decisions
+from engine.analysis.pairing import efficiency_against, pair
+from engine.analysis.played import Figures, Played, with_interval
+from engine.analysis.seeds import over_seeds, repeats
+from engine.store import Store
+
+
+def analyse(
+    store: Store, runs: Sequence[str | int], *, baseline: str | int | None = None, reference: str | int | None = None
+) -> Figures:
+    """Runs go by id, name or `last`. The baseline is shown even if it is not among them; the reference is not."""
+    read: dict[int, Played] = {}
+
+    def find(wanted: str | int) -> Played:
+        run = store.run(wanted)
+        if run.id not in read:
+            read[run.id] = Played.read(store, run)
+        return read[run.id]
+
+    shown = list({played.run.id: played for played in map(find, runs)}.values())
+    base = None if baseline is None else find(baseline)
+    yardstick = None if reference is None else find(reference)
+    if base and base not in shown:
+        shown.insert(0, base)
+    against = base or (shown[0] if len(shown) == 2 else None)
+    return {
+        "runs": [_run_figures(store, played, base, yardstick) for played in shown],
+        "baseline": base and base.run.id,
+        "reference": yardstick and {"run": yardstick.run.id, "easy_steps": easy_steps(yardstick)},
+        "seeds": [over_seeds(group) for group in repeats(shown)],
+        "pairs": [pair(played, against) for played in shown if against and played is not against],
+        "warnings": cautions(list(read.values())),
+    }
+
+
+def _run_figures(store: Store, played: Played, baseline: Played | None, reference: Played | None) -> Figures:
+    return {
+        **with_interval(played.summary),
+        "efficiency": baseline and efficiency_against(played, baseline),
+        "by_task_type": {name: with_interval(part) for name, part in played.summary["by_task_type"].items()},
+        "by_difficulty": reference and by_difficulty(played, reference),
+        "thirds": thirds(played),
+        **judge_decisions(store, played),
+    }
