@@ -31,7 +31,7 @@ def _mismatches(runs: Sequence[Played]) -> Iterator[Figures]:
     if len(task_sets) > 1:
         sizes = "; ".join(f"{len(tasks)} in {_named(group)}" for tasks, group in task_sets.items())
         common = len(frozenset.intersection(*task_sets))
-        yield _caution("different_tasks", runs, f"Different tasks: {sizes}. They have {common} in common.")
+        yield _caution("different_tasks", runs, f"Different tasks: {sizes}. Common to all: {common}.")
     yield from differing("different_data", "data", _data)
     yield from differing("different_step_caps", "step caps", lambda played: played.run.settings.max_steps)
     for group in repeats(runs):

@@ -17,6 +17,7 @@ from sag_tui.cli.options import DEFAULT_DB, DbOption, with_settings
 from sag_tui.cli.output import say
 
 if TYPE_CHECKING:
+    from engine.store import Store
     from sag_tui.inspector.app import Inspector
 
 
@@ -47,6 +48,8 @@ def watch(settings: Settings, db: DbOption = DEFAULT_DB) -> None:
 
 def replay(
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, its name, or last.")] = None,
+    episode: Annotated[int | None, typer.Option(metavar="N", help="Open this episode of the run, from 0.")] = None,
+    step: Annotated[int | None, typer.Option(metavar="N", help="Open that episode at this step, from 0.")] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Show the recordings that ship with sag-tui.")] = False,
     db: DbOption = DEFAULT_DB,
 ) -> None:
@@ -56,12 +59,24 @@ def replay(
 
     if demo and run:
         raise BadInputError("Give a run or --demo, not both.")
+    if (episode is not None and not run) or (step is not None and episode is None):
+        raise BadInputError("--episode needs a run, and --step an episode, as in: sag-tui replay last --episode 0")
     if not demo:
         with closing(Store(db, create=False)) as store:
             if run:
-                store.run(run)
+                _check_place(store, store.run(run).id, episode, step)
     _require_terminal()
-    _open(db, lambda app: app.show_demo() if demo else app.browse(run))
+    _open(db, lambda app: app.show_demo() if demo else app.browse(run, episode, step))
+
+
+def _check_place(store: "Store", run: int, episode: int | None, step: int | None) -> None:
+    if episode is None:
+        return
+    lengths = {summary.number: summary.steps for summary in store.episodes(run)}
+    if episode not in lengths:
+        raise BadInputError(f"Run {run} has no episode {episode}. `sag-tui replay {run}` lists those that it has.")
+    if step and not 0 < step < lengths[episode]:
+        raise BadInputError(f"Episode {episode} has no step {step}: it has {lengths[episode]}, counted from 0.")
 
 
 def _playable(settings: Settings) -> tuple[Settings, str | None]:

@@ -1,21 +1,60 @@
 """`sag-tui report`."""
 
+import io
+import sys
 from contextlib import closing
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sag_tui.cli.options import DEFAULT_DB, DbOption
-from sag_tui.cli.output import print_json
+from envs.errors import BadInputError, unknown_name
+from sag_tui.cli.destination import OutputOption, check_output, destination
+from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
+from sag_tui.cli.output import say
+from sag_tui.report import FORMATS, print_report
 
 
 def report(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Each a run's id, its name, or last.")],
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Pair each run with this one, and give efficiency against it.")
+    ] = None,
+    reference: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Split the tasks into easy and hard by this run's episodes.")
+    ] = None,
+    form: Annotated[
+        str | None,
+        typer.Option("--format", metavar="NAME", help=f"{', '.join(FORMATS)}. Default: by --output's suffix."),
+    ] = None,
+    output: OutputOption = None,
+    as_json: JsonOption = False,
     db: DbOption = DEFAULT_DB,
 ) -> None:
     """Compare runs: success, cost, learning and the gate's quality."""
-    from engine.analysis.findings import analyse
     from engine.store import Store
 
+    form = _chosen_format(form and form.lower(), output, as_json)
+    # A file is opened only once the report is whole, so that a refusal empties nothing.
+    written = io.StringIO()
     with closing(Store(db, create=False)) as store:
-        print_json(analyse(store, runs))
+        check_output(output, store.path)
+        stream = written if output else sys.stdout
+        print_report(store, runs, baseline=baseline, reference=reference, form=form, stream=stream)
+    with destination(output) as stream:
+        stream.write(written.getvalue())
+    if output:
+        say(f"Wrote {output}.")
+
+
+def _chosen_format(form: str | None, output: Path | None, as_json: bool) -> str:
+    if form is not None and form not in FORMATS:
+        raise unknown_name("format", form, FORMATS)
+    if as_json and form not in (None, "json"):
+        raise BadInputError(f"Give --json or --format {form}, not both.")
+    if as_json or form or not output:
+        return "json" if as_json else form or "terminal"
+    for name, suffixes in FORMATS.items():
+        if output.suffix.lower() in suffixes:
+            return name
+    raise BadInputError(f"The name {output.name} implies no format. Add --format with one of: {', '.join(FORMATS)}.")

@@ -23,6 +23,7 @@ from sag_tui.inspector.screens.base import COMMON_KEYS, Page
 from sag_tui.inspector.screens.compare import CompareScreen
 from sag_tui.inspector.screens.home import HomeScreen
 from sag_tui.inspector.screens.live import LiveScreen
+from sag_tui.inspector.screens.replay import ReplayScreen
 from sag_tui.inspector.screens.run import RunScreen
 from sag_tui.inspector.screens.runs import RunsScreen
 from sag_tui.inspector.session import Session
@@ -68,10 +69,12 @@ class Inspector(App[None]):
     def watch_live(self, settings: Settings, notice: str | None = None) -> None:
         self._push(lambda: LiveScreen(Session(settings, self.store, self._models, notice=notice)))
 
-    def browse(self, run: str | None = None) -> None:
+    def browse(self, run: str | None = None, episode: int | None = None, step: int | None = None) -> None:
         self._push(
             lambda: RunScreen(self.store, self.store.run(run)) if run else RunsScreen(self.store, f"Runs in {self._db}")
         )
+        if run and episode is not None:
+            self._push(lambda: ReplayScreen(self.store, self.store.run(run), episode, step=step))
 
     def show_demo(self) -> None:
         self.push_screen(RunsScreen(self._demo, "Demo: real recordings of a small model on generated tasks"))

@@ -32,12 +32,15 @@ class ReplayScreen(EpisodeScreen):
         key("F", "follow", "Follow", "Follow a run that is still being written, or stop following."),
     ]
 
-    def __init__(self, store: Store, run: Run, number: int, *, following: bool = False) -> None:
+    def __init__(
+        self, store: Store, run: Run, number: int, *, following: bool = False, step: int | None = None
+    ) -> None:
         super().__init__(store)
         self._run, self._following = run, following
         self._seen = store.change_counter()
         self._episode = store.episode(run.id, number)
-        self._index = self._latest if following else run.origin.step if run.origin else 0
+        start = self._latest if following else run.origin.step if run.origin else 0
+        self._index = start if step is None else step
         self._what_if: Thresholds | None = None
         self._rates: tuple[float, float] | None = None
 

@@ -1,0 +1,43 @@
+"""Time `sag-tui report`, from the shell, on a run of 100,000 steps."""
+
+import argparse
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from inspector import STEPS, fill
+
+from sag_tui.report import FORMATS
+
+REPEATS = 3
+
+
+def time_report(db: Path, form: str) -> tuple[float, float]:
+    """Seconds on the clock, and of CPU."""
+    line = ["report", "last", "--baseline", "last", "--reference", "last", "--format", form, "--db", str(db)]
+    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    subprocess.run([sys.executable, "-m", "sag_tui", *line], stdout=subprocess.DEVNULL, check=True)
+    after, wall = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter() - started
+    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--db", type=Path, help="keep the large database here, and use it again next time")
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        large = options.db or Path(folder, "large.db")
+        if not large.exists():
+            fill(large)
+        print(f"{STEPS:,} steps in {large.stat().st_size / 1e6:,.0f} MB; medians of {REPEATS}")
+        for form in FORMATS:
+            wall, cpu = map(statistics.median, zip(*(time_report(large, form) for _ in range(REPEATS)), strict=True))
+            print(f"{form:10} {wall:5.2f} s, {cpu:5.2f} s of CPU")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""What a report says, apart from how it looks. Every string is plain text, which a format must escape."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: list[dict[str, str]]
+    """Cells by heading. There is at least one row."""
+    words: int = 1
+    """How many columns name the row. The others hold figures."""
+    note: str = ""
+    commands: tuple[str, ...] = ()
+    """The headings of the columns that hold shell commands."""
+
+    @property
+    def headings(self) -> list[str]:
+        return list(self.rows[0])
+
+    def is_figure(self, heading: str) -> bool:
+        return heading not in self.commands and self.headings.index(heading) >= self.words
+
+    def shortened(self, limit: int) -> "Table":
+        """For a format that cannot scroll or fold a long list of commands."""
+        if not self.commands or len(self.rows) <= limit:
+            return self
+        note = f"The first {limit} of {len(self.rows)}: Markdown, HTML and JSON have them all. {self.note}"
+        return replace(self, rows=self.rows[:limit], note=note.strip())
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    rate: float
+    interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    index: int
+    """The run's place in the report, which keeps its colour the same in every plot."""
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Rates from 0 to 1. With `stages`, a point's x is the index of its stage; without, a series is one point."""
+
+    title: str
+    x_label: str
+    series: list[Series]
+    stages: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    tables: list[Table]
+    plots: list[Plot] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    warnings: list[str]
+    sections: list[Section]
+    findings: dict[str, Any]
+    """The unrounded figures, for the formats that programs read."""

@@ -1,0 +1,25 @@
+"""One page that needs nothing else: no script, no font and no request."""
+
+from pathlib import Path
+from typing import TextIO
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from sag_tui.report.document import Document, Plot
+from sag_tui.report.drawing import WIDTH, draw, picture
+
+
+def write(document: Document, stream: TextIO) -> None:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    print(templates.get_template("page.html").render(document=document, svg=_svg), file=stream)
+
+
+def _svg(plot: Plot) -> str:
+    content, height = draw(plot)
+    return picture(plot.title, content, WIDTH, height)

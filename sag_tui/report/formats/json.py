@@ -1,0 +1,10 @@
+"""The findings as one object."""
+
+import json
+from typing import TextIO
+
+from sag_tui.report.document import Document
+
+
+def write(document: Document, stream: TextIO) -> None:
+    print(json.dumps(document.findings), file=stream)

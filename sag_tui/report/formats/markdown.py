@@ -1,0 +1,51 @@
+"""GitHub's Markdown, with plots as text."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+from sag_tui.report.document import Document, Table
+from sag_tui.report.text_plots import text_plot
+
+# An underscore inside a word is harmless, and task types are full of them.
+_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def write(document: Document, stream: TextIO) -> None:
+    print("\n\n".join(_blocks(document)), file=stream)
+
+
+def _blocks(document: Document) -> Iterator[str]:
+    yield f"# {_escaped(document.title)}"
+    yield from (f"> **Warning:** {_escaped(warning)}" for warning in document.warnings)
+    for section in document.sections:
+        yield f"## {section.title}"
+        for table in section.tables:
+            yield from filter(None, [f"### {_escaped(table.title)}", "\n".join(_rows(table)), _escaped(table.note)])
+        for plot in section.plots:
+            drawn = "\n".join(text_plot(plot))
+            fence = "``" + _backticks_around(drawn)
+            yield f"### {plot.title}\n\n{fence}text\n{drawn}\n{fence}"
+
+
+def _rows(table: Table) -> Iterator[str]:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    yield line(table.headings)
+    yield line("---:" if table.is_figure(heading) else "---" for heading in table.headings)
+    for row in table.rows:
+        yield line(_code(cell) if heading in table.commands else _escaped(cell) for heading, cell in row.items())
+
+
+def _escaped(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", text)
+
+
+def _code(text: str) -> str:
+    ticks = _backticks_around(text)
+    return ticks + text.replace("|", "\\|") + ticks
+
+
+def _backticks_around(text: str) -> str:
+    return "`" + max(re.findall("`+", text), key=len, default="")

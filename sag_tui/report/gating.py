@@ -1,0 +1,105 @@
+"""The section on single steps: does ambiguity find the mistakes, and does the critic mend them?"""
+
+from engine.analysis.decisions import VERDICTS
+from engine.analysis.played import Figures
+from sag_tui.report.cells import MISSING, Cells, shown, table
+from sag_tui.report.document import Point, Section, Table
+from sag_tui.report.subjects import Subjects
+
+_QUARTILES = ("lowest", "second", "third", "highest")
+_DETECTION_NOTE = (
+    "A mistake is a step on which the actor's top action was not the expert's, though it may be as good. Missed ones "
+    "had the gate shut; confident ones also scored at most tau."
+)
+_AUROC_NOTE = (
+    "The share of mistakes in each quartile of the gate score, and the AUROC of a high score, a high entropy and a low "
+    "margin as signs of one: 0.5 is chance. Equal scores share a quartile."
+)
+_CRITIC_NOTE = (
+    "The critic agreed with the actor, helped by changing to the expert's action, hurt by changing from it, or did "
+    "neither. A change without advice is unjudged; a call that gave no admissible action is unanswered."
+)
+
+
+def gate(subjects: Subjects) -> Section:
+    judged = [(label, run) for label, run in subjects if run["gate_quality"]]
+    tables = [
+        *table("Does ambiguity find mistakes?", (_signal_cells(*run) for run in judged), note=_AUROC_NOTE),
+        *table("What the gate caught", (_detection_cells(*run) for run in judged), note=_DETECTION_NOTE),
+        *table(
+            "What the critic did",
+            (_critic_cells(label, run["critic_quality"]) for label, run in subjects if run["critic_quality"]),
+            note=_CRITIC_NOTE,
+        ),
+        *table(
+            "Ambiguity by outcome",
+            map(_ambiguity_cells, subjects.parts("ambiguity")),
+            words=2,
+            note="Means over the steps.",
+        ),
+        *(listed for label, run in judged for listed in _confident_mistakes(subjects, label, run)),
+    ]
+    plots = subjects.plot("Disagreement with the expert", "quartile of the gate score", _disagreement, _QUARTILES)
+    return Section("The gate", tables, plots)
+
+
+def _ambiguity_cells(part: tuple[str, str, Figures]) -> Cells:
+    label, outcome, steps = part
+    return {
+        "run": label,
+        "episodes": outcome,
+        "steps": f"{steps['steps']:,}",
+        "gate score": shown(steps["gate_score"], ".2f"),
+        "entropy": shown(steps["entropy"], ".2f"),
+        "median margin": shown(steps["median_margin"], ".2f"),
+        "gate open": shown(steps["open_rate"], ".0%"),
+    }
+
+
+def _signal_cells(label: str, run: Figures) -> Cells:
+    quality = run["gate_quality"]
+    return {
+        "run": label,
+        **{name.upper(): shown(part["disagreement"], ".1%") for name, part in quality["quartiles"].items()},
+        **{f"AUROC {name.removeprefix('gate_')}": shown(area, ".2f") for name, area in quality["auroc"].items()},
+    }
+
+
+def _detection_cells(label: str, run: Figures) -> Cells:
+    quality = run["gate_quality"]
+    return {
+        "run": label,
+        "advised steps": f"{quality['steps']:,}",
+        "gate open": shown(quality["open_rate"], ".0%"),
+        "mistakes": _count_of(quality["mistakes"], quality["steps"]),
+        "missed": _count_of(quality["missed"], quality["mistakes"]),
+        "confident": f"{quality['confident']:,}",
+    }
+
+
+def _critic_cells(label: str, quality: Figures) -> Cells:
+    cells = {name: _count_of(quality[name], quality["calls"]) for name in VERDICTS}
+    rare = {name: MISSING for name in ("unjudged", "unanswered") if not quality[name]}
+    return {"run": label, "calls": f"{quality['calls']:,}"} | cells | rare
+
+
+def _count_of(count: int, whole: int) -> str:
+    return f"{count:,} ({count / whole:.0%})" if whole else "0"
+
+
+def _confident_mistakes(subjects: Subjects, label: str, run: Figures) -> list[Table]:
+    rows = (
+        {
+            "actor": step["actor_action"],
+            "expert": step["expert_action"],
+            "gate score": f"{step['gate_score']:.3f}",
+            "replay": subjects.replay(run["run"], step["episode"], step["step"]),
+        }
+        for step in run["gate_quality"]["most_confident"]
+    )
+    return table(f"The most confident mistakes of {label}", rows, words=2, commands=("replay",))
+
+
+def _disagreement(run: Figures) -> list[Point]:
+    quartiles = run["gate_quality"]["quartiles"].values() if run["gate_quality"] else ()
+    return [Point(index, part["disagreement"]) for index, part in enumerate(quartiles) if part["steps"]]
