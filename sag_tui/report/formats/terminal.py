@@ -74,4 +74,6 @@ def _grids(table: Table, width: int) -> Iterator[RenderableType]:
                 grid.add_column(heading, overflow="fold")
         for row in table.rows:
             grid.add_row(*(Text(row[heading]) for heading in part))
-        yield from ["", grid] if number else [grid]
+        if number:
+            yield ""
+        yield grid
