@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from engine.events import Scored, Thought, Writing
+from engine.events import Driver, Scored, Thought, Writing
 from engine.models.calls import Call, Speaker
 from engine.models.chat import ChatFormat
 from engine.prompt import Fragment, Prompt, fit_history
-from engine.records import top_action
-from engine.situation import Situation
+from engine.records import Episode, top_action
+from engine.settings import Settings
+from engine.situation import Cast, Situation
 from envs.protocol import Briefing
 
 THOUGHT_CUE = "Thought:"
@@ -41,6 +42,24 @@ async def propose(situation: Situation) -> None:
     step.prompt = prompt
     step.actor_action = top_action(step.scores).text
     await driver.notice(Scored(step))
+
+
+def transcribe(episode: Episode, briefing: Briefing, settings: Settings, actor: Speaker) -> Episode:
+    """An episode that no model played, with the prompts that the actor would have had for its thoughts and actions."""
+    retold = replace(episode, steps=[])
+    for played in episode.steps:
+        step = replace(played)
+        situation = Situation(settings, briefing, retold, step, Cast(actor), Driver(), advice=None)
+        step.prompt, step.dropped_turns = _context(situation, actor)
+        if settings.think:
+            step.prompt = step.prompt.then(thought_fragment(actor.chat, step.thought or ""))
+        retold.steps.append(step)
+    return retold
+
+
+def thought_fragment(chat: ChatFormat, thought: str) -> Fragment:
+    """Someone else's reasoning, as if the actor had written it."""
+    return chat.encode(f" {chat.quote(thought)}\n{ACTION_CUE}")
 
 
 async def _fill_blank(situation: Situation, call: Call, prompt: Prompt, chat: ChatFormat) -> None:

@@ -1,5 +1,6 @@
 """The models that a run's settings call for."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,6 +12,8 @@ from engine.situation import Cast
 
 if TYPE_CHECKING:
     from engine.models.loading import LocalModel
+
+_USUAL_BATCH, _USUAL_CONTEXT = 8, 4096
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,38 @@ class Agent:
             if model and model.slow_because
         ]
 
+    @property
+    def batch_warnings(self) -> list[str]:
+        cause = self._one_at_a_time_because()
+        if cause is None or self.settings.batch == 1:
+            return []
+        return [f"With {cause}, each episode depends on all before it, so they are played one at a time."]
+
+    def batch(self) -> int:
+        """How many episodes may be in play at once."""
+        settings = self.settings
+        if self._one_at_a_time_because():
+            return 1
+        if settings.batch:
+            return settings.batch
+        # A user's environment may not expect several copies of itself.
+        if self.actor is None or self.actor.slow_because or not settings.benchmark.built_in:
+            return 1
+        caches = self.actor.caches_that_fit(min(settings.max_context, _USUAL_CONTEXT))
+        return max(1, min(_USUAL_BATCH, caches // self._roles(self.actor)))
+
+    def room(self) -> float:
+        """How many episodes the devices can hold, as far as running out of memory has shown."""
+        limited = [model for model in (self.actor, self.critic) if model and model.owner.room]
+        return min((max(1, (model.owner.room or 1) // self._roles(model)) for model in limited), default=math.inf)
+
+    def _roles(self, model: "LocalModel") -> int:
+        return [self.actor, self.critic].count(model)
+
+    def _one_at_a_time_because(self) -> str | None:
+        settings = self.settings
+        return "--recent-demos" if settings.recent_demos else "--max-cost" if settings.max_cost else None
+
     def cast(self) -> Cast:
         """Fresh speakers for a new episode."""
         limit = self.settings.max_context
@@ -39,7 +74,7 @@ class Agent:
         )
 
 
-LoadedModels = dict[tuple[str, str, str], "LocalModel"]
+LoadedModels = dict[tuple[str, str, str, str | None], "LocalModel"]
 
 
 def check_agent(settings: Settings) -> None:
@@ -69,14 +104,19 @@ def load_agent(
     check_agent(settings)
     quieten_libraries(progress_bars=progress_bars)
     settings, loaded = settle_choices(settings), {} if loaded is None else loaded
-    where, (actor, critic) = (settings.device, settings.dtype), _model_names(settings)
-    for wanted in filter(None, [actor, critic]):
-        if (wanted, *where) not in loaded:
-            on_load(wanted, settings)
-            loaded[wanted, *where] = LocalModel(wanted, *where)
-    model, name = loaded[actor, *where], settings.hosted_critic
-    hosted = HostedModel(name, settings, lambda text: len(model.chat.encode(text).tokens)) if name else None
-    return Agent(settings, model, loaded[critic, *where] if critic else None, hosted)
+
+    def load(name: str, device: str) -> LocalModel:
+        key = name, device, settings.dtype, settings.quantize
+        if key not in loaded:
+            on_load(name, settings.model_copy(update={"device": device}))
+            loaded[key] = LocalModel(*key)
+        return loaded[key]
+
+    (actor_name, critic_name), name = _model_names(settings), settings.hosted_critic
+    actor = load(actor_name, settings.device)
+    critic = load(critic_name, settings.critic_device or settings.device) if critic_name else None
+    hosted = HostedModel(name, settings, lambda text: len(actor.chat.encode(text).tokens)) if name else None
+    return Agent(settings, actor, critic, hosted)
 
 
 def _model_names(settings: Settings) -> tuple[str, str | None]:

@@ -4,10 +4,13 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from engine.actor import ACTION_CUE
+from engine.actor import thought_fragment
 from engine.models.chat import ChatFormat
-from engine.prompt import Prompt
+from engine.prompt import Prompt, shared_length
 from engine.records import Episode, Step
+
+# Segments share a pass only while its activations stay about those of one long episode.
+_PACK_POSITIONS = 3000
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,31 @@ def batches(segments: Sequence[Segment], pairs: int, draw: random.Random) -> Ite
                 batch = []
 
 
+def packs(batch: Sequence[Segment]) -> list[list[Segment]]:
+    """The batch in groups that take one pass each, so that the instruction they start with is computed once."""
+    groups: list[list[Segment]] = []
+    for segment in sorted(batch, key=lambda segment: segment.tokens):
+        if groups and positions([*groups[-1], segment]) < min(
+            _PACK_POSITIONS, positions(groups[-1]) + positions([segment])
+        ):
+            groups[-1].append(segment)
+        else:
+            groups.append([segment])
+    return groups
+
+
+def common_start(pack: Sequence[Segment]) -> int:
+    """How many tokens all of a pack's segments begin with, before any that predicts a target."""
+    if len(pack) == 1:
+        return 0
+    return min(min(shared_length(pack[0].tokens, segment.tokens), segment.targets[0] - 1) for segment in pack)
+
+
+def positions(pack: Sequence[Segment]) -> int:
+    """What a pack puts through the model. A segment's last token is only predicted."""
+    return sum(len(segment.tokens) - 1 for segment in pack) - common_start(pack) * (len(pack) - 1)
+
+
 def _overruling_rationale(step: Step) -> str | None:
     overruled = step.chosen_by == "critic" and step.action != step.actor_action
     return step.critique.rationale if overruled and step.critique else None
@@ -57,7 +85,7 @@ def _pair(step: Step, chat: ChatFormat, with_thought: bool, rationale: str | Non
     prompt = step.prompt
     before_thought = Prompt(prompt.fragments[:-1])
     if rationale:
-        prompt = before_thought.then(chat.encode(f" {chat.quote(rationale)}\n{ACTION_CUE}"))
+        prompt = before_thought.then(thought_fragment(chat, rationale))
     tokens = prompt.tokens + chat.action(step.action).tokens
     first_target = len(before_thought.tokens if with_thought else prompt.tokens)
     return Segment(tokens, tuple(range(first_target, len(tokens))), pairs=1)

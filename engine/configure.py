@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from engine.adapters import find_adapter, recorded_settings
 from engine.methods import find_method
 from engine.settings import Settings, environment_name
 from envs.custom import anchored
@@ -17,12 +18,18 @@ from envs.registry import Benchmark, find_benchmark, is_location
 PAPER_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 
 
-def build_settings(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
-    """A flag whose value is None was not given."""
+def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[str, Any]:
+    """What the user asked for, in a file and in flags. A flag whose value is None was not given."""
     given = _read_config(config) if config else {}
     given |= {key: value for key, value in flags.items() if value is not None}
     for key in given.keys() - Settings.model_fields.keys():
         raise unknown_name("setting", key, Settings.model_fields)
+    return given
+
+
+def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Path | None = None) -> Settings:
+    """`db` is where to look for a run that --adapter names."""
+    given = given_options(flags, config)
 
     def chosen(key: str) -> str:
         return str(given.get(key, Settings.model_fields[key].default)).strip().lower()
@@ -38,22 +45,36 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None) -> Sett
         "critic_choice": "parse" if chosen("critic").startswith("api:") else "score",
     }
     preset = _paper_preset(chosen("env")) if chosen("preset") == "paper" else {}
-    try:
-        settings = Settings.model_validate(defaults | preset | given)
-    except ValidationError as error:
-        raise BadInputError("\n".join(map(_explain, error.errors()))) from None
+    recorded = {}
+    if chosen("adapter") == "none":
+        given.pop("adapter", None)
+    else:
+        given["adapter"], adapter = find_adapter(str(given["adapter"]).strip(), given["env"], db)
+        recorded = recorded_settings(adapter)
+    settings = validated(defaults | preset | recorded | given)
     if benchmark.built_in:
         _check_selection(settings, benchmark)
     if settings.hosted_critic and settings.critic_choice == "score":
         raise BadInputError("A hosted critic gives no scores, so its answer is parsed. Leave out --critic-choice.")
     if settings.sft_every and not method.uses_model:
         raise BadInputError(f"--method {settings.method} has no model to train. Leave out --sft-every.")
+    if settings.adapter and not method.uses_model:
+        raise BadInputError(f"--method {settings.method} has no model to adapt. Leave out --adapter.")
+    if settings.critic_budget and settings.gate not in ("sag", "entropy"):
+        raise BadInputError(f"--critic-budget sets tau, which --gate {settings.gate} cannot use. Leave one out.")
     if settings.critic_prompt:
         role = read_user_text(settings.critic_prompt, "critic prompt").strip()
         if not role:
             raise BadInputError(f"The critic prompt {settings.critic_prompt} is empty. Write the critic's role in it.")
         settings = settings.model_copy(update={"critic_role": role})
     return settings
+
+
+def validated(options: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(options)
+    except ValidationError as error:
+        raise BadInputError("\n".join(map(_explain, error.errors()))) from None
 
 
 def read_user_text(path: Path, what: str) -> str:

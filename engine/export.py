@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
+from engine.adapters import write_folder
 from engine.records import Episode, ScoredAction, Step
 from engine.spreadsheet import write_csv
 from engine.store import Store
@@ -53,14 +54,8 @@ def sft_pairs(store: Store, run: int) -> Iterator[dict[str, str]]:
 
 def write_adapter(store: Store, run: int, folder: Path) -> int:
     """Write the run's latest adapter as a PEFT folder, and return its version."""
-    updates = store.updates(run)
-    if not updates:
-        raise BadInputError(f"Run {run} has no adapter: it never had enough successes for an update (--sft-every).")
-    adapter = store.adapter(run, updates[-1].version)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "adapter_config.json").write_text(adapter.config, encoding="utf-8")
-    (folder / "adapter_model.safetensors").write_bytes(adapter.weights)
-    return updates[-1].version
+    write_folder(store.last_adapter(run), folder)
+    return len(store.updates(run))
 
 
 def step_record(episode: Episode, step: Step, *, with_prompts: bool = False) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from engine.briefing import brief
 from engine.events import Driver
 from engine.loop import EpisodeLoop
 from engine.provenance import provenance_of
-from engine.records import Episode, Origin
+from engine.records import Origin
+from engine.restore import restore
 from engine.runner import recording_status
 from engine.settings import Settings
 from engine.store import Store
 from engine.threaded import ThreadedEnvironment
-from envs.errors import RunError
-from envs.protocol import Environment, Observation
+from envs.protocol import Environment
 
 
 def fork_settings(store: Store, run: int) -> Settings:
@@ -21,7 +21,7 @@ def fork_settings(store: Store, run: int) -> Settings:
 async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Store, driver: Driver) -> None:
     """Play on from just before the origin's step, under the adapter that the original had."""
     source, environment = store.episode(origin.run, origin.episode), ThreadedEnvironment(world)
-    observation = await _replay(source, origin.step, environment)
+    observation = await restore(source, origin.step, environment)
     # Adapters and earlier successes belong to the run that the first fork left.
     root = store.run(origin.run)
     while root.origin:
@@ -33,23 +33,9 @@ async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Sto
     briefing = brief(await environment.briefing(), source, root, store)
 
     run = store.add_fork(agent.settings, provenance_of(agent, world), source, origin.step)
-    loop = EpisodeLoop(run.settings, environment, briefing, agent.cast(), store, driver)
+    gate = source.steps[origin.step].proposed_gate
+    # Under a critic budget, each block of episodes had a tau of its own.
+    settings = run.settings.model_copy(update={"tau": gate.tau}) if gate else run.settings
+    loop = EpisodeLoop(settings, environment, briefing, agent.cast(), store, driver)
     with recording_status(store, run.id):
         await loop.play(store.episode(run.id, source.number), observation)
-
-
-async def _replay(source: Episode, steps: int, environment: ThreadedEnvironment) -> Observation:
-    """A game in progress cannot be copied, so repeat its actions, checking that it answers as it did."""
-    observation = await environment.reset(source.task.id)
-    for step in source.steps[: steps + 1]:
-        then = step.observation
-        # Where the agent writes its own actions, the stored ones are not the environment's.
-        same_actions = observation.blank or observation.actions == then.actions
-        if (observation.goal, observation.text) != (then.goal, then.text) or not same_actions:
-            raise RunError(
-                f"The environment no longer reproduces step {step.number} of this episode, so it cannot be forked. "
-                "Its data or its version has changed since the run."
-            )
-        if step.number < steps:
-            observation = await environment.step(str(step.action))
-    return observation

@@ -1,12 +1,13 @@
 """Online fine-tuning: when to update, on what, and which adapter is in force. All of it is read from the store."""
 
+import math
 import time
 from itertools import islice
 
 from engine.buffer import batches, segments_of
 from engine.events import Driver, Training, Updated
 from engine.models.loading import LocalModel
-from engine.models.training import Trainer
+from engine.models.training import DivergedError, Trainer
 from engine.records import Run, Update
 from engine.situation import seeded
 from engine.store import Store
@@ -23,16 +24,17 @@ class Learner:
         updates = self._store.updates(self._run.id)
         return updates[-1].version if updates else 0
 
-    def is_due(self) -> bool:
-        updates = self._store.updates(self._run.id)
-        learned_up_to = updates[-1].after_episode if updates else -1
-        return 0 < self._run.settings.sft_every <= sum(number > learned_up_to for number in self._buffer())
+    def successes_wanted(self) -> float:
+        """How many more bring on the next update."""
+        settings = self._run.settings
+        so_far = self._store.successes_since_update(self._run.id, with_steered=settings.train_on_steered)
+        return (settings.sft_every or math.inf) - so_far
 
     async def activate(self, version: int) -> None:
         """Make a stored adapter the actor's, which also undoes an update that was cut short."""
         network = self._model.network
         if self._loaded != (version, network.tuned_version):
-            adapter = self._store.adapter(self._run.id, version) if version else None
+            adapter = self._store.adapter(self._run.id, version)
             await self._model.owner.work(network.load_adapter, adapter)
             self._loaded = version, network.tuned_version
 
@@ -52,17 +54,19 @@ class Learner:
             )
         ]
         draw = seeded(settings.seed, version, "update")
-        start = self._store.adapter(self._run.id, version - 1) if version > 1 else None
-        trainer = await model.owner.work(Trainer, model.network, model.backend, settings, start, draw.getrandbits(63))
+        start = self._store.adapter(self._run.id, version - 1)
+        trainer = await model.owner.work(Trainer, model, settings, start, draw.getrandbits(63))
+        adapter = await model.owner.work(trainer.save)
 
         losses: list[float] = []
-        training_tokens = 0
-        for batch in islice(batches(segments, settings.sft_pairs, draw), settings.sft_steps):
-            targets = sum(len(segment.targets) for segment in batch)
-            losses.append(sum([await model.owner.work(trainer.accumulate, segment, targets) for segment in batch]))
-            await model.owner.work(trainer.step)
-            training_tokens += sum(len(segment.tokens) - 1 for segment in batch)
-            await driver.notice(Training(version, tuple(losses), settings.sft_steps))
+        diverged = False
+        try:
+            for batch in islice(batches(segments, settings.sft_pairs, draw), settings.sft_steps):
+                losses.append(await trainer.learn(batch, settings.learning_rate))
+                await driver.notice(Training(version, tuple(losses), settings.sft_steps))
+            adapter = await model.owner.work(trainer.save)
+        except DivergedError:
+            diverged = True
 
         update = Update(
             version=version,
@@ -70,12 +74,12 @@ class Learner:
             episodes=len(buffer),
             pairs=sum(segment.pairs for segment in segments),
             losses=tuple(losses),
-            training_tokens=training_tokens,
+            training_tokens=trainer.training_tokens,
             seconds=time.perf_counter() - started,
+            diverged=diverged,
         )
-        adapter = await model.owner.work(trainer.save)
         self._store.add_update(self._run.id, update, adapter, keep_earlier=settings.keep_adapters == "all")
-        self._loaded = version, model.network.tuned_version
+        await self.activate(version)
         await driver.notice(Updated(update))
 
     def _buffer(self, with_steered: bool = False) -> list[int]:

@@ -10,7 +10,6 @@ from engine.settings import Settings
 from engine.situation import Cast, Situation
 from engine.store import Store
 from engine.threaded import ThreadedEnvironment
-from envs.errors import RunHaltedError
 from envs.protocol import Briefing, Observation
 
 
@@ -31,9 +30,7 @@ class EpisodeLoop:
                 observation = await self._step(episode, observation)
         except BaseException as error:
             if episode.ending is None:
-                is_fault = isinstance(error, Exception) and not isinstance(error, RunHaltedError)
-                episode.ending = "error" if is_fault else "interrupted"
-                episode.error = str(error) or None
+                episode.ending, episode.error = "interrupted", str(error) or None
                 self.store.end_episode(episode)
             raise
         await self.driver.notice(EpisodeEnded(episode))

@@ -80,7 +80,9 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         **asdict(totals(episodes)),
         **hosted_usage(store, run),
         "steered_episodes": sum(episode.steered for episode in stored),
+        "adapter": settings.adapter,
         "updates": len(updates),
+        "diverged_updates": sum(update.diverged for update in updates),
         "training_tokens": sum(update.training_tokens for update in updates),
         "by_task_type": {
             task_type: asdict(totals([episode for episode in episodes if episode.task.type == task_type]))

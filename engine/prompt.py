@@ -19,9 +19,12 @@ class Fragment:
 
 @dataclass(frozen=True)
 class Prompt:
-    """Its first fragment, the stem, is what many episodes have in common."""
-
     fragments: tuple[Fragment, ...]
+
+    @property
+    def stem(self) -> tuple[int, ...]:
+        """The first fragment's tokens, which many episodes have in common."""
+        return self.fragments[0].tokens
 
     def then(self, *fragments: Fragment) -> "Prompt":
         return Prompt(self.fragments + fragments)
@@ -33,6 +36,12 @@ class Prompt:
     @property
     def text(self) -> str:
         return "".join(fragment.text for fragment in self.fragments)
+
+
+def shared_length(first: tuple[int, ...], second: tuple[int, ...]) -> int:
+    if second[: len(first)] == first:
+        return len(first)
+    return next((index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), len(second))
 
 
 def fit_history(opening: Prompt, turns: Sequence[Sequence[Fragment]], reserve: int, limit: int) -> tuple[Prompt, int]:

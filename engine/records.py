@@ -174,6 +174,8 @@ class Update:
     losses: tuple[float, ...]
     training_tokens: int
     seconds: float
+    diverged: bool = False
+    """The loss stopped being finite, so this version has the weights of the one before."""
 
 
 @dataclass(frozen=True)

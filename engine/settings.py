@@ -108,6 +108,9 @@ class Settings(BaseModel):
     model: str | None = option(
         "Actor", "A Hugging Face causal model, by name or path. Default: one that fits the device.", None, min_length=1
     )
+    adapter: str | None = option(
+        "Actor", "Start from a PEFT folder, a run's last adapter, starter, or none.", None, metavar="WHICH"
+    )
     think: bool = option("Actor", "Write a line of reasoning before each action.", True)
     thought_tokens: int = option("Actor", "The longest thought.", 48, ge=1)
     queries: int = option("Actor", "Distinct queries that the actor writes on a search page.", 4, ge=1, le=12)
@@ -115,16 +118,23 @@ class Settings(BaseModel):
     recent_demos: int = option("Actor", "Also show this many of the run's latest successes of the same type.", 0, ge=0)
     length_norm: bool = option("Actor", "Divide an action's log-probability by its token count.", False)
     max_context: int = option("Actor", "Tokens of context before old history is dropped.", 8192, ge=64)
-    device: Name = option("Actor", "auto, cpu, mps, cuda or cuda:N.", "auto", metavar="NAME")
+    device: Name = option("Actor", "auto, cpu, mps, cuda, cuda:N, or cards to span: cuda:0,cuda:1.", "auto")
     dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"], Folded] = option(
         "Actor", "auto (bfloat16 on CUDA, else float32), float32, bfloat16 or float16.", "auto", metavar="NAME"
     )
+    quantize: Annotated[Literal["4bit"] | None, Folded] = option(
+        "Actor", "4bit: load the weights as NF4, for a small card.", None, metavar="HOW"
+    )
+    batch: int | None = option("Actor", "Episodes that eval plays at once. Default: up to 8.", None, ge=1, le=256)
 
     gate: Annotated[Name, AfterValidator(_known_gate)] = option(
         "Gate", "sag, entropy, margin, always, never or random:P.", "sag", metavar="RULE"
     )
     tau: float = option("Gate", "Ask the critic when the gate score is above this.", 0.3, ge=0, le=2)
     delta: float = option("Gate", "A margin below this adds 1. Default: 1.0 on BabyAI and WebShop, else 0.4.", ge=0)
+    critic_budget: float | None = option(
+        "Gate", "Set tau so that about this share of the steps asks the critic.", None, gt=0, lt=1
+    )
     cooldown: int = option("Gate", "Steps for which the gate stays shut after a critic call.", 0, ge=0)
 
     critic: Annotated[str, AfterValidator(_known_critic)] = option(
@@ -133,6 +143,7 @@ class Settings(BaseModel):
     critic_choice: Annotated[Literal["score", "parse"], Folded] = option(
         "Critic", "score the actions after the rationale, or parse one from free text.", "score", metavar="HOW"
     )
+    critic_device: Name | None = option("Critic", "The critic's device. Default: the actor's.", None)
     critic_prompt: UserPath | None = option("Critic", "A text file that replaces the critic's role prompt.", None)
     critic_role: str | None = None
     """That file's text, so that the stored run does not depend on the file."""

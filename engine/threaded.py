@@ -5,9 +5,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from envs.errors import RunError
 from envs.protocol import Advice, Briefing, Environment, Observation
 
 Result = TypeVar("Result")
+
+
+class EnvironmentFaultError(RunError):
+    """The environment broke in this episode. After a reset it may work again."""
 
 
 class ThreadedEnvironment:
@@ -30,4 +35,7 @@ class ThreadedEnvironment:
         return await self._call(self._environment.briefing)
 
     async def _call(self, method: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, method, *arguments)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, method, *arguments)
+        except RunError as error:
+            raise EnvironmentFaultError(str(error)) from error

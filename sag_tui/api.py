@@ -41,7 +41,7 @@ def gate(logprobs: Sequence[float], *, tau: float = 0.3, delta: float = 0.4) -> 
 
 def evaluate(*, db: PathLike | None = None, config: PathLike | None = None, **options: Any) -> Record:
     """Run a benchmark as `sag-tui eval` does, and return what `eval --json` prints."""
-    settings = build_settings(options, Path(config) if config else None)
+    settings = build_settings(options, Path(config) if config else None, _database(db))
     # The loop gets a thread of its own, because a notebook's is taken.
     with start_blocking_portal() as portal:
         return portal.call(_run, settings, _database(db), Driver())
@@ -62,7 +62,8 @@ class Decision:
 
 def step_through(*, db: PathLike | None = None, config: PathLike | None = None, **options: Any) -> Iterator[Decision]:
     """Run as `evaluate` does, yielding before each action. The action runs when the next decision is asked for."""
-    settings, driver = build_settings(options, Path(config) if config else None), _HandingOver()
+    settings, driver = build_settings(options, Path(config) if config else None, _database(db)), _HandingOver()
+    settings = settings.model_copy(update={"batch": 1})
     with start_blocking_portal() as portal:
         run = portal.start_task_soon(_run, settings, _database(db), driver)
         run.add_done_callback(lambda _: driver.decisions.put(None))

@@ -60,5 +60,7 @@ def agent_name(settings: Settings) -> str:
 
 
 def update_summary(update: Update) -> str:
+    if update.diverged:
+        return f"Adapter {update.version}: training diverged, so the weights stay as they were. Lower --learning-rate."
     work = f"{plural(update.pairs, 'pair')} in {duration(update.seconds)}"
     return f"Adapter {update.version}: trained on {work}, loss {update.losses[0]:.3f} to {update.losses[-1]:.3f}."

@@ -3,16 +3,18 @@
 It is registered with transformers as an attention implementation, so the model's own layers do everything else.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from engine.models.cache import KeyValueCache
-from engine.models.tree import ROOT, ActionTree
+from engine.models.tree import TokenTree
 
 TREE_ATTENTION = "sag_tree"
 # Up to here it is cheaper to repeat the mask for each query head than to repeat the keys and values.
@@ -22,63 +24,59 @@ _UNSUPPORTED_ARGUMENTS = ("softcap", "s_aux", "sinks", "position_bias", "alibi")
 
 @dataclass
 class Span:
-    """One context's share of a pass: the tokens that its cache lacks, then its tree."""
+    """One context's share of a pass: what its cache lacks of its tokens, and then of its tree."""
 
     context: tuple[int, ...]
-    tree: ActionTree
+    tree: TokenTree = field(default_factory=TokenTree)
     cache: KeyValueCache | None = None
     past: int = 0
-    _masks: dict[tuple[int | None, int], Tensor | None] = field(default_factory=dict)
+    """How many of the context's tokens are in the cache or, without one, at the start of the pass."""
+
+    def __post_init__(self) -> None:
+        self.tokens = [*self.context[self.past :], *self.tree.tokens[self.tree.computed :]]
+        self.cached = self.past + self.tree.computed
+        self._masks: dict[tuple[int | None, torch.device], Tensor | None] = {}
 
     def __len__(self) -> int:
-        return len(self.context) - self.past + len(self.tree.tokens)
-
-    @property
-    def tokens(self) -> list[int]:
-        return [*self.context[self.past :], *self.tree.tokens]
+        return len(self.tokens)
 
     @property
     def positions(self) -> list[int]:
-        end = len(self.context)
-        return [*range(self.past, end), *(end - 1 + depth for depth in self.tree.depths)]
+        return [*range(self.past, len(self.context)), *self._node_positions()[self.tree.computed :]]
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
-        """Each tensor is (heads, positions, head size). Several query heads may share a key head."""
-        heads, count, _ = query.shape
-        group = heads // key.shape[0]
+        """Each tensor is (1, heads, positions, head size). Several query heads may share a key head."""
+        _, heads, count, size = query.shape
+        repeats = group = heads // key.shape[1]
         if count <= _FEW_QUERIES:
-            query, repeats = query.reshape(key.shape[0], group * count, -1), group
+            query = query.reshape(1, -1, group * count, size)
         else:
-            key, value, repeats = key.repeat_interleave(group, 0), value.repeat_interleave(group, 0), 1
-        if (window, repeats) not in self._masks:
-            self._masks[window, repeats] = self._mask(window, repeats, query)
-        mask = self._masks[window, repeats]
+            key, value, repeats = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1), 1
+        if (window, query.device) not in self._masks:
+            self._masks[window, query.device] = self._mask(window, repeats, query)
+        mask = self._masks[window, query.device]
         output = scaled_dot_product_attention(
-            query[None], key[None], value[None], mask, is_causal=mask is None and count > 1, scale=scale
+            query, key, value, mask, is_causal=mask is None and count > 1, scale=scale
         )
-        return output.reshape(heads, count, -1)
+        return output.reshape(1, heads, count, -1)
+
+    def _node_positions(self) -> list[int]:
+        return [len(self.context) - 1 + depth for depth in self.tree.depths]
 
     def _mask(self, window: int | None, repeats: int, like: Tensor) -> Tensor | None:
         """None where attention is plainly causal, or one token sees everything."""
-        count, nodes = len(self), len(self.tree.tokens)
-        if window is not None and window >= self.past + count:
+        count, nodes, device = len(self), len(self.tree.tokens), like.device
+        if window is not None and window >= self.cached + count:
             window = None
         if window is None and not nodes and (count == 1 or (self.past == 0 and repeats == 1)):
             return None
-        visible = torch.ones(count, self.past + count, dtype=torch.bool).tril(self.past)
+        visible = torch.ones(count, self.cached + count, dtype=torch.bool, device=device).tril_(self.cached)
         if nodes:
-            visible[-nodes:, -nodes:] = self._ancestry()
+            visible[self.tree.computed - nodes :, -nodes:] = torch.from_numpy(self.tree.ancestry()).to(device)
         if window is not None:
-            positions = torch.tensor([*range(self.past), *self.positions])
-            visible &= positions[self.past :, None] - positions < window
-        return like.new_zeros(visible.shape).masked_fill_(~visible.to(like.device), -torch.inf).repeat(repeats, 1)
-
-    def _ancestry(self) -> Tensor:
-        sees = torch.eye(len(self.tree.tokens), dtype=torch.bool).numpy()
-        for node, parent in enumerate(self.tree.parents):
-            if parent != ROOT:
-                sees[node] |= sees[parent]
-        return torch.from_numpy(sees)
+            positions = torch.tensor([*range(len(self.context)), *self._node_positions()], device=device)
+            visible &= positions[self.cached :, None] - positions < window
+        return like.new_full(visible.shape, -torch.inf).masked_fill_(visible, 0).repeat(repeats, 1)
 
 
 @dataclass
@@ -106,15 +104,22 @@ def tree_attention(
         raise NotImplementedError("its attention has terms beyond a causal or sliding mask")
     layer = len(layout.windows)
     layout.windows.append(sliding_window)
-    outputs, start = [], 0
-    for span in layout.spans:
-        rows = slice(start, start + len(span))
-        keys, values = key[0, :, rows], value[0, :, rows]
+    outputs, lengths = [], [len(span) for span in layout.spans]
+    for span, queries, keys, values in zip(
+        layout.spans, query.split(lengths, 2), key.split(lengths, 2), value.split(lengths, 2), strict=True
+    ):
         if span.cache is not None:
-            keys, values = span.cache.write(layer, span.past, keys, values)
-        outputs.append(span.attend(query[0, :, rows], keys, values, scaling, sliding_window).transpose(0, 1))
-        start = rows.stop
-    return torch.cat(outputs)[None], None
+            keys, values = span.cache.write(layer, span.cached, keys, values)
+        elif span.past:
+            keys = torch.cat([key[:, :, : span.past], keys], 2)
+            values = torch.cat([value[:, :, : span.past], values], 2)
+        outputs.append(span.attend(queries, keys, values, scaling, sliding_window).transpose(1, 2))
+    return torch.cat(outputs, 1), None
+
+
+def fused_kernels() -> AbstractContextManager[object]:
+    """All of torch's attention kernels but cuDNN's, which plans anew for each length, and lengths rarely repeat."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 AttentionInterface.register(TREE_ATTENTION, tree_attention)

@@ -6,34 +6,43 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from engine.models.tree import ROOT, ActionTree
+from engine.models.tree import ROOT, TokenTree
+from engine.prompt import shared_length
 
 _SPARE_POSITIONS = 512
 _STEMS_KEPT = 12
 
 
 class KeyValueCache:
-    """A context and, after it, the action tree last scored. Valid for one version of the weights."""
+    """A context and, after it, the tree last computed. Valid for one version of the weights."""
 
     def __init__(self, weights_version: int) -> None:
         self.weights_version = weights_version
         self._tokens: tuple[int, ...] = ()
-        self._tree = ActionTree(())
-        # Each is (heads, capacity, head size): a layer's keys, then its values, then the next layer's.
+        self._tree = TokenTree()
+        # Each is (1, heads, capacity, head size): a layer's keys, then its values, then the next layer's.
         self._buffers: list[Tensor] = []
 
     def reuse(self, tokens: tuple[int, ...]) -> int:
         """Keep the longest start of `tokens` that is here, following the tree too, and return its length."""
-        kept = _shared_length(self._tokens, tokens)
+        kept = shared_length(self._tokens, tokens)
         slots = self._slots_along(tokens[kept:]) if kept == len(self._tokens) else []
         if slots:
-            index = torch.tensor(slots, device=self._buffers[0].device)
+            index = {device: torch.tensor(slots, device=device) for device in {part.device for part in self._buffers}}
             for buffer in self._buffers:
-                buffer[:, kept : kept + len(slots)] = buffer[:, index]
-        self.holds(tokens[: kept + len(slots)], ActionTree(()))
+                buffer[:, :, kept : kept + len(slots)] = buffer.index_select(2, index[buffer.device])
+        self.holds(tokens[: kept + len(slots)], TokenTree())
         return len(self._tokens)
 
-    def holds(self, tokens: tuple[int, ...], tree: ActionTree) -> None:
+    def take_tree(self, tokens: tuple[int, ...]) -> TokenTree | None:
+        """The tree after exactly these tokens, to be grown. It counts as lost until `holds` gets it back."""
+        if tokens != self._tokens:
+            return None
+        tree, self._tree = self._tree, TokenTree()
+        tree.computed = len(tree.tokens)
+        return tree
+
+    def holds(self, tokens: tuple[int, ...], tree: TokenTree) -> None:
         """Note what the buffers contain, once a pass has succeeded."""
         self._tokens, self._tree = tokens, tree
 
@@ -44,19 +53,19 @@ class KeyValueCache:
     def copy_of_start(self, length: int) -> "KeyValueCache":
         copy = KeyValueCache(self.weights_version)
         copy._tokens = self._tokens[:length]
-        copy._buffers = [buffer[:, :length].clone() for buffer in self._buffers]
+        copy._buffers = [buffer[:, :, :length].clone() for buffer in self._buffers]
         return copy
 
     def _write(self, index: int, past: int, new: Tensor) -> Tensor:
-        heads, count, size = new.shape
+        _, heads, count, size = new.shape
         if index == len(self._buffers):
-            self._buffers.append(new[:, :0])
-        if self._buffers[index].shape[1] < past + count:
-            grown = new.new_empty(heads, past + count + _SPARE_POSITIONS, size)
-            grown[:, :past] = self._buffers[index][:, :past]
+            self._buffers.append(new[:, :, :0])
+        if self._buffers[index].shape[2] < past + count:
+            grown = new.new_empty(1, heads, past + count + _SPARE_POSITIONS, size)
+            grown[:, :, :past] = self._buffers[index][:, :, :past]
             self._buffers[index] = grown
-        self._buffers[index][:, past : past + count] = new
-        return self._buffers[index][:, : past + count]
+        self._buffers[index][:, :, past : past + count] = new
+        return self._buffers[index][:, :, : past + count]
 
     def _slots_along(self, tokens: Sequence[int]) -> list[int]:
         node, slots = ROOT, []
@@ -76,7 +85,7 @@ class StemCache:
 
     def start_from(self, stem: tuple[int, ...], weights_version: int) -> KeyValueCache:
         """A new cache with as much of the stem as any kept one shares."""
-        shared = {key: _shared_length(key[1], stem) for key in self._stems if key[0] == weights_version}
+        shared = {key: shared_length(key[1], stem) for key in self._stems if key[0] == weights_version}
         if not shared:
             return KeyValueCache(weights_version)
         best = max(shared, key=shared.__getitem__)
@@ -92,9 +101,3 @@ class StemCache:
     def keep_only(self, *weights_versions: int) -> None:
         for key in [key for key in self._stems if key[0] not in weights_versions]:
             del self._stems[key]
-
-
-def _shared_length(first: tuple[int, ...], second: tuple[int, ...]) -> int:
-    if second[: len(first)] == first:
-        return len(first)
-    return next((index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), len(second))

@@ -1,13 +1,13 @@
 """What a method may ask of a model, and the count of what that costs."""
 
 import math
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from engine.gate import softmax
 from engine.models.chat import ChatFormat
-from engine.models.owner import Memory, ModelOwner, Reply, Request
+from engine.models.owner import ModelOwner
+from engine.models.requests import Branch, Memory, Prediction, Request
 from engine.prompt import Fragment, Prompt
 from engine.records import Role, ScoredAction, Step, Usage, top_action
 from envs.errors import RunError
@@ -57,7 +57,7 @@ class Call:
     async def alternatives(self, prompt: Prompt, count: int, max_tokens: int, *, stop: str) -> list[str]:
         """Up to `count` distinct phrases. Each starts with another of the likeliest tokens and goes on greedily."""
         phrases: dict[str, str] = {}
-        for first in (await self._ask(prompt)).likeliest:
+        for first in (await self._ask(prompt, [Branch()]))[0].likeliest:
             tokens, rest = await self._write(prompt, max_tokens, first=first, stop=stop)
             self._drafted_tokens += len(tokens)
             phrase = " ".join((self._speaker.chat.decode(tokens) + rest).split())
@@ -72,7 +72,7 @@ class Call:
         """The distribution over actions, in the order given. The top one counts as the call's answer."""
         chat = self._speaker.chat
         continuations = [chat.action(action).tokens for action in actions]
-        logprobs = (await self._ask(prompt, continuations=continuations)).logprobs
+        logprobs = (await self._ask(prompt, [Branch((), continuations)]))[0].logprobs
         scores = [sum(row) / (len(row) if length_norm else 1) for row in logprobs]
         if not all(map(math.isfinite, scores)):
             raise RunError("The model gave a score that is not a finite number. Try --dtype float32.")
@@ -99,7 +99,10 @@ class Call:
         chat = self._speaker.chat
         tokens: list[int] = []
         while len(tokens) < max_tokens:
-            token = first if first is not None and not tokens else (await self._ask(prompt, tokens)).likeliest[0]
+            if first is not None and not tokens:
+                token = first
+            else:
+                token = (await self._ask(prompt.then(Fragment("", tuple(tokens))), [Branch()]))[0].token
             if token in chat.special_ids:
                 break
             before, stopped, _ = chat.token_text(token).replace(stop or "\n", "\n").partition("\n")
@@ -110,16 +113,13 @@ class Call:
                 await on_text(chat.decode(tokens).strip())
         return tokens, ""
 
-    async def _ask(
-        self, prompt: Prompt, written: Sequence[int] = (), continuations: Sequence[Sequence[int]] = ()
-    ) -> Reply:
-        speaker, started = self._speaker, time.perf_counter()
+    async def _ask(self, prompt: Prompt, branches: Sequence[Branch]) -> list[Prediction]:
+        speaker = self._speaker
         self._usage.prompt_tokens = self._usage.prompt_tokens or len(prompt.tokens)
-        context = prompt.then(Fragment("", tuple(written))) if written else prompt
-        reply = await speaker.owner.ask(Request(context, speaker.memory, speaker.role == "actor", continuations))
+        reply = await speaker.owner.ask(Request(prompt, speaker.memory, speaker.role == "actor", branches))
         self._usage.computed_tokens += reply.computed_tokens
-        self._usage.seconds += time.perf_counter() - started
-        return reply
+        self._usage.seconds += reply.seconds
+        return reply.predictions
 
     def _count_answer(self, prompt: Prompt, answer_tokens: int) -> None:
         self._usage.output_tokens = (

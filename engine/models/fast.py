@@ -1,18 +1,23 @@
 """The fast path: cached contexts, and every action of every waiting episode in one pass."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 
 import torch
 from torch import Tensor
 
-from engine.models.attention import TREE_ATTENTION, Layout, Span
-from engine.models.cache import KeyValueCache, StemCache
+from engine.buffer import Segment, common_start
+from engine.models.attention import TREE_ATTENTION, Layout, Span, fused_kernels
+from engine.models.cache import StemCache
 from engine.models.network import BASE_WEIGHTS, Network
-from engine.models.owner import ALTERNATIVES, Memory, Reply, Request
 from engine.models.plain import PlainBackend
-from engine.models.tree import ROOT, ActionTree
+from engine.models.reading import Reading, read
+from engine.models.requests import Branch, Memory, Reply, Request
+from engine.models.tree import TokenTree
 from engine.prompt import Fragment, Prompt
+
+# A pass this long already runs at full speed, so a longer one would only need more memory.
+_FULL_PASS = 2048
 
 
 class FastBackend:
@@ -20,50 +25,80 @@ class FastBackend:
         self._network = network
         self._stems = StemCache()
 
+    @property
+    def has_adapter(self) -> bool:
+        return self._network.has_adapter
+
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         version = self._network.select(tuned=requests[0].tuned)
         self._stems.keep_only(BASE_WEIGHTS, self._network.tuned_version)
-        spans = [self._span(request, version) for request in requests]
-        # Only a context's last token and its tree predict anything that is read.
-        reads = [len(span.tree.tokens) + 1 for span in spans]
-        ends = accumulate(map(len, spans))
-        rows = [row for end, count in zip(ends, reads, strict=True) for row in range(end - count, end)]
-        logprobs = self._logits(Layout(spans), rows).float().log_softmax(-1)
+        replies: list[Reply] = []
+        spans: list[Span] = []
+        readings: list[Reading] = []
+        for taken, request in enumerate(requests, 1):
+            span, wanted = self._span(request, version, first_row=sum(map(len, spans)))
+            spans.append(span)
+            readings += wanted
+            # A new stem is computed before the next request is looked at, since that may well start with it too.
+            is_new_stem = span.past < len(request.prompt.stem) - 1
+            if is_new_stem or taken == len(requests) or sum(map(len, spans)) >= _FULL_PASS:
+                replies += self._run(requests[len(replies) : taken], spans, readings)
+                spans, readings = [], []
+        return replies
+
+    def predict(self, pack: Sequence[Segment]) -> tuple[Tensor, int]:
+        """The logits for a pack's targets, which gradients can flow through, and how many positions that took."""
+        shared = common_start(pack)
+        spans, rows = [Span(pack[0].tokens[:shared])] if shared else [], []
+        for segment in pack:
+            offset = sum(map(len, spans)) - shared
+            rows += [offset + target - 1 for target in segment.targets]
+            spans.append(Span(segment.tokens[:-1], past=shared))
+        return self._logits(Layout(spans), rows), sum(map(len, spans))
+
+    def free_memory(self) -> None:
+        self._stems.keep_only()
+        self._network.free_memory()
+
+    def _span(self, request: Request, version: int, first_row: int) -> tuple[Span, list[Reading]]:
+        memory, context = request.memory, request.prompt.tokens
+        if memory.cache is None or memory.cache.weights_version != version:
+            memory.cache = self._stems.start_from(request.prompt.stem, version)
+        if all(branch.tokens for branch in request.branches) and (tree := memory.cache.take_tree(context)):
+            past = len(context)
+        else:
+            # The last token is computed even if it is cached, since its output is what predicts the next.
+            tree, past = TokenTree(), memory.cache.reuse(context[:-1])
+        nodes = [tree.add(branch) for branch in request.branches]
+        shift = first_row + len(context) - past - tree.computed
+        return Span(context, tree, memory.cache, past), [
+            Reading(branch, tip + shift, [[node + shift for node in path] for path in paths])
+            for branch, (tip, paths) in zip(request.branches, nodes, strict=True)
+        ]
+
+    def _run(self, requests: Sequence[Request], spans: list[Span], readings: list[Reading]) -> list[Reply]:
+        # Only the rows that are read go through the vocabulary projection.
+        rows = sorted({row for reading in readings for row in (reading.tip, *chain(*reading.paths))})
+        predictions, replies = iter(read(self._logits(Layout(spans), rows), rows, readings)), []
         for request, span in zip(requests, spans, strict=True):
+            replies.append(Reply(list(islice(predictions, len(request.branches))), len(span)))
             request.memory.cache.holds(span.context, span.tree)
-            self._stems.remember(request.prompt.fragments[0].tokens, request.memory.cache)
-        return list(map(self._reply, requests, spans, logprobs.split(reads)))
-
-    def logits_at(self, tokens: tuple[int, ...], positions: Sequence[int]) -> Tensor:
-        """One uncached pass, which gradients can flow through."""
-        return self._logits(Layout([Span(tokens, ActionTree(()))]), positions)
-
-    def _span(self, request: Request, version: int) -> Span:
-        cache: KeyValueCache | None = request.memory.cache
-        if cache is None or cache.weights_version != version:
-            cache = request.memory.cache = self._stems.start_from(request.prompt.fragments[0].tokens, version)
-        context = request.prompt.tokens
-        # The last token is always computed, since its output is what predicts the next.
-        return Span(context, ActionTree(request.continuations), cache, past=cache.reuse(context[:-1]))
+            self._stems.remember(request.prompt.stem, request.memory.cache)
+        return replies
 
     def _logits(self, layout: Layout, rows: Sequence[int]) -> Tensor:
         tensor = self._network.tensor
-        logits: Tensor = self._network.module(
-            input_ids=tensor([token for span in layout.spans for token in span.tokens])[None],
-            position_ids=tensor([position for span in layout.spans for position in span.positions])[None],
-            logits_to_keep=tensor(rows),
-            use_cache=False,
-            layout=layout,
-        ).logits
+        with fused_kernels():
+            logits: Tensor = self._network.module(
+                input_ids=tensor([token for span in layout.spans for token in span.tokens])[None],
+                position_ids=tensor([position for span in layout.spans for position in span.positions])[None],
+                # On the host, an index suits whichever card the last layer is on.
+                logits_to_keep=torch.tensor(rows),
+                use_cache=False,
+                layout=layout,
+            ).logits
         return logits[0]
-
-    def _reply(self, request: Request, span: Span, logprobs: Tensor) -> Reply:
-        tensor = self._network.tensor
-        rows = tensor([node - ROOT for path in span.tree.predictors for node in path])
-        picked = iter(logprobs[rows, tensor(list(chain.from_iterable(request.continuations)))].tolist())
-        by_action = [list(islice(picked, len(continuation))) for continuation in request.continuations]
-        return Reply(logprobs[0].topk(ALTERNATIVES).indices.tolist(), by_action, len(span))
 
 
 def enable_fast_path(network: Network) -> str | None:
@@ -80,7 +115,7 @@ def enable_fast_path(network: Network) -> str | None:
     original, expected = module.config._attn_implementation, _trial_scores(PlainBackend(network))
     try:
         module.set_attn_implementation(TREE_ATTENTION)
-        backend, layout = FastBackend(network), Layout([Span((1, 2), ActionTree(()))])
+        backend, layout = FastBackend(network), Layout([Span((1, 2))])
         with torch.inference_mode():
             backend._logits(layout, [0])
         tolerance = 1e-3 if module.dtype == torch.float32 else 1.0
@@ -99,4 +134,5 @@ def _trial_scores(backend: FastBackend | PlainBackend) -> Tensor:
     memory, continuations = Memory(), [(20, 21, 22), (20, 23, 24), (25, 26, 27)]
     first = Prompt((Fragment("", tuple(range(10, 18))),))
     prompts = [first, first.then(Fragment("", (*continuations[1], 28)))]
-    return torch.tensor([backend.answer([Request(p, memory, False, continuations)])[0].logprobs for p in prompts])
+    replies = [backend.answer([Request(prompt, memory, False, [Branch((), continuations)])])[0] for prompt in prompts]
+    return torch.tensor([reply.predictions[0].logprobs for reply in replies])

@@ -35,16 +35,16 @@ class HostedModel:
 
     def __init__(self, name: str, settings: Settings, count_tokens: Callable[[str], int]) -> None:
         self._name, self._settings, self.count_tokens = name, settings, count_tokens
-        self._spent = 0.0
+        self.spent = 0.0
         self._failures = 0
 
     async def ask(self, system: str, user: str, max_tokens: int) -> HostedReply:
         """A failed call is a reply with an error, until too many come in a row."""
         settings, prompt_tokens = self._settings, self.count_tokens(system + user)
-        if settings.max_cost and self._spent + settings.cost(prompt_tokens, max_tokens) > settings.max_cost:
-            raise BudgetSpentError(f"Stopped at ${self._spent:.4f}, since the next call could pass --max-cost.")
+        if settings.max_cost and self.spent + settings.cost(prompt_tokens, max_tokens) > settings.max_cost:
+            raise BudgetSpentError(f"Stopped at ${self.spent:.4f}, since the next call could pass --max-cost.")
         reply = await self._complete(system, user, max_tokens, prompt_tokens)
-        self._spent += settings.cost(reply.prompt_tokens, reply.output_tokens)
+        self.spent += settings.cost(reply.prompt_tokens, reply.output_tokens)
         self._failures = self._failures + 1 if reply.error else 0
         if self._failures >= _FAILURES_IN_A_ROW:
             raise RunHaltedError(

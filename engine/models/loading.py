@@ -15,6 +15,7 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCa
 from engine.configure import PAPER_MODEL
 from engine.models.calls import Speaker
 from engine.models.chat import ChatFormat
+from engine.models.devices import check_quantisation, free_bytes, placement, quantisation, settle_device
 from engine.models.fast import FastBackend, enable_fast_path
 from engine.models.hub import revision
 from engine.models.network import Network
@@ -33,13 +34,14 @@ _GPU_MODELS = {PAPER_MODEL: 22e9, "HuggingFaceTB/SmolLM2-1.7B-Instruct": 10e9}
 class LocalModel:
     """A Hugging Face causal model in this process."""
 
-    def __init__(self, name: str, device: str, dtype: str) -> None:
+    def __init__(self, name: str, device: str, dtype: str, quantize: str | None = None) -> None:
         self.name = name
+        options = {"dtype": getattr(torch, dtype), **placement(device), **quantisation(quantize, dtype)}
         with _explaining_failure(name):
             self.chat = ChatFormat(AutoTokenizer.from_pretrained(_located(name)))
-            module = AutoModelForCausalLM.from_pretrained(
-                _located(name), dtype=getattr(torch, dtype), device_map=device
-            )
+            module = AutoModelForCausalLM.from_pretrained(_located(name), **options)
+        if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
+            raise RunError(f"{name} does not fit on {device}. Add a card, or try --quantize 4bit.")
         self.network = Network(module)
         self.slow_because = enable_fast_path(self.network)
         self.backend = PlainBackend(self.network) if self.slow_because else FastBackend(self.network)
@@ -48,6 +50,15 @@ class LocalModel:
     def speaker(self, role: Role, max_context: int) -> Speaker:
         positions = getattr(self.network.module.config.get_text_config(), "max_position_embeddings", None)
         return Speaker(role, self.owner, self.chat, min(max_context, positions or max_context))
+
+    def caches_that_fit(self, positions: int) -> int:
+        """How many contexts of this length would take half of the memory that is free."""
+        module = self.network.module
+        config = module.config.get_text_config()
+        heads = getattr(config, "num_attention_heads", 1)
+        width = config.hidden_size // heads * (getattr(config, "num_key_value_heads", None) or heads)
+        each = 2 * config.num_hidden_layers * width * module.dtype.itemsize * positions
+        return int(free_bytes(str(module.device)) / 2 / each)
 
     def provenance(self) -> dict[str, Any]:
         return {"name": self.name, "revision": revision(self.name), "fast_path": not self.slow_because}
@@ -66,14 +77,18 @@ def quieten_libraries(*, progress_bars: bool) -> None:
 
 def settle_choices(settings: Settings) -> Settings:
     """The settings with the device, dtype and model spelled out."""
-    device = _device(settings.device)
+    device = settle_device(settings.device)
+    critic_device = settings.critic_device and settle_device(settings.critic_device)
+    check_quantisation(settings.quantize)
     on_cuda = device.startswith("cuda")
     dtype = settings.dtype if settings.dtype != "auto" else "bfloat16" if on_cuda else "float32"
     model = settings.model
     if model is None:
-        free = torch.cuda.mem_get_info(device)[0] if on_cuda else 0
+        free = free_bytes(device) * (2.5 if settings.quantize else 1) if on_cuda else 0
         model = next((name for name, needs in _GPU_MODELS.items() if free >= needs), SMALL_MODEL)
-    return settings.model_copy(update={"device": device, "dtype": dtype, "model": model})
+    return settings.model_copy(
+        update={"device": device, "critic_device": critic_device, "dtype": dtype, "model": model}
+    )
 
 
 def check_model(name: str) -> None:
@@ -88,23 +103,12 @@ def _located(name: str) -> str:
     return str(expanded(name)) if name.startswith("~") else name
 
 
-def _device(wanted: str) -> str:
-    present = ["cpu"]
-    if torch.backends.mps.is_available():
-        present.insert(0, "mps")
-    if torch.cuda.is_available():
-        present[:0] = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if wanted != "auto" and wanted not in present:
-        raise BadInputError(f"There is no device {wanted!r} here. Choose from: auto, {', '.join(present)}.")
-    return present[0] if wanted == "auto" else wanted
-
-
 @contextmanager
 def _explaining_failure(name: str) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:
-        raise RunError(f"{name} does not fit in the device's memory. Use a smaller --model.") from None
+        raise RunError(f"{name} does not fit in the device's memory. Try --quantize 4bit.") from None
     except Exception as error:  # The loaders raise many types, all meaning that this name gives no usable model.
         cause = error.__cause__ or error.__context__
         fix = f"Give a Hugging Face model's name, such as {SMALL_MODEL}, or a folder with its config and weights."

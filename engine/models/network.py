@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from engine.adapters import describe
+from engine.models.linear import pack_linear_layers, switched_lora
 from engine.records import Adapter
 from engine.settings import Settings
+from envs.errors import BadInputError
 
 if TYPE_CHECKING:
     from peft import LoraConfig
@@ -24,6 +28,7 @@ class Network:
 
     def __init__(self, module: PreTrainedModel) -> None:
         self.module = module.eval().requires_grad_(False)
+        pack_linear_layers(module)
         self.device = module.device
         self.tuned_version = BASE_WEIGHTS
         """Changes whenever the adapter's weights do. Caches are keyed by it."""
@@ -34,15 +39,18 @@ class Network:
     def tensor(self, values: Sequence[int]) -> Tensor:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 
+    @property
+    def has_adapter(self) -> bool:
+        return self.tuned_version != BASE_WEIGHTS
+
     def select(self, *, tuned: bool) -> int:
         """Switch the adapter on or off, and return the version of the weights now in force."""
-        version = self.tuned_version if tuned else BASE_WEIGHTS
-        wanted = version != BASE_WEIGHTS
-        if wanted != self._adapter_on:
-            layers = self._peft.base_model
-            layers.enable_adapter_layers() if wanted else layers.disable_adapter_layers()
-            self._adapter_on = wanted
-        return version
+        self._adapter_on = tuned and self.has_adapter
+        return self.tuned_version if tuned else BASE_WEIGHTS
+
+    def free_memory(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.empty_cache()
 
     def weights_changed(self) -> None:
         self._versions_made += 1
@@ -72,21 +80,40 @@ class Network:
             return
         from peft import LoraConfig, set_peft_model_state_dict
 
-        self._attach(LoraConfig.from_peft_type(**json.loads(adapter.config)))
-        set_peft_model_state_dict(self._peft, safetensors.torch.load(adapter.weights))
+        try:
+            config = LoraConfig.from_peft_type(**json.loads(adapter.config))
+            if config.modules_to_save or config.bias != "none" or config.trainable_token_indices:
+                raise ValueError("it changes more than LoRA's own matrices, so it could not be switched off")
+            # Some ways to initialise an adapter rewrite the backbone.
+            config.init_lora_weights = True
+            self._attach(config)
+            result: Any = set_peft_model_state_dict(self._peft, safetensors.torch.load(adapter.weights))
+            if result.unexpected_keys or any("lora_" in name for name in result.missing_keys):
+                raise ValueError("it was made for other layers")
+        except (RuntimeError, ValueError, TypeError, SafetensorError) as error:
+            reason = "its matrices have other shapes" if "size mismatch" in str(error) else str(error).split(". ")[0]
+            raise BadInputError(
+                f"The adapter does not fit {self.module.name_or_path}: {reason}. Leave out --model to use its own."
+            ) from None
 
-    def save_adapter(self) -> Adapter:
+    def save_adapter(self, settings: Settings, dtype: torch.dtype = torch.float32) -> Adapter:
         from peft import get_peft_model_state_dict
 
         config = json.dumps(self._peft.peft_config["default"].to_dict(), indent=2, default=sorted)
         weights = get_peft_model_state_dict(self._peft, save_embedding_layers=False)
-        return Adapter(config, safetensors.torch.save(weights, metadata={"format": "pt"}))
+        weights = {name: weight.to(dtype) for name, weight in weights.items()}
+        # One entry only: safetensors writes several in any order, and equal adapters should be equal bytes.
+        return Adapter(config, safetensors.torch.save(weights, metadata=describe(settings)))
 
     def _attach(self, config: "LoraConfig") -> None:
         from peft import get_peft_model
+        from peft.tuners.lora import LoraLayer
 
         if self._peft is not None:
             self._peft.unload()
         self._peft = get_peft_model(self.module, config).eval()
+        layers: list[Any] = [layer for layer in self.module.modules() if isinstance(layer, LoraLayer)]
+        for layer in layers:
+            layer.forward = switched_lora(layer, lambda: self._adapter_on)
         self._adapter_on = True
         self.weights_changed()

@@ -1,53 +1,32 @@
 """The one owner of a model: it joins what episodes are waiting for into shared passes, on a thread of its own."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
+from weakref import WeakSet
 
-from engine.prompt import Prompt
+from engine.models.requests import Backend, Memory, Reply, Request
 from envs.errors import RunError
 
 Result = TypeVar("Result")
-ALTERNATIVES = 24
+_Waiting = tuple[Request, asyncio.Future[Reply]]
 
 
-@dataclass
-class Memory:
-    """Where a backend keeps what it has computed for one role in one episode. It is freed with the episode."""
-
-    cache: Any = None
-
-
-@dataclass(frozen=True)
-class Request:
-    prompt: Prompt
-    memory: Memory
-    tuned: bool
-    """Whether the adapter applies."""
-    continuations: Sequence[Sequence[int]] = ()
-
-
-@dataclass(frozen=True)
-class Reply:
-    likeliest: list[int]
-    """The `ALTERNATIVES` most likely tokens after the prompt, the best first."""
-    logprobs: list[list[float]]
-    """Of each token of each continuation."""
-    computed_tokens: int
-
-
-class Backend(Protocol):
-    def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        """Answer requests that agree on `tuned` and have different memories."""
+class OutOfMemoryError(RunError):
+    pass
 
 
 class ModelOwner:
     def __init__(self, backend: Backend) -> None:
+        self.room: int | None = None
+        """How many caches the device can hold, known once it has run out of memory."""
         self._backend = backend
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="model")
-        self._waiting: list[tuple[Request, asyncio.Future[Reply]]] = []
+        self._waiting: list[_Waiting] = []
+        self._memories: WeakSet[Memory] = WeakSet()
         self._server: asyncio.Task[None] | None = None
 
     async def ask(self, request: Request) -> Reply:
@@ -62,32 +41,63 @@ class ModelOwner:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, job, *arguments)
         except RuntimeError as error:
-            if "out of memory" not in str(error):
+            if "out of memory" not in str(error) and "can't allocate memory" not in str(error):
                 raise
-            raise RunError("The device ran out of memory. Lower --max-context, or use a smaller --model.") from error
+        # Raised out here, so that no traceback keeps the failed pass's tensors alive.
+        raise OutOfMemoryError("The device ran out of memory. Lower --max-context, or use a smaller --model.")
 
     async def _serve(self) -> None:
-        while batch := self._take_batch():
-            try:
-                replies = await self.work(self._backend.answer, [request for request, _ in batch])
-            except Exception as error:
-                for _, future in batch:
-                    if not future.done():
-                        future.set_exception(error)
-            else:
-                for (_, future), reply in zip(batch, replies, strict=True):
-                    if not future.done():
-                        future.set_result(reply)
+        while await self._serve_batch():
             # Those just answered get one turn to ask again, so that their next tokens share a pass too.
             await asyncio.sleep(0)
 
-    def _take_batch(self) -> list[tuple[Request, asyncio.Future[Reply]]]:
+    async def _serve_batch(self) -> bool:
+        if not (batch := self._take_batch()):
+            return False
+        holders = {memory for memory in self._memories if memory.cache} | {request.memory for request, _ in batch}
+        try:
+            replies = await self.work(self._answer, [request for request, _ in batch])
+        except Exception as error:
+            if isinstance(error, OutOfMemoryError) and len(holders) > 1:
+                self.room, self._waiting = len(holders) // 2, batch + self._waiting
+                await self.work(self._forget, holders)
+                return True
+            for _, future in batch:
+                if not future.done():
+                    future.set_exception(error)
+        else:
+            for (_, future), reply in zip(batch, replies, strict=True):
+                if not future.done():
+                    future.set_result(reply)
+        return True
+
+    def _answer(self, requests: Sequence[Request]) -> list[Reply]:
+        started = time.perf_counter()
+        replies = self._backend.answer(requests)
+        each = (time.perf_counter() - started) / sum(reply.computed_tokens for reply in replies)
+        return [replace(reply, seconds=each * reply.computed_tokens) for reply in replies]
+
+    def _forget(self, memories: set[Memory]) -> None:
+        for memory in memories:
+            memory.cache = None
+        self._backend.free_memory()
+
+    def _take_batch(self) -> list[_Waiting]:
         """The oldest request and all that can join it."""
         waiting, self._waiting = [entry for entry in self._waiting if not entry[1].done()], []
-        batch: dict[int, tuple[Request, asyncio.Future[Reply]]] = {}
+        if self.room:
+            # Where caches must take turns, those that exist are used first.
+            waiting.sort(key=lambda entry: entry[0].memory.cache is None)
+        batch: dict[Memory, _Waiting] = {}
         for request, future in waiting:
-            if request.tuned == waiting[0][0].tuned and id(request.memory) not in batch:
-                batch[id(request.memory)] = request, future
+            same_weights = request.tuned == waiting[0][0].tuned or not self._backend.has_adapter
+            if same_weights and request.memory not in batch and len(batch) != self.room:
+                batch[request.memory] = request, future
             else:
                 self._waiting.append((request, future))
+        self._memories.update(batch)
+        if self.room:
+            idle = [memory for memory in self._memories if memory.cache and memory not in batch]
+            for memory in idle[self.room - len(batch) :]:
+                memory.cache = None
         return list(batch.values())

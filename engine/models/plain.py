@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from engine.buffer import Segment
 from engine.models.network import Network
-from engine.models.owner import ALTERNATIVES, Reply, Request
+from engine.models.reading import Reading, read
+from engine.models.requests import Branch, Prediction, Reply, Request
 
 _CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params")
 
@@ -15,31 +17,50 @@ class PlainBackend:
     def __init__(self, network: Network) -> None:
         self._network = network
 
+    @property
+    def has_adapter(self) -> bool:
+        return self._network.has_adapter
+
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        version = self._network.select(tuned=requests[0].tuned)
-        return [self._score(request) if request.continuations else self._next(request, version) for request in requests]
+        version, replies = self._network.select(tuned=requests[0].tuned), []
+        for request in requests:
+            answers = [
+                self._score(request, branch) if branch.continuations else self._next(request, branch, version)
+                for branch in request.branches
+            ]
+            replies.append(Reply([prediction for prediction, _ in answers], sum(computed for _, computed in answers)))
+        return replies
 
-    def logits_at(self, tokens: tuple[int, ...], positions: Sequence[int]) -> Tensor:
+    def free_memory(self) -> None:
+        self._network.free_memory()
+
+    def predict(self, pack: Sequence[Segment]) -> tuple[Tensor, int]:
+        logits = [self._logits_at(part.tokens[:-1], [target - 1 for target in part.targets]) for part in pack]
+        return torch.cat(logits), sum(len(part.tokens) - 1 for part in pack)
+
+    def _logits_at(self, tokens: tuple[int, ...], positions: Sequence[int]) -> Tensor:
         logits: Tensor = self._network.module(input_ids=self._network.tensor(tokens)[None], use_cache=False).logits
         return logits[0, list(positions)]
 
-    def _score(self, request: Request) -> Reply:
-        context, by_action, computed = request.prompt.tokens, [], 0
-        for continuation in request.continuations:
-            tokens = (*context, *continuation[:-1])
-            logprobs = self.logits_at(tokens, range(len(context) - 1, len(tokens))).float().log_softmax(-1)
-            by_action.append(logprobs[range(len(continuation)), list(continuation)].tolist())
+    def _score(self, request: Request, branch: Branch) -> tuple[Prediction, int]:
+        context, logits, computed = request.prompt.tokens + branch.tokens, [], 0
+        paths: list[range] = []
+        for continuation in branch.continuations:
+            tokens, first_row = (*context, *continuation[:-1]), sum(map(len, paths))
+            logits.append(self._logits_at(tokens, range(len(context) - 1, len(tokens))))
+            paths.append(range(first_row, first_row + len(continuation)))
             computed += len(tokens)
-        return Reply(logprobs[0].topk(ALTERNATIVES).indices.tolist(), by_action, computed)
+        return read(torch.cat(logits), range(sum(map(len, paths))), [Reading(branch, 0, paths)])[0], computed
 
-    def _next(self, request: Request, version: int) -> Reply:
+    def _next(self, request: Request, branch: Branch, version: int) -> tuple[Prediction, int]:
         """Generation keeps the model's own cache for as long as the context grows by one token at a time."""
-        context = request.prompt.tokens
-        computed_for, cache = request.memory.cache or (None, {})
-        request.memory.cache = None
-        new, cache = (context[-1:], cache) if cache and computed_for == (version, context[:-1]) else (context, {})
+        context = request.prompt.tokens + branch.tokens
+        caches = request.memory.cache = request.memory.cache or {}
+        cache = caches.pop((version, context[:-1]), {})
+        new = context[-1:] if cache else context
         output = self._network.module(input_ids=self._network.tensor(new)[None], use_cache=True, **cache)
-        cache = {name: value for name, value in output.items() if name in _CACHE_ARGUMENTS}
-        request.memory.cache = (version, context), cache
-        return Reply(output.logits[0, -1].topk(ALTERNATIVES).indices.tolist(), [], len(new))
+        caches[version, context] = {name: value for name, value in output.items() if name in _CACHE_ARGUMENTS}
+        for stale in list(caches)[: -len(request.branches)]:
+            del caches[stale]
+        return read(output.logits[0, -1:], [0], [Reading(branch, 0, [])])[0], len(new)

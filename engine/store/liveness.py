@@ -2,15 +2,50 @@
 
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import psutil
+from filelock import FileLock, Timeout
+
+from envs.errors import BadInputError, RunError
 
 
 def this_process() -> dict[str, Any]:
-    return {"host": socket.gethostname(), "pid": os.getpid()}
+    return {"host": socket.gethostname(), "pid": os.getpid(), "started": psutil.Process().create_time()}
 
 
-def has_died(process: dict[str, Any] | None) -> bool:
-    """Of a process on another machine nothing is known, so it counts as alive."""
-    return process is not None and process["host"] == socket.gethostname() and not psutil.pid_exists(process["pid"])
+def is_alive(process: dict[str, Any] | None) -> bool | None:
+    """None for a process on another machine, of which nothing is known."""
+    if process is None or process["host"] != socket.gethostname():
+        return None
+    try:
+        found = psutil.Process(process["pid"])
+        # After a restart, another program may have the same id.
+        is_same = abs(found.create_time() - process.get("started", found.create_time())) < 2
+        return is_same and found.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+@contextmanager
+def run_lock(database: Path, run: int) -> Iterator[None]:
+    """The system releases it however its holder ends, and it also holds between machines that share the disk."""
+    database = database.resolve()
+    lock = FileLock(database.with_name(f".{database.name}-{run}.lock"), blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise being_played(run) from None
+    except OSError as error:
+        raise RunError(f"Cannot lock run {run} beside {database}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def being_played(run: int) -> BadInputError:
+    return BadInputError(f"Run {run} is being played by another process. Wait for it, or stop it first.")

@@ -155,3 +155,15 @@ def m002_hosted_critic(db: Database) -> None:
     # Why a hosted call failed, and whether a call's token counts are estimates.
     db.execute("ALTER TABLE critiques ADD COLUMN error TEXT")
     db.execute("ALTER TABLE calls ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0")
+
+
+@migrations()
+def m003_starting_adapters(db: Database) -> None:
+    db.execute("""CREATE TABLE starting_adapters (    -- what --adapter gave, stored once for all runs
+    id TEXT PRIMARY KEY,            -- a hash of the other two
+    config TEXT NOT NULL,
+    weights BLOB NOT NULL
+)""")
+    db.execute("ALTER TABLE runs ADD COLUMN starting_adapter TEXT REFERENCES starting_adapters")
+    # A diverged update's version has the weights of the one before.
+    db.execute("ALTER TABLE updates ADD COLUMN diverged INTEGER NOT NULL DEFAULT 0")

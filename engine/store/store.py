@@ -1,8 +1,11 @@
 """Read and write runs. Each write is one transaction, committed before it returns."""
 
+import hashlib
 import json
+import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -12,7 +15,7 @@ from typing import Any
 from engine.records import Adapter, Ending, Episode, EpisodeSummary, Origin, Run, RunStatus, Step, Update
 from engine.settings import Settings
 from engine.store.connection import connect, writing
-from engine.store.liveness import has_died
+from engine.store.liveness import being_played, is_alive, run_lock, this_process
 from engine.store.steps import Row, compact_json, insert, read_steps, write_step
 from envs.errors import BadInputError
 from envs.paths import expanded
@@ -25,6 +28,13 @@ UPDATE episodes SET
     gate_score_sum = coalesce(gate_score_sum, 0) + :gate_score, steered = steered OR :steered,
     ending = :ending, last_observation = :last_observation
 WHERE run = :run AND episode = :episode
+"""
+_CLAIM = """
+UPDATE runs SET status = 'running', settings = ?, provenance = json_set(provenance, '$.process', json(?)) WHERE id = ?
+"""
+_SUCCESSES_SINCE_UPDATE = """
+SELECT count(*) FROM episodes WHERE run = :run AND ending = 'success' AND (:with_steered OR NOT steered)
+    AND episode > (SELECT coalesce(max(after_episode), -1) FROM updates WHERE run = :run)
 """
 _EPISODE_SUMMARIES = """
 SELECT episode AS number, task, task_type, goal, adapter_version, ending, steered, steps, critic_calls, tokens,
@@ -59,11 +69,34 @@ class Store:
         for row in self._db.query("SELECT id FROM runs WHERE name = ?", [name]):
             raise BadInputError(f"Run {row['id']} is already called {name!r}. Choose another --name.")
 
-    def add_run(self, settings: Settings, provenance: dict[str, Any], tasks: list[Task]) -> Run:
+    def add_run(
+        self, settings: Settings, provenance: dict[str, Any], tasks: list[Task], adapter: Adapter | None = None
+    ) -> Run:
+        digest = (
+            hashlib.blake2b(adapter.config.encode() + adapter.weights, digest_size=12).hexdigest() if adapter else None
+        )
         with writing(self._db):
             self.check_name_is_free(settings.name)
-            insert(self._db, "runs", [_run_row(settings, provenance, tasks)])
+            if adapter:
+                row = [digest, adapter.config, adapter.weights]
+                self._db.execute("INSERT OR IGNORE INTO starting_adapters VALUES (?, ?, ?)", row)
+            insert(self._db, "runs", [_run_row(settings, provenance, tasks) | {"starting_adapter": digest}])
             return self.run("last")
+
+    def check_unclaimed(self, run: Run) -> None:
+        process = run.provenance.get("process")
+        if run.status == "running" and process and is_alive(process) and process["pid"] != os.getpid():
+            raise being_played(run.id)
+        with run_lock(self.path, run.id):
+            pass
+
+    @contextmanager
+    def claim(self, run: Run) -> Iterator[None]:
+        """Be the one process that plays a run, under the settings that it has now."""
+        with run_lock(self.path, run.id):
+            with writing(self._db):
+                self._db.execute(_CLAIM, [run.settings.model_dump_json(), compact_json(this_process()), run.id])
+            yield
 
     def add_fork(self, settings: Settings, provenance: dict[str, Any], source: Episode, step: int) -> Run:
         """A run of one steered episode, which has the source's number and a copy of its steps before `step`."""
@@ -81,12 +114,22 @@ class Store:
         with writing(self._db):
             self._db.execute("UPDATE runs SET status = ? WHERE id = ?", [status, run])
 
-    def add_episode(self, run: int, task: Task, start: Observation, adapter_version: int) -> Episode:
+    def add_episode(
+        self, run: int, task: Task, start: Observation, adapter_version: int, number: int | None = None
+    ) -> Episode:
+        """By default it is the run's next."""
         with writing(self._db):
-            (number,) = self._db.execute("SELECT count(*) FROM episodes WHERE run = ?", [run]).fetchone()
+            (count,) = self._db.execute("SELECT count(*) FROM episodes WHERE run = ?", [run]).fetchone()
+            number = count if number is None else number
             episode = Episode(run, number, task, start.goal, adapter_version, last_observation=start)
             insert(self._db, "episodes", [_episode_row(episode)])
         return episode
+
+    def reopen_episode(self, run: int, number: int) -> Episode | None:
+        """Put an episode that was cut short back in play. None if it was never started."""
+        with writing(self._db):
+            reopen = "UPDATE episodes SET ending = NULL, error = NULL WHERE run = ? AND episode = ?"
+            return self.episode(run, number) if self._db.execute(reopen, [run, number]).rowcount else None
 
     def add_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
         with writing(self._db):
@@ -143,6 +186,9 @@ class Store:
         won = [episode for episode in self.episodes(run) if episode.ending == "success"]
         return [episode for episode in won if with_steered or not episode.steered]
 
+    def successes_since_update(self, run: int, *, with_steered: bool) -> int:
+        return int(self._db.execute(_SUCCESSES_SINCE_UPDATE, {"run": run, "with_steered": with_steered}).fetchone()[0])
+
     def episode(self, run: int, number: int) -> Episode:
         (row,) = self._db.query("SELECT * FROM episodes WHERE run = ? AND episode = ?", [run, number])
         last = json.loads(row["last_observation"])
@@ -183,10 +229,25 @@ class Store:
         updates = []
         for row in self._db.query("SELECT * FROM updates WHERE run = ? ORDER BY version", [run]):
             del row["run"]
-            updates.append(Update(losses=tuple(json.loads(row.pop("losses"))), **row))
+            updates.append(
+                Update(losses=tuple(json.loads(row.pop("losses"))), diverged=bool(row.pop("diverged")), **row)
+            )
         return updates
 
-    def adapter(self, run: int, version: int) -> Adapter:
+    def last_adapter(self, run: int) -> Adapter:
+        updates = self.updates(run)
+        adapter = self.adapter(run, updates[-1].version if updates else 0)
+        if adapter is None:
+            raise BadInputError(f"Run {run} has no adapter: it never had enough successes for an update (--sft-every).")
+        return replace(adapter, optimiser=None)
+
+    def adapter(self, run: int, version: int) -> Adapter | None:
+        """Version 0 is the one that the run started from, if any."""
+        if version == 0:
+            query = (
+                "SELECT config, weights FROM starting_adapters a JOIN runs ON starting_adapter = a.id AND runs.id = ?"
+            )
+            return next((Adapter(**row) for row in self._db.query(query, [run])), None)
         query = "SELECT config, weights, optimiser FROM adapters WHERE run = ? AND version = ?"
         for row in self._db.query(query, [run, version]):
             return Adapter(**row)
@@ -218,7 +279,7 @@ def _episode_row(episode: Episode) -> Row:
 
 def _run(row: Row) -> Run:
     provenance = json.loads(row["provenance"])
-    killed = row["status"] == "running" and has_died(provenance.get("process"))
+    killed = row["status"] == "running" and is_alive(provenance.get("process")) is False
     return Run(
         id=row["id"],
         name=row["name"],

@@ -2,7 +2,7 @@
 
 import typer
 
-from sag_tui.cli import doctor, evaluate, inspector, play, report, stored
+from sag_tui.cli import doctor, evaluate, inspector, play, report, stored, teach
 from sag_tui.cli.options import Command
 from sag_tui.cli.output import reporting_errors
 
@@ -20,6 +20,7 @@ _COMMANDS: dict[str, Command] = {
     "runs": stored.runs,
     "export": stored.export,
     "report": report.report,
+    "teach": teach.teach,
     "play": play.play,
     "doctor": doctor.doctor,
 }

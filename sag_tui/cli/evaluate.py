@@ -1,41 +1,46 @@
 """`sag-tui eval`."""
 
 import asyncio
+import shlex
 import sys
 from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
+from engine.configure import build_settings
+from engine.records import Run
 from engine.settings import Settings
 from envs.errors import BudgetSpentError
 from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption, with_settings
-from sag_tui.cli.output import console, print_json, say
+from sag_tui.cli.output import console, print_json, say, say_loading
+
+if TYPE_CHECKING:
+    from engine.store import Store
 
 
 @with_settings()
-def evaluate(settings: Settings, db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
+def evaluate(
+    given: dict[str, Any],
+    resume: Annotated[str | None, typer.Option(metavar="RUN", help="Go on with a run that was stopped.")] = None,
+    db: DbOption = DEFAULT_DB,
+    as_json: JsonOption = False,
+) -> None:
     """Run a benchmark with no screen, learning online, and print its metrics."""
-    from engine.agent import load_agent
     from engine.metrics import summarise
-    from engine.runner import Runner
+    from engine.resume import settings_to_resume
     from engine.store import Store
-    from sag_tui.cli.opening import environment_and_tasks
-    from sag_tui.cli.progress import ProgressDriver
     from sag_tui.cli.tables import metrics_table
 
-    with environment_and_tasks(settings) as (environment, tasks), closing(Store(db)) as store:
-        store.check_name_is_free(settings.name)
-        agent = load_agent(settings, _say_loading, progress_bars=sys.stderr.isatty())
-        runner = Runner(agent, environment, tasks, store)
-        for warning in [*agent.warnings, *runner.run.caveats]:
-            say(warning)
-        try:
-            with ProgressDriver(store, runner.run) as driver:
-                asyncio.run(runner.play_all(driver))
-        except BudgetSpentError as stop:
-            say(str(stop))
-        except BaseException:
-            say(f"Stopped. Every finished step is in {store.path} as run {runner.run.id}.")
-            raise
-        run = store.run(runner.run.id)
+    if resume is None:
+        run_id = _play(build_settings(given, db=db), db)
+    with closing(Store(db, create=False)) as store:
+        if resume is not None:
+            run = store.run(resume)
+            settings = settings_to_resume(store, run, given)
+            run_id = run.id if run.status == "finished" else _play(settings, db, run)
+        run = store.run(run_id)
         summary = summarise(store, run)
     if as_json:
         print_json(summary)
@@ -43,5 +48,32 @@ def evaluate(settings: Settings, db: DbOption = DEFAULT_DB, as_json: JsonOption 
         console().print(metrics_table(run, summary))
 
 
-def _say_loading(model: str, settings: Settings) -> None:
-    say(f"Loading {model} on {settings.device} in {settings.dtype}.")
+def _play(settings: Settings, db: Path, resumed: Run | None = None) -> int:
+    from engine.agent import load_agent
+    from engine.runner import Runner
+    from engine.store import Store
+    from sag_tui.cli.opening import environment_and_tasks
+    from sag_tui.cli.progress import ProgressDriver
+
+    with environment_and_tasks(settings) as (environment, tasks), closing(Store(db)) as store:
+        if resumed is None:
+            store.check_name_is_free(settings.name)
+        agent = load_agent(settings, say_loading, progress_bars=sys.stderr.isatty())
+        runner = Runner(agent, environment, tasks, store, resumed)
+        for warning in [*agent.warnings, *agent.batch_warnings, *runner.run.caveats]:
+            say(warning)
+        try:
+            with ProgressDriver(store, runner.run) as driver:
+                asyncio.run(runner.play_all(driver))
+        except BudgetSpentError as stop:
+            say(f"{stop} {_how_to_go_on(store, runner.run)} --max-cost X")
+        except BaseException:
+            say(f"Stopped. Every finished step is in {store.path} as run {runner.run.id}.")
+            say(_how_to_go_on(store, runner.run))
+            raise
+        return runner.run.id
+
+
+def _how_to_go_on(store: "Store", run: Run) -> str:
+    where = "" if store.path == DEFAULT_DB else f" --db {shlex.quote(str(store.path))}"
+    return f"To go on: sag-tui eval --resume {run.id}{where}"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
 
-from engine.configure import build_settings
+from engine.configure import build_settings, given_options
 from engine.settings import Settings
 
 Command = Callable[..., None]
@@ -22,22 +22,28 @@ _ConfigOption = Annotated[
 _METAVARS = {int: "N", float: "X", Path: "PATH", str: "NAME"}
 
 
-def with_settings(*only: str) -> Callable[[Command], Command]:
-    """Replace a command's `settings` parameter with the run options: all of them, or the named ones."""
+def with_settings(*only: str, **own_help: str) -> Callable[[Command], Command]:
+    """Give a command the run options: all of them, or the named ones.
+
+    They arrive as its `settings` parameter or, if it has defaults of its own, as the dictionary `given`.
+    """
 
     def decorate(command: Command) -> Command:
-        names = only or [name for name, field in Settings.model_fields.items() if field.description]
+        names = [*only, *own_help] or [name for name, field in Settings.model_fields.items() if field.description]
         hints = get_type_hints(Settings)
-        annotations = {name: _option(name, hints[name]) for name in names} | ({} if only else {"config": _ConfigOption})
+        annotations = {name: _option(name, hints[name], own_help.get(name)) for name in names}
+        annotations |= {} if only else {"config": _ConfigOption}
+        parameters = inspect.signature(command).parameters
 
         @wraps(command)
         def with_flags(**arguments: Any) -> None:
-            flags = {name: arguments.pop(name) for name in names}
-            command(settings=build_settings(flags, arguments.pop("config", None)), **arguments)
+            given = given_options({name: arguments.pop(name) for name in names}, arguments.pop("config", None))
+            if "given" in parameters:
+                command(given=given, **arguments)
+            else:
+                command(settings=build_settings(given, db=arguments.get("db")), **arguments)
 
-        own = [
-            parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "settings"
-        ]
+        own = [parameter for name, parameter in parameters.items() if name not in ("settings", "given")]
         added = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
             for name, annotation in annotations.items()
@@ -49,18 +55,17 @@ def with_settings(*only: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _option(name: str, hint: Any) -> Any:
+def _option(name: str, hint: Any, own_help: str | None) -> Any:
     """A flag that is None unless given, so that a preset or a settings file can show through."""
     field = Settings.model_fields[name]
     extra: Any = field.json_schema_extra
     kind = next((kind for kind in (bool, int, float, Path) if kind in (hint, *get_args(hint))), str)
     flag = "--" + name.replace("_", "-")
     has_default = not field.is_required() and field.default not in (None, ()) and field.default is not False
+    default = f" Default: {field.default}." if has_default and kind is not bool else ""
     option = typer.Option(
         f"{flag}/--no-{flag[2:]}" if field.default is True else flag,
-        help=f"{field.description} Default: {field.default}."
-        if has_default and kind is not bool
-        else field.description,
+        help=own_help or f"{field.description}{default}",
         metavar=extra["metavar"] or _METAVARS.get(kind),
         rich_help_panel=extra["group"],
         show_default=False,

@@ -13,6 +13,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from engine.settings import Settings
 from envs.errors import BadInputError, RunError
 from sag_tui.text import printable
 
@@ -28,24 +29,36 @@ def say(message: str) -> None:
     console(stderr=True).print(printable(message), soft_wrap=True)
 
 
+def say_loading(model: str, settings: Settings) -> None:
+    say(f"Loading {model} on {settings.device} in {settings.dtype}.")
+
+
 @contextmanager
 def slow_work_bar() -> Iterator[Callable[[str, float], None]]:
-    """Somewhere to report one-time work such as indexing. Nothing shows unless there is some."""
-    from rich.progress import Progress
+    """Somewhere to report slow work, as `stage` or `stage: detail`. Nothing shows unless there is some."""
+    from rich.progress import Progress, TaskID
 
-    stream, stages = console(stderr=True), {}
+    stream, tenths_said = console(stderr=True), set()
+    stages: dict[str, TaskID] = {}
     bar = Progress(console=stream, transient=True, disable=not stream.is_terminal)
 
     def report(doing: str, share: float) -> None:
-        if doing not in stages:
-            stages[doing] = bar.add_task(doing, total=1)
-            bar.start() if stream.is_terminal else say(doing)
-        bar.update(stages[doing], completed=share)
+        stage, _, detail = doing.partition(":")
+        if stage not in stages:
+            for earlier in stages.values():
+                bar.update(earlier, completed=1)
+            stages[stage] = bar.add_task(doing, total=1)
+            bar.start()
+        bar.update(stages[stage], completed=share, description=doing)
+        tenth = stage, int(share * 10) if detail else 0
+        if not stream.is_terminal and tenth not in tenths_said:
+            tenths_said.add(tenth)
+            say(f"{doing} ({share:.0%})" if detail else doing)
 
     try:
         yield report
     finally:
-        if stages:
+        if stages and stream.is_terminal:
             bar.stop()
 
 

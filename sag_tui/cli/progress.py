@@ -10,7 +10,7 @@ from engine.metrics import counted, hosted_usage, totals
 from engine.records import Run
 from engine.store import Store
 from sag_tui.cli.output import console
-from sag_tui.text import critic_name, dollars, duration, plural, update_summary
+from sag_tui.text import critic_name, dollars, duration, plural, printable, update_summary
 
 
 class ProgressDriver(Driver):
@@ -20,13 +20,22 @@ class ProgressDriver(Driver):
         columns = BarColumn(bar_width=None), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("starting", total=len(run.tasks))
-        self._standing = "first episode"
+        self._standing = "starting"
+        self._earlier, self._steps = len(counted(store.episodes(run.id))), 0
+        self._bar.update(self._task, completed=self._earlier)
 
     def __enter__(self) -> Self:
         settings = self._run.settings
         critic = f", critic {critic_name(settings)}" if self._run.provenance["actor"] else ""
         episodes = plural(len(self._run.tasks), "episode")
-        self._print(f"Run {self._run.id}: {episodes} of {settings.env} {settings.split}, {settings.method}{critic}.")
+        adapter = f", adapter {settings.adapter}" if settings.adapter else ""
+        batch = f", up to {settings.batch} at once" if min(settings.batch or 1, len(self._run.tasks)) > 1 else ""
+        self._print(
+            f"Run {self._run.id}: {episodes} of {settings.env} {settings.split}, "
+            f"{settings.method}{adapter}{critic}{batch}."
+        )
+        if self._earlier:
+            self._print(f"Resuming after {plural(self._earlier, 'finished episode')}.")
         self._bar.start()
         return self
 
@@ -35,9 +44,12 @@ class ProgressDriver(Driver):
 
     async def notice(self, event: Event) -> None:
         match event:
-            case Acted(step):
-                self._bar.update(self._task, description=f"{self._standing} · step {step.number + 1}")
-            case EpisodeEnded():
+            case Acted():
+                self._steps += 1
+                self._bar.update(self._task, description=f"{self._standing} · {plural(self._steps, 'step')}")
+            case EpisodeEnded(episode):
+                if episode.ending == "error":
+                    self._print(f"Episode {episode.number} ({episode.task.id}) counts as failed: {episode.error}")
                 self._episode_ended()
             case Training(_, losses, total_steps):
                 self._bar.update(self._task, description=f"{self._standing} · training {len(losses)}/{total_steps}")
@@ -46,7 +58,9 @@ class ProgressDriver(Driver):
 
     def _episode_ended(self) -> None:
         so_far, planned = totals(counted(self._store.episodes(self._run.id))), len(self._run.tasks)
-        left = (time.monotonic() - self._started) / so_far.episodes * (planned - so_far.episodes)
+        left = (
+            (time.monotonic() - self._started) / max(1, so_far.episodes - self._earlier) * (planned - so_far.episodes)
+        )
         calls = plural(so_far.critic_calls, "critic call")
         if (cost := hosted_usage(self._store, self._run)["cost"]) is not None:
             calls += f" · {dollars(cost)}"
@@ -56,4 +70,4 @@ class ProgressDriver(Driver):
             self._print(f"{so_far.episodes}/{planned} · {self._standing}")
 
     def _print(self, line: str) -> None:
-        self._console.print(line, soft_wrap=True)
+        self._console.print(printable(line), soft_wrap=True)

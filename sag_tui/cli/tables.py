@@ -43,10 +43,13 @@ def metrics_table(run: Run, summary: Summary) -> Group:
     notes = ["Horizon is the mean steps of the episodes won; the rest are means over all."]
     if summary["model"]:
         title += f", {settings.model}, critic {critic_name(settings)}"
+        title += f", adapter {settings.adapter}" if settings.adapter else ""
         notes.append(
             f"{duration(summary['seconds'])} of model time; {plural(summary['updates'], 'update')}"
             f" on {abbreviated(summary['training_tokens'])} training tokens."
         )
+    if summary["errors"]:
+        notes.append(f"{plural(summary['errors'], 'episode')} ended in an error, and count as failed.")
     if settings.hosted_critic:
         cost = "" if summary["cost"] is None else f" cost {dollars(summary['cost'])} and"
         notes.append(f"The hosted critic{cost} failed {plural(summary['critic_failures'], 'time')}.")

@@ -9,7 +9,7 @@ from engine.events import Choose, Driver, Updated
 from engine.export import write_adapter
 from engine.models import training
 from engine.models.loading import LocalModel
-from envs.errors import BadInputError, RunError
+from envs.errors import BadInputError
 
 from helpers import ALWAYS_RIGHT, full_pass_logprob, reference_model, run_with, worst_error
 
@@ -43,7 +43,7 @@ async def test_an_update_of_a_real_model(store, smol, tmp_path):
     def critic_logits(model):
         model.network.select(tuned=False)
         with torch.no_grad():
-            return model.backend.logits_at(won.steps[0].prompt.tokens, [5, 100, -1])
+            return model.backend.predict([Segment(won.steps[0].prompt.tokens, (5, 100), 1)])[0]
 
     assert torch.equal(critic_logits(agent.actor), critic_logits(LocalModel(smol, "cpu", "float32")))
 
@@ -77,7 +77,7 @@ async def test_updates_come_every_k_successes_and_are_repeatable(store, tiny):
 @pytest.mark.parametrize("checkpointing", [False, True])
 async def test_the_first_loss_is_what_scoring_gave_the_same_actions(store, tiny, family, checkpointing, monkeypatch):
     if checkpointing:
-        monkeypatch.setattr(training, "_ACTIVATION_BUDGET_BYTES", 0)
+        monkeypatch.setattr(training, "_activation_budget", lambda device: 0)
     flags = ALWAYS_RIGHT | {"task": "test/unlock/1", "max_context": 1000, "sft_every": 1, "sft_pairs": 99}
     (episode,), agent = await run_with(store, model=tiny(family), sft_steps=2, **flags)
     logprobs = [logprob for step in episode.steps for logprob in executed(step).token_logprobs]
@@ -110,10 +110,28 @@ async def test_steered_successes_train_only_when_asked(store, tiny, asked, updat
     assert len(store.updates(episode.run)) == updates
 
 
-async def test_a_diverged_update_is_not_stored(store, tiny):
-    with pytest.raises(RunError, match="Lower --learning-rate"):
-        await run_with(store, model=tiny(), sft_every=1, learning_rate=1e30, **ALWAYS_RIGHT)
-    assert (store.updates(1), store.run(1).status) == ([], "failed")
+async def test_a_diverged_update_keeps_the_weights_that_it_started_from(store, tiny):
+    (_, later), _ = await run_with(
+        store, model=tiny(), sft_every=1, learning_rate=1e30, **ALWAYS_RIGHT | {"episodes": 2}
+    )
+    assert [update.diverged for update in store.updates(1)] == [True, True]
+    assert worst_error(reference_model(tiny()), later.steps) < 1e-3
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral-sliding"])
+async def test_segments_that_share_a_pass_give_the_gradient_that_they_give_apart(store, tiny, family):
+    episodes, agent = await run_with(store, model=tiny(family), **ALWAYS_RIGHT | {"episodes": 2, "lora_dropout": 0})
+    pack = [part for episode in episodes for part in segments_of(episode, agent.actor.chat, with_thoughts=False)]
+
+    def gradient(passes):
+        trainer = training.Trainer(agent.actor, agent.settings, None, seed=0)
+        for segments in passes:
+            trainer.accumulate(segments, 10)
+        return [weight.grad for weight in agent.actor.network.adapter_parameters().values()], trainer.training_tokens
+
+    (together, fewer), (apart, more) = gradient([pack]), gradient([[segment] for segment in pack])
+    torch.testing.assert_close(together, apart, atol=1e-4, rtol=1e-4)
+    assert more - fewer >= len(episodes[0].steps[0].prompt.stem)
 
 
 def test_a_batch_takes_whole_segments_until_it_has_enough_pairs():

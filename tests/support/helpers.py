@@ -45,3 +45,12 @@ def worst_error(model, steps):
         for step in steps
         for action in step.scores
     )
+
+
+def result_of(episodes):
+    """What must not depend on batching, resuming or the machine."""
+
+    def decisions(episode):
+        return [(step.thought, step.action, len(step.critiques), step.tokens) for step in episode.steps]
+
+    return [(episode.task, episode.ending, episode.adapter_version, decisions(episode)) for episode in episodes]

@@ -16,7 +16,11 @@ def live_status(session: Session) -> tuple[Span, str]:
         return ("Setting up the task…", ""), ""
     if episode.ending:
         onward = "v compares" if session.origin else "n next task" if session.next_task else "p picks a task"
-        trained = f" Adapter {update.version}, loss {update.losses[-1]:.3f}." if (update := debugger.update) else ""
+        trained = ""
+        if update := debugger.update:
+            trained = (
+                f" Adapter {update.version}, {'diverged' if update.diverged else f'loss {update.losses[-1]:.3f}'}."
+            )
         return (ending_words(episode) + trained, f"{ending_tone(episode)} bold"), f"{onward} · ← looks back"
     if debugger.hold is Hold.PAUSE:
         return ("Paused.", "bold"), "space goes on"

@@ -106,7 +106,8 @@ async def test_episodes_waiting_together_share_passes_and_get_their_own_answers(
 
     texts = [" go to the red key", " pick up a green ball after you open the grey door", " drop"]
     together = await asyncio.gather(*map(think_and_score, texts))
-    assert len(passes) <= 5
+    # One for the stem that they share, four for the thoughts, and one for the actions.
+    assert len(passes) <= 6
     for text, (thought, logprobs) in zip(texts, together, strict=True):
         assert await think_and_score(text) == (thought, pytest.approx(logprobs, abs=1e-4))
 

@@ -1,0 +1,78 @@
+"""What is asked of a backend, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from engine.prompt import Prompt
+
+ALTERNATIVES = 24
+
+
+@dataclass(eq=False)
+class Memory:
+    """Where a backend keeps what it has computed for one role in one episode. It is freed with the episode."""
+
+    cache: Any = None
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """One draw of one token. The seed alone fixes it, whatever else shares the pass."""
+
+    seed: int
+    temperature: float = 1.0
+    top_p: float = 1.0
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One way to go on from a prompt. While the prompt stays the same, a growing branch costs only its new tokens."""
+
+    tokens: tuple[int, ...] = ()
+    continuations: Sequence[Sequence[int]] = ()
+    """To be scored after `tokens`."""
+    sampling: Sampling | None = None
+    """How to choose the next token. None takes the likeliest."""
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Prompt
+    memory: Memory
+    tuned: bool
+    """Whether the adapter applies."""
+    branches: Sequence[Branch] = (Branch(),)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What follows one branch."""
+
+    token: int
+    logprob: float
+    """Of `token`, under the model's own distribution."""
+    likeliest: list[int]
+    """The `ALTERNATIVES` most likely tokens, the best first."""
+    logprobs: list[list[float]]
+    """Of each token of each continuation."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    predictions: list[Prediction]
+    computed_tokens: int
+    seconds: float = 0.0
+    """This request's share of the pass's time."""
+
+
+class Backend(Protocol):
+    @property
+    def has_adapter(self) -> bool:
+        """Without one, `tuned` makes no difference."""
+
+    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        """Answer requests that use the same weights and have different memories."""
+
+    def free_memory(self) -> None:
+        """Give back whatever can be computed again."""

@@ -1,0 +1,49 @@
+"""Which runs can go on, and under what settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from engine.agent import Agent
+from engine.configure import validated
+from engine.records import Run
+from engine.settings import Settings
+from engine.store import Store
+from envs.errors import BadInputError
+from envs.protocol import Task
+
+# These say where and how fast a run is played, and not what is played.
+_MAY_CHANGE = {"batch", "device", "critic_device", "data", "api_base", "api_timeout", "api_retries", "max_cost"}
+
+
+def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Settings:
+    """The run's own settings. An option may be given again, so that a job's command line can be repeated."""
+    _check_resumable(store, run)
+    stored = run.settings
+    wanted = validated(stored.model_dump() | {key: value for key, value in given.items() if value != "auto"})
+    for name in given.keys() - _MAY_CHANGE:
+        if (now := getattr(wanted, name)) != (then := getattr(stored, name)):
+            raise BadInputError(
+                f"--{name.replace('_', '-')} is {then} in run {run.id}, and {now} would change the experiment. "
+                "Leave it out, or start a new run."
+            )
+    return wanted
+
+
+def check_unchanged(run: Run, agent: Agent, tasks: list[Task]) -> None:
+    """The same settings can come to mean other tasks or other weights."""
+    if tasks != run.tasks:
+        raise BadInputError(f"The data now gives other tasks than run {run.id} had. Point --data at its own.")
+    for role, model in [("actor", agent.actor), ("critic", agent.critic)]:
+        if model and (now := model.provenance()["revision"]) != (then := run.provenance[role]["revision"]):
+            raise BadInputError(
+                f"Run {run.id} used revision {then} of {model.name}, but {now} is here now. Start a new run."
+            )
+
+
+def _check_resumable(store: Store, run: Run) -> None:
+    episodes, latest = store.episodes(run.id), len(store.updates(run.id))
+    in_order = all(run.tasks[episode.number : episode.number + 1] == [episode.task] for episode in episodes)
+    left_behind = any(not episode.complete and episode.adapter_version != latest for episode in episodes)
+    if run.origin or not in_order or left_behind or any(episode.steered for episode in episodes):
+        raise BadInputError(f"Run {run.id} was steered in the inspector, so it is no benchmark run. Start a new one.")
+    store.check_unclaimed(run)
