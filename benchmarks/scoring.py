@@ -1,87 +1,81 @@
-"""Time one scoring step against one full forward pass an action.
+"""Time a scoring step against other ways to get the same scores, on recorded ALFWorld steps.
 
-python benchmarks/scoring.py [--model NAME] [--device cpu] [--dtype float32]
+The step before is cached. The new positions are the observation, the recorded thought and the actions' tree.
 """
 
-import argparse
-import asyncio
-import statistics
-import time
-from itertools import count
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from statistics import median
 
-import torch
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from benchmarks.support.command import common_flags, existing_file, launch, positive
+from benchmarks.support.figures import at_least, at_most, check_agreement, median_ratio, show
+from benchmarks.support.ours import Trial, load_ours, new_actor, time_scoring
+from benchmarks.support.peers import CachedPeers, LmEval, full_passes
+from benchmarks.support.plain import load_plain
+from benchmarks.support.recorded import TRANSCRIPTS, RecordedStep, recorded_steps
 
-from engine.models.loading import SMALL_MODEL, LocalModel, quieten_libraries
-from engine.prompt import Fragment, Prompt
-from engine.records import ScoredAction, Step
-from envs.protocol import Observation
-
-CONTEXT_TOKENS, NEW_TOKENS = 1700, 50
-PLACES = {"cabinet": 9, "drawer": 6, "shelf": 4, "countertop": 3, "stoveburner": 2, "fridge": 1, "microwave": 1}
-ACTIONS = [
-    *(f"go to {place} {number + 1}" for place, many in PLACES.items() for number in range(many)),
-    "take mug 1 from countertop 2",
-    "examine countertop 2",
-    "inventory",
-    "look",
-]
+TARGETS = {"full-pass": at_least(300), "lm-eval": at_least(100), "padded-batch": at_least(1.5), "bare": at_most(1.15)}
+SLOW_PEERS = ("full-pass", "lm-eval")
 
 
-def household_text(model: LocalModel, tokens: int, start: int) -> Fragment:
-    """A kitchen transcript of an exact length. Only its length matters to the timing."""
-    ids: list[int] = []
-    for number in count(start):
-        ids += model.chat.encode(f"\n{number}: go to cabinet {number % 9}\nOn it, you see a mug 1, and a pan 2.").tokens
-        if len(ids) >= tokens:
-            break
-    return Fragment("", tuple(ids[:tokens]))
+def flags() -> ArgumentParser:
+    parser = common_flags(__doc__)
+    parser.add_argument("--peers", nargs="*", choices=TARGETS, default=list(TARGETS), help="which to run")
+    parser.add_argument("--steps", type=positive, default=5, help="recorded steps, evenly spaced")
+    parser.add_argument("--repeats", type=positive, default=3, help="turns a step, for all but the slow peers")
+    parser.add_argument("--sample", type=positive, default=2, help="actions a step that the slow peers time")
+    parser.add_argument("--all-actions", action="store_true", help="the slow peers time every action")
+    parser.add_argument("--batch-sizes", type=positive, nargs="+", default=[1, 2, 4], help="for lm-eval to try")
+    parser.add_argument("--transcripts", type=existing_file, default=TRANSCRIPTS, help="from record_alfworld")
+    return parser
 
 
-@torch.inference_mode()
-def full_pass(plain: PreTrainedModel, prompt: Prompt, action: ScoredAction) -> float:
-    tokens = torch.tensor([prompt.tokens + action.token_ids], device=plain.device)
-    logits = plain(input_ids=tokens, use_cache=False).logits[0, len(prompt.tokens) - 1 : -1]
-    return float(logits.float().log_softmax(-1)[range(len(action.token_ids)), list(action.token_ids)].sum())
+def load_peers(options: Namespace) -> dict[str, Callable[[RecordedStep], Trial]]:
+    plain, sample = load_plain(options), sys.maxsize if options.all_actions else options.sample
+    cached = CachedPeers(plain)
+    peers: dict[str, Callable[[RecordedStep], Trial]] = {
+        "full-pass": partial(full_passes, plain, sample),
+        "padded-batch": cached.padded_batch,
+        "bare": cached.bare_pass,
+    }
+    if "lm-eval" in options.peers:
+        peers["lm-eval"] = LmEval(plain, sample, options.batch_sizes)
+    return {name: peers[name] for name in options.peers}
 
 
-async def compare(model: LocalModel, plain: PreTrainedModel) -> None:
-    """The two take turns, a whole scoring step and then one action's full pass, so that both meet the same noise."""
-    actor, step = model.speaker("actor", 8192), Step(0, Observation("", "", ()))
-    history = Prompt((household_text(model, CONTEXT_TOKENS - NEW_TOKENS, 0),))
-    full_pass(plain, history, (await actor.call(step).score(history, ACTIONS))[0])
-    steps, passes, worst = [], [], 0.0
-    for turn in range(len(ACTIONS)):
-        # As in an episode, the history is cached and the observation is new. Its first token differs each time.
-        prompt = history.then(Fragment("", (100 + turn, *household_text(model, NEW_TOKENS - 1, turn).tokens)))
-        started = time.perf_counter()
-        scores = await actor.call(step).score(prompt, ACTIONS)
-        scored = time.perf_counter()
-        expected = await model.owner.work(full_pass, plain, prompt, scores[turn])
-        passes.append(time.perf_counter() - scored)
-        steps.append(scored - started)
-        worst = max(worst, abs(expected - scores[turn].logprob))
+async def measure(options: Namespace) -> None:
+    model, peers = load_ours(options), load_peers(options)
+    if not options.all_actions and (slow := [name for name in peers if name in SLOW_PEERS]):
+        print(f"Scaled up from a sample of {options.sample} actions a step, in whole batches: {', '.join(slow)}.")
+    seconds: dict[str, list[float]] = defaultdict(list)
+    differences: dict[str, list[float]] = defaultdict(list)
+    for step in recorded_steps(model, options.steps, options.transcripts):
+        print(step, flush=True)
+        actor, turns = new_actor(model), defaultdict(list)
+        for turn in range(options.repeats):
+            ours = await time_scoring(actor, step)
+            turns["ours"].append(ours.seconds)
+            for name, peer in peers.items():
+                if name not in SLOW_PEERS or turn == options.repeats // 2:
+                    # On the engine's thread, so that both sides have the same pool of threads.
+                    theirs = await model.owner.work(peer, step)
+                    turns[name].append(theirs.seconds)
+                    differences[name] += theirs.differences(ours)
+        for name, times in turns.items():
+            seconds[name].append(median(times))
+        print("    " + ", ".join(f"{name} {times[-1]:.3g} s" for name, times in seconds.items()), flush=True)
 
-    fast, slow = statistics.median(steps), statistics.median(passes) * len(ACTIONS)
-    print(f"{len(prompt.tokens)} tokens of context, {NEW_TOKENS} of them new, and {len(ACTIONS)} actions")
-    print(f"scoring step           {fast:8.3f} s  ({step.usage[-1].computed_tokens} positions)")
-    print(f"a full pass an action  {slow:8.3f} s")
-    print(f"ratio                  {slow / fast:8.0f}x")
-    print(f"largest difference     {worst:8.1e}")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=SMALL_MODEL)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--dtype", default="float32")
-    options = parser.parse_args()
-    quieten_libraries(progress_bars=False)
-    model = LocalModel(options.model, options.device, options.dtype)
-    plain = AutoModelForCausalLM.from_pretrained(options.model, dtype=options.dtype, device_map=options.device)
-    print(f"{options.model}, {options.dtype}, {options.device}, {torch.get_num_threads()} threads")
-    asyncio.run(compare(model, plain))
+    print("\nMedians over the steps")
+    show("ours", median(seconds["ours"]), "s")
+    for name in peers:
+        show(name, median(seconds[name]), "s")
+        above, below = ("ours", name) if TARGETS[name].is_ceiling else (name, "ours")
+        show(f"  {above} over {below}", median_ratio(seconds[above], seconds[below]), "x", TARGETS[name])
+        check_agreement("  largest difference in log-probability", differences[name], options.dtype)
 
 
 if __name__ == "__main__":
-    main()
+    launch(measure, flags())
