@@ -16,7 +16,7 @@ from sag_tui.report import FORMATS, print_report
 
 
 def report(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Each a run's id, its name, or last.")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN", help="Each a run's id, its name, or last.")],
     baseline: Annotated[
         str | None, typer.Option(metavar="RUN", help="Pair each run with this one, and give efficiency against it.")
     ] = None,

@@ -7,14 +7,12 @@ from sag_tui.report.document import Point, Section, Table
 from sag_tui.report.subjects import Subjects
 
 _QUARTILES = ("lowest", "second", "third", "highest")
-_DETECTION_NOTE = (
-    "A mistake is a step on which the actor's top action was not the expert's, though it may be as good. Missed ones "
-    "had the gate shut; confident ones also scored at most tau."
-)
 _AUROC_NOTE = (
-    "The share of mistakes in each quartile of the gate score, and the AUROC of a high score, a high entropy and a low "
-    "margin as signs of one: 0.5 is chance. Equal scores share a quartile."
+    "A mistake is a step on which the actor's top action was not the expert's, though it may be as good. Q1 to Q4 give "
+    "their share in each quartile of the gate score, from the lowest. AUROC is how well a high score, a high entropy "
+    "or a low margin picks them out: 0.5 is chance."
 )
+_DETECTION_NOTE = "Missed mistakes had the gate shut; confident ones also scored at most tau."
 _CRITIC_NOTE = (
     "The critic agreed with the actor, helped by changing to the expert's action, hurt by changing from it, or did "
     "neither. A change without advice is unjudged; a call that gave no admissible action is unanswered."

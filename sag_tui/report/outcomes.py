@@ -77,7 +77,7 @@ def _cost_plots(subjects: Subjects) -> list[Plot]:
         )
 
     spent = [name for name in _COSTS if any(run[name] for _, run in subjects)]
-    return [plot for name in spent or ["tokens"] for plot in against(name)]
+    return [plot for name in spent for plot in against(name)]
 
 
 def by_task(subjects: Subjects) -> Section:

@@ -13,7 +13,7 @@ _LINE, _LETTERS_A_PLOT = 16, 72
 def write(document: Document, stream: TextIO) -> None:
     plots = [plot for section in document.sections for plot in section.plots if not plot.stages]
     if not plots:
-        raise BadInputError("There is nothing to plot: these runs have no finished episode that nobody steered.")
+        raise BadInputError("There is nothing to plot: no counted episode used a model. Add a run whose episodes did.")
     drawn = [draw(plot) for plot in plots]
     top = max(height for _, height in drawn) + _LINE
     notes = [f"{document.title}. Bars are 95% Wilson intervals.", *document.warnings]

@@ -19,6 +19,13 @@ _GAP, _WIDEST_WORDS, _LONGEST_LIST = 2, 28, 3
 
 def write(document: Document, stream: TextIO) -> None:
     console = Console(file=stream, markup=False, emoji=False, highlight=False)
+    # Written by Rich itself, a pipe that `head` closed would end the command as a failure.
+    with console.capture() as captured:
+        _print(document, console)
+    stream.write(captured.get())
+
+
+def _print(document: Document, console: Console) -> None:
     warnings = [Text(f"Warning: {warning}", "bold yellow") for warning in document.warnings]
     for line in [Text(document.title, "bold"), *warnings]:
         console.print(line)
