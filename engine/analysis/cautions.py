@@ -63,6 +63,8 @@ def _remarks(played: Played) -> Iterator[tuple[str, str]]:
         yield "errors", f"an error ended {summary['errors']} of the episodes. They count as failures."
     if summary["critic_failures"]:
         yield "errors", f"{summary['critic_failures']} of the calls to the hosted critic failed."
+    if summary["diverged_updates"]:
+        yield "errors", f"{summary['diverged_updates']} of the updates diverged, and changed no weights."
     if summary["estimated_calls"]:
         yield "estimated_tokens", f"the tokens of {summary['estimated_calls']} of the hosted calls are estimates."
     if summary["steered_episodes"]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from engine.analysis.played import Figures
+from engine.settings import Settings
 from sag_tui.report.cells import MISSING, Cells, part_cells, per_episode, shown, success_cells, table
 from sag_tui.report.document import Plot, Point, Section, Table
 from sag_tui.report.subjects import Subjects
@@ -110,19 +111,30 @@ def learning(subjects: Subjects) -> Section:
 
 
 def setups(subjects: Subjects) -> Section:
-    def cells(run: Figures) -> Cells:
-        settings = subjects.store.run(run["run"]).settings
-        return {
-            "tasks": f"{world_name(run['env'])} {run['split']}",
-            "agent": f"{run['method']} {Path(run['model'] or '').name}",
-            "gate": settings.gate if run["ambiguity"] else MISSING,
-            "critic": run["critic"] if run["critic_calls"] and run["critic"] else MISSING,
-            "id": str(run["run"]),
-            "seed": str(settings.seed),
-            "step cap": str(settings.max_steps),
-            "updates": str(run["updates"] or MISSING),
-            "training tokens": shown(run["training_tokens"] or None, abbreviated),
-            "hosted cost": shown(run["cost"], dollars),
-        }
+    runs = [(label, run, subjects.store.run(run["run"]).settings) for label, run in subjects]
+    agents = table("Agents", (_agent_cells(*run) for run in runs), words=5)
+    return Section("Runs", [*agents, *table("Tasks and training", (_setup_cells(*run) for run in runs), words=2)])
 
-    return Section("Runs", table("What ran", ({"run": label} | cells(run) for label, run in subjects), words=5))
+
+def _agent_cells(label: str, run: Figures, settings: Settings) -> Cells:
+    budget = f", budget {settings.critic_budget:.0%}" if settings.critic_budget else ""
+    return {
+        "run": label,
+        "agent": f"{run['method']} {Path(run['model'] or '').name}",
+        "adapter": Path(run["adapter"]).name if run["adapter"] else MISSING,
+        "gate": settings.gate + budget if run["ambiguity"] else MISSING,
+        "critic": run["critic"] if run["critic_calls"] and run["critic"] else MISSING,
+    }
+
+
+def _setup_cells(label: str, run: Figures, settings: Settings) -> Cells:
+    return {
+        "run": label,
+        "tasks": f"{world_name(run['env'])} {run['split']}",
+        "id": str(run["run"]),
+        "seed": str(settings.seed),
+        "step cap": str(settings.max_steps),
+        "updates": str(run["updates"] or MISSING),
+        "training tokens": shown(run["training_tokens"] or None, abbreviated),
+        "hosted cost": shown(run["cost"], dollars),
+    }

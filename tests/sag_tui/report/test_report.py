@@ -100,11 +100,17 @@ def test_the_terminal_loses_no_figure_at_80_columns(store, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     asked = step("up", entropy=0.9, critic="left", tokens=123_456)
     for seed in range(2):
-        add_run(store, [won(asked), lost(step("up"))], name=f"a-rather-long-name-for-a-run-{seed}", seed=seed)
+        add_run(
+            store,
+            [won(asked), lost(step("up"))],
+            name=f"a-rather-long-name-for-a-run-{seed}",
+            seed=seed,
+            critic_budget=0.2,
+        )
     text = report(store, "terminal", 1, 2, baseline=1, reference=1)
     assert max(map(cell_len, text.splitlines())) <= 80
     assert "…" not in text
-    assert all(figure in text for figure in ("9.5-90.5", "61.7k", "efficiency", "50.0% ± 0.0%"))
+    assert all(figure in text for figure in ("9.5-90.5", "61.7k", "efficiency", "budget", "50.0% ± 0.0%"))
 
 
 def test_labels_of_runs_at_one_point_do_not_cover_each_other(store):
