@@ -12,17 +12,15 @@ from typing import Any
 
 from anyio.from_thread import start_blocking_portal
 
-from engine.agent import load_agent
 from engine.configure import build_settings
 from engine.events import Choose, Driver, EpisodeStarted, Event
 from engine.export import step_record, step_records
 from engine.gate import Gate, normalised_entropy, top_two_margin
 from engine.metrics import summarise
+from engine.opening import open_run
 from engine.records import Step
-from engine.runner import Runner
 from engine.settings import Settings
 from engine.store import Store
-from engine.tasks import choose_tasks
 from envs.errors import BadInputError, BudgetSpentError
 from envs.paths import expanded
 
@@ -107,10 +105,7 @@ def _database(db: PathLike | None) -> Path:
 
 
 async def _run(settings: Settings, db: Path, driver: Driver) -> Record:
-    with closing(settings.open_environment()) as environment, closing(Store(db)) as store:
-        tasks = choose_tasks(settings, environment)
-        store.check_name_is_free(settings.name)
-        runner = Runner(load_agent(settings), environment, tasks, store)
+    with open_run(settings, lambda: Store(db)) as opened:
         with suppress(BudgetSpentError):
-            await runner.play_all(driver)
-        return summarise(store, store.run(runner.run.id))
+            await opened.runner.play_all(driver)
+        return summarise(opened.store, opened.store.run(opened.runner.run.id))

@@ -1,8 +1,6 @@
 """`sag-tui eval`."""
 
-import asyncio
 import shlex
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +12,7 @@ from engine.records import Run
 from engine.settings import Settings
 from envs.errors import BudgetSpentError
 from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption, with_settings
-from sag_tui.cli.output import console, print_json, say, say_loading
+from sag_tui.cli.output import console, print_json, say
 
 if TYPE_CHECKING:
     from engine.store import Store
@@ -50,28 +48,19 @@ def evaluate(
 
 def _play(settings: Settings, db: Path, resumed: Run | None = None) -> int:
     from engine.agent import load_agent
-    from engine.runner import Runner
-    from engine.store import Store
-    from sag_tui.cli.opening import environment_and_tasks
-    from sag_tui.cli.progress import ProgressDriver
+    from sag_tui.cli.opening import play_with_progress, ready_to_play
 
-    with environment_and_tasks(settings) as (environment, tasks), closing(Store(db)) as store:
-        if resumed is None:
-            store.check_name_is_free(settings.name)
-        agent = load_agent(settings, say_loading, progress_bars=sys.stderr.isatty())
-        runner = Runner(agent, environment, tasks, store, resumed)
-        for warning in [*agent.warnings, *agent.batch_warnings, *runner.run.caveats]:
-            say(warning)
+    with ready_to_play(settings, db, resumed, load_agent) as opened:
+        store, run = opened.store, opened.runner.run
         try:
-            with ProgressDriver(store, runner.run) as driver:
-                asyncio.run(runner.play_all(driver))
+            play_with_progress(opened)
         except BudgetSpentError as stop:
-            say(f"{stop} {_how_to_go_on(store, runner.run)} --max-cost X")
+            say(f"{stop} {_how_to_go_on(store, run)} --max-cost X")
         except BaseException:
-            say(f"Stopped. Every finished step is in {store.path} as run {runner.run.id}.")
-            say(_how_to_go_on(store, runner.run))
+            say(f"Stopped. Every finished step is in {store.path} as run {run.id}.")
+            say(_how_to_go_on(store, run))
             raise
-        return runner.run.id
+        return run.id
 
 
 def _how_to_go_on(store: "Store", run: Run) -> str:

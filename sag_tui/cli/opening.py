@@ -1,20 +1,55 @@
-"""Open a run's environment for a command."""
+"""Open a run, or only its environment, for a command.
 
+Meanwhile `print` goes to standard error, so that a user's environment cannot spoil the JSON.
+"""
+
+import asyncio
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from engine.records import Run
 from engine.settings import Settings
-from engine.tasks import choose_tasks
 from envs.protocol import Environment, Task
-from sag_tui.cli.output import slow_work_bar
+from sag_tui.cli.output import say, say_loading, slow_work_bar
+
+if TYPE_CHECKING:
+    from engine.agent import Agent
+    from engine.opening import OpenRun
 
 
 @contextmanager
 def environment_and_tasks(settings: Settings) -> Iterator[tuple[Environment, list[Task]]]:
-    """Meanwhile `print` goes to standard error, so that a user's environment cannot spoil the JSON."""
-    with redirect_stdout(sys.stderr), ExitStack() as stack:
-        with slow_work_bar() as on_progress:
-            environment = stack.enter_context(closing(settings.open_environment(on_progress)))
-            tasks = choose_tasks(settings, environment)
-        yield environment, tasks
+    from engine.opening import open_tasks
+
+    with redirect_stdout(sys.stderr), open_tasks(settings, slow_work_bar) as opened:
+        yield opened
+
+
+@contextmanager
+def ready_to_play(
+    settings: Settings, db: Path, resumed: Run | None, load: Callable[..., "Agent"]
+) -> Iterator["OpenRun"]:
+    """`load` is `load_agent`, or takes the same arguments."""
+    from engine.opening import open_run
+    from engine.store import Store
+
+    def load_aloud(settings: Settings) -> "Agent":
+        return load(settings, say_loading, progress_bars=sys.stderr.isatty())
+
+    with (
+        redirect_stdout(sys.stderr),
+        open_run(settings, lambda: Store(db), resumed, load=load_aloud, slow_work=slow_work_bar) as opened,
+    ):
+        for warning in opened.warnings:
+            say(warning)
+        yield opened
+
+
+def play_with_progress(opened: "OpenRun") -> None:
+    from sag_tui.cli.progress import ProgressDriver
+
+    with ProgressDriver(opened.store, opened.runner.run) as driver:
+        asyncio.run(opened.runner.play_all(driver))
