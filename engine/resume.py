@@ -13,11 +13,12 @@ from envs.protocol import Task
 
 # These say where and how fast a run is played, and not what is played.
 _MAY_CHANGE = {"batch", "device", "critic_device", "data", "api_base", "api_timeout", "api_retries", "max_cost"}
+_CHOSEN_AT_THE_START = ("model", "dtype")
 
 
 def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Settings:
     """The run's own settings. An option may be given again, so that a job's command line can be repeated."""
-    _check_resumable(store, run)
+    check_resumable(store, run)
     stored = run.settings
     wanted = validated(stored.model_dump() | {key: value for key, value in given.items() if value != "auto"})
     for name in given.keys() - _MAY_CHANGE:
@@ -27,6 +28,21 @@ def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Sett
                 "Leave it out, or start a new run."
             )
     return wanted
+
+
+def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
+    """A run's settings, if they are the experiment that `wanted` describes in full."""
+    asked, stored = wanted.model_dump(), run.settings.model_dump()
+    left_open = {name for name in _CHOSEN_AT_THE_START if asked[name] in (None, "auto")}
+    # The critic's prompt counts by its text, wherever its file now is.
+    fixed = asked.keys() - _MAY_CHANGE - left_open - {"critic_prompt"}
+    if changed := [name for name in asked if name in fixed and asked[name] != stored[name]]:
+        differences = "; ".join(f"{name} is {stored[name]!r} there and {asked[name]!r} here" for name in changed)
+        raise BadInputError(
+            f"Run {run.id} has this name and other settings: {differences}. Change the sweep's name or its --db, "
+            "or move the run aside with `sag-tui runs rename`."
+        )
+    return run.settings.model_copy(update={name: getattr(wanted, name) for name in _MAY_CHANGE})
 
 
 def check_unchanged(run: Run, agent: Agent, tasks: list[Task]) -> None:
@@ -40,7 +56,7 @@ def check_unchanged(run: Run, agent: Agent, tasks: list[Task]) -> None:
             )
 
 
-def _check_resumable(store: Store, run: Run) -> None:
+def check_resumable(store: Store, run: Run) -> None:
     episodes, latest = store.episodes(run.id), len(store.updates(run.id))
     in_order = all(run.tasks[episode.number : episode.number + 1] == [episode.task] for episode in episodes)
     left_behind = any(not episode.complete and episode.adapter_version != latest for episode in episodes)

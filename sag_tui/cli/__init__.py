@@ -2,7 +2,7 @@
 
 import typer
 
-from sag_tui.cli import doctor, evaluate, inspector, play, report, stored, teach
+from sag_tui.cli import doctor, evaluate, inspector, play, report, stored, sweep, teach
 from sag_tui.cli.options import Command
 from sag_tui.cli.output import reporting_errors
 
@@ -21,6 +21,7 @@ _COMMANDS: dict[str, Command] = {
     "export": stored.export,
     "report": report.report,
     "teach": teach.teach,
+    "sweep": sweep.sweep,
     "play": play.play,
     "doctor": doctor.doctor,
 }

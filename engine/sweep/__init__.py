@@ -1,0 +1,1 @@
+"""Many runs from one file, played here or on a Ray cluster."""

@@ -1,0 +1,90 @@
+"""Hold a sweep's runs against the database: what each one's settings are, and what is left of it."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from engine.configure import build_settings
+from engine.methods import find_method
+from engine.records import Run
+from engine.resume import settings_to_go_on
+from engine.settings import Settings
+from engine.store import Store
+from engine.sweep.grid import Entry
+from envs.errors import BadInputError
+from envs.paths import expanded
+
+State = Literal["new", "unfinished", "running", "finished"]
+_PROBLEMS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Planned:
+    entry: Entry
+    settings: Settings
+    """Without the options that name a run which has yet to finish."""
+    stored: Run | None
+    waits_for: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def state(self) -> State:
+        if self.stored is None:
+            return "new"
+        return self.stored.status if self.stored.status in ("running", "finished") else "unfinished"  # type: ignore[return-value]
+
+
+def plan_sweep(entries: Sequence[Entry], db: Path) -> list[Planned]:
+    """Refuse the whole sweep if any of its runs is wrong. A mistake that many runs share is told once."""
+    stored, plan = stored_runs(db), []
+    problems: dict[str, list[str]] = {}
+    for entry in entries:
+        try:
+            plan.append(plan_run(entry, stored, db))
+        except BadInputError as error:
+            problems.setdefault(str(error), []).append(entry.name)
+    if problems:
+        lines = [
+            f"{first}{f' and {len(others)} more' if others else ''}: {problem}"
+            for problem, (first, *others) in problems.items()
+        ]
+        hidden = [f"And {len(lines) - _PROBLEMS_SHOWN} more."] if len(lines) > _PROBLEMS_SHOWN else []
+        raise BadInputError("\n".join(["No run was started.", *lines[:_PROBLEMS_SHOWN], *hidden]))
+    return plan
+
+
+def plan_run(entry: Entry, stored: dict[str, Run], db: Path) -> Planned:
+    options, pending = dict(entry.options), {}
+    for option, source in entry.sources.items():
+        if (run := stored.get(source.name)) and run.status == "finished":
+            options[option] = str(run.id)
+        else:
+            pending[option] = source
+            del options[option]
+    settings = build_settings(options, db=db)
+    if "adapter" in pending:
+        settings = _as_adapted(settings, entry, plan_run(pending["adapter"], stored, db))
+    if (run := stored.get(entry.name)) and not pending:
+        settings = settings_to_go_on(run, settings)
+    return Planned(entry, settings, run, tuple(source.name for source in pending.values()))
+
+
+def stored_runs(db: Path) -> dict[str, Run]:
+    if not expanded(db).exists():
+        return {}
+    with closing(Store(db)) as store:
+        return {run.name: run for run in store.runs() if run.name}
+
+
+def _as_adapted(settings: Settings, entry: Entry, source: Planned) -> Settings:
+    """What can be known before the adapter exists."""
+    if not find_method(settings.method).uses_model:
+        raise BadInputError(f"--method {settings.method} has no model to adapt. Leave out --adapter.")
+    if not (source.settings.sft_every or source.settings.adapter or "adapter" in source.entry.sources):
+        raise BadInputError(f"{source.name} trains nothing, so it will have no adapter. Give it sft_every.")
+    return settings if "model" in entry.options else settings.model_copy(update={"model": source.settings.model})

@@ -1,0 +1,62 @@
+"""Read a TOML file that a person wrote, refusing quickly one that no person would."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from envs.errors import BadInputError
+from envs.paths import expanded
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 8
+# The parser's work grows with the square of a dotted key's length.
+_MAX_DOTS_IN_A_KEY = 64
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    """Keys are spelled as the settings' fields are, and strings are stripped. `what` names the file in messages."""
+    where = f"The {what} {path}"
+    try:
+        with expanded(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise BadInputError(f"{where} is larger than {MAX_BYTES // 1024} KiB. Check the path, or split it.")
+        lines = [line.decode("utf-8-sig").strip() for line in content.splitlines()]
+        if any(
+            line.partition("=")[0].partition("#")[0].count(".") > _MAX_DOTS_IN_A_KEY for line in lines if _is_key(line)
+        ):
+            raise _too_deep(where)
+        return _tidied(tomllib.loads("\n".join(lines)), where, depth=0)  # type: ignore[no-any-return]
+    except OSError as error:
+        raise BadInputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise BadInputError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise BadInputError(f"{where} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise _too_deep(where) from None
+
+
+def _is_key(line: str) -> bool:
+    return "=" in line or line.startswith("[")
+
+
+def _tidied(value: Any, where: str, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise _too_deep(where)
+    if isinstance(value, list):
+        return [_tidied(part, where, depth + 1) for part in value]
+    if not isinstance(value, Mapping):
+        return value.strip() if isinstance(value, str) else value
+    table = {}
+    for written, part in value.items():
+        key = written.strip().lower().replace("-", "_")
+        if key in table:
+            raise BadInputError(f"{where} gives {key} twice, in two spellings. Keep one.")
+        table[key] = _tidied(part, where, depth + 1)
+    return table
+
+
+def _too_deep(where: str) -> BadInputError:
+    return BadInputError(f"{where} nests tables or lists more than {MAX_DEPTH} deep. Flatten it.")

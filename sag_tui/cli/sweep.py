@@ -1,0 +1,126 @@
+"""`sag-tui sweep`."""
+
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from envs.errors import BadInputError, RunError
+from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
+from sag_tui.cli.output import console, print_json, say
+from sag_tui.text import plural, printable
+
+if TYPE_CHECKING:
+    from engine.sweep.agenda import Agenda
+    from engine.sweep.plan import Planned
+    from engine.sweep.shelf import ModelShelf
+
+
+def sweep(
+    file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="Run options, with a grid of them or arms.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs and their state, and play none.")] = False,
+    db: DbOption = DEFAULT_DB,
+    as_json: JsonOption = False,
+) -> None:
+    """Play a grid of runs, skipping what is finished and resuming what is not."""
+    from engine.sweep.agenda import Agenda
+    from engine.sweep.grid import read_sweep
+    from engine.sweep.plan import plan_sweep
+
+    plan = plan_sweep(read_sweep(file), db)
+    states = ", ".join(f"{count} {state}" for state, count in Counter(planned.state for planned in plan).items())
+    say(f"{plural(len(plan), 'run')}: {states}.")
+    if dry_run:
+        _list(plan, as_json)
+        return
+    agenda = Agenda(plan, db, say)
+    try:
+        _check_here([planned for planned in plan if planned.state != "finished"])
+        _play_here(agenda)
+    except KeyboardInterrupt:
+        say(f"Stopped. Every finished step is in {db}. To go on, repeat the command.")
+        raise
+    _report(plan, agenda, as_json)
+    if agenda.failures:
+        failures = [f"{name}: {failure}" for name, failure in agenda.failures.items()]
+        headline = f"{len(failures)} of {plural(len(plan), 'run')} failed. To try again, repeat the command."
+        raise RunError("\n".join([headline, *failures]))
+
+
+def _list(plan: list["Planned"], as_json: bool) -> None:
+    if as_json:
+        runs = [
+            {
+                "name": planned.name,
+                "state": planned.state,
+                "run": planned.stored and planned.stored.id,
+                "waits_for": planned.waits_for,
+                "settings": planned.settings.model_dump(mode="json"),
+            }
+            for planned in plan
+        ]
+        print_json({"runs": runs})
+        return
+    for planned in plan:
+        after = f"  (after {' and '.join(planned.waits_for)})" if planned.waits_for else ""
+        console().print(printable(f"{planned.state:<10}  {planned.name}{after}"), soft_wrap=True)
+
+
+def _check_here(plan: list["Planned"]) -> None:
+    """Missing data or a misspelt model should show now, and not hours in."""
+    from engine.agent import check_agent
+    from sag_tui.cli.opening import environment_and_tasks
+
+    def distinct(*fields: str) -> list["Planned"]:
+        return list({planned.settings.model_dump_json(include=set(fields)): planned for planned in plan[::-1]}.values())
+
+    try:
+        for planned in distinct("env", "data", "split", "task_type", "task", "episodes", "goals"):
+            with environment_and_tasks(planned.settings):
+                pass
+        for planned in distinct("method", "model", "critic", "device", "critic_device", "quantize", "api_base"):
+            check_agent(planned.settings)
+    except BadInputError as error:
+        raise BadInputError(f"No run was started.\n{planned.name}: {error}") from None
+
+
+def _play_here(agenda: "Agenda") -> None:
+    from engine.sweep.agenda import explained
+    from engine.sweep.shelf import ModelShelf
+
+    shelf = ModelShelf()
+    while ready := agenda.ready():
+        if planned := agenda.start(shelf.cheapest(ready)):
+            say(f"{'Resuming' if planned.stored else 'Starting'} {planned.name}.")
+            try:
+                _play(planned, agenda.db, shelf)
+            except Exception as error:  # Whatever broke this run, the others may well work.
+                agenda.end(planned.name, explained(error))
+            else:
+                agenda.end(planned.name)
+
+
+def _play(planned: "Planned", db: Path, shelf: "ModelShelf") -> None:
+    """A function of its own, so that nothing here holds on to the models once it returns."""
+    from sag_tui.cli.opening import play_with_progress, ready_to_play
+
+    with ready_to_play(planned.settings, db, planned.stored, shelf.load) as opened:
+        play_with_progress(opened)
+
+
+def _report(plan: list["Planned"], agenda: "Agenda", as_json: bool) -> None:
+    from engine.analysis.findings import analyse
+    from engine.store import Store
+    from engine.sweep.plan import stored_runs
+    from sag_tui.report import print_report
+
+    stored = stored_runs(agenda.db)
+    runs = [stored[planned.name].id for planned in plan if planned.name in stored]
+    with closing(Store(agenda.db)) as store:
+        if as_json:
+            failed = [{"name": name, "error": failure} for name, failure in agenda.failures.items()]
+            print_json(analyse(store, runs) | {"failed": failed})
+        elif runs:
+            print_report(store, runs)
