@@ -75,7 +75,10 @@ async def measure(options: Namespace) -> None:
     print("\nComputed over needed")
     for name in needed:
         show(f"the {name}", computed[name] / needed[name], "x")
-    show("the worst episode", max(ratios), "x")
+    if options.batch == 1:
+        show("the worst episode", max(ratios), "x", TARGET)
+    else:
+        print("In a batch, any episode may pay for what several share. For the worst episode, use --batch 1.")
     show("the whole run", computed.total() / needed.total(), "x", TARGET)
 
 
