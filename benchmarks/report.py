@@ -9,8 +9,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from inspector import STEPS, fill
-
+from benchmarks.inspector import STEPS, fill
 from sag_tui.report import FORMATS
 
 REPEATS = 3
