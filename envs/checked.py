@@ -13,6 +13,8 @@ from envs.protocol import Advice, Briefing, Dataset, EnvOptions, Observation, Ta
 Answer = TypeVar("Answer")
 _REQUIRED = {"tasks": "tasks(self)", "reset": "reset(self, task_id)", "step": "step(self, action)"}
 _DEFAULT_BRIEFING = Briefing("You act in a text world. Complete the task in as few steps as you can.")
+# Far above any benchmark. Past these, one step would exhaust the memory before any other check was reached.
+_MOST_ACTIONS, _MOST_CHARACTERS = 2_000, 1_000_000
 
 
 class CheckedEnvironment:
@@ -78,9 +80,12 @@ class CheckedEnvironment:
         self._require(method, listed and all(map(str.strip, seen.actions)), "actions as a list of non-empty strings")
         self._require(method, len(set(seen.actions)) == len(seen.actions), "actions without repeats")
         self._require(method, bool(seen.actions or seen.done or seen.success), "at least one action, or done=True")
+        self._require(method, len(seen.actions) <= _MOST_ACTIONS, f"at most {_MOST_ACTIONS:,} actions")
+        fits = sum(map(len, [seen.goal, seen.text, *seen.actions])) <= _MOST_CHARACTERS
+        self._require(method, fits, f"a goal, text and actions of at most {_MOST_CHARACTERS:,} characters in all")
         try:
             world, reward = dict(json.loads(json.dumps(seen.world))), float(seen.reward)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             raise self._broken(method, f"a numeric reward, and a world that is a JSON object ({error})") from None
         ending = {"done": bool(seen.done or seen.success), "success": bool(seen.success)}
         return replace(seen, actions=tuple(seen.actions), world=world, reward=reward, **ending)  # type: ignore[arg-type]

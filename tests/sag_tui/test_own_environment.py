@@ -62,6 +62,8 @@ def test_an_entry_point(tmp_path, monkeypatch):
         ("goal, text, actions,", "goal, text, (),", 2, "at least one action"),
         ("goal, text, actions,", "goal, text, 'guess 1',", 2, "actions as a list"),
         ("goal, text, actions,", "goal, text, actions * 2,", 2, "without repeats"),
+        ("goal, text, actions,", "goal, text, tuple(map(str, range(2001))),", 2, "at most 2,000 actions"),
+        ("goal, text, actions,", "goal, text * 10**5, actions,", 2, "at most 1,000,000 characters"),
         ("world=world", "world={'self': self}", 2, "JSON object"),
         ("def advice(self)", "def advice(self, level)", 1, "Guess.advice() raised TypeError"),
         ('int(action.removeprefix("guess "))', "int(action)", 1, "Guess.step() raised ValueError at world.py:17"),
