@@ -74,6 +74,13 @@ def alfworld_installed():
         skip_outside_ci("the alfworld extra is not installed; `make setup` installs it")
 
 
+@pytest.fixture(scope="session")
+def bitsandbytes():
+    if importlib.util.find_spec("bitsandbytes") is None:
+        skip_outside_ci("the quantize extra is not installed; `make setup` installs it")
+    return importlib.import_module("bitsandbytes")
+
+
 def unpacked(archive, folder):
     with tarfile.open(archive) as tar:
         tar.extractall(folder, filter="data")

@@ -1,10 +1,11 @@
 import math
 
 import pytest
-from made_up import add_run, lost, step, won
 
 from engine.analysis.findings import analyse
 from envs.protocol import Dataset
+
+from made_up import add_run, lost, step, won
 
 
 def kinds(findings):

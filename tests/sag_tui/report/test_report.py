@@ -10,7 +10,6 @@ from itertools import combinations
 from xml.etree import ElementTree
 
 import pytest
-from made_up import add_run, lost, step, won
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
@@ -21,6 +20,7 @@ from sag_tui.report import FORMATS, print_report
 from commands import objects, sag
 from helpers import run_with
 from inspecting import inspecting
+from made_up import add_run, lost, step, won
 
 AWKWARD = r"=[/b] <img src=x> *a* _b_ `c` | $d$ \input{e} 5% & --f"
 
