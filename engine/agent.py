@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from engine.methods import find_method
 from engine.models.hosted import HostedModel, check_hosted
+from engine.models.hosted_actor import HostedSpeaker, estimated_tokens
 from engine.settings import Settings
 from engine.situation import Cast
 
 if TYPE_CHECKING:
+    from engine.models.embedder import Embedder
     from engine.models.loading import LocalModel
 
 _USUAL_BATCH, _USUAL_CONTEXT = 8, 4096
@@ -22,16 +24,21 @@ class Agent:
     """With the model, device and dtype that were really chosen."""
     actor: "LocalModel | None" = None
     critic: "LocalModel | None" = None
-    """The actor's own model, another, or None when the critic is simulated or hosted."""
+    """The actor's own model, another, or None when the critic is simulated, hosted or absent."""
     hosted: HostedModel | None = None
+    """The actor or the critic, as the settings say."""
+    embedder: "Embedder | None" = None
 
     @property
     def warnings(self) -> list[str]:
-        return [
+        settings = self.settings
+        slow = [
             f"{model.name} takes the slow exact path, one full pass an action, because {model.slow_because}."
             for model in dict.fromkeys([self.actor, self.critic])
             if model and model.slow_because
         ]
+        unused = settings.critic != "self" and not settings.has_critic
+        return slow + [f"--method {settings.method} does not use --critic, so that is ignored."] * unused
 
     @property
     def batch_warnings(self) -> list[str]:
@@ -48,8 +55,10 @@ class Agent:
         if settings.batch:
             return settings.batch
         # A user's environment may not expect several copies of itself.
-        if self.actor is None or self.actor.slow_because or not settings.benchmark.built_in:
+        if not settings.benchmark.built_in:
             return 1
+        if self.actor is None or self.actor.slow_because:
+            return _USUAL_BATCH if settings.hosted_actor else 1
         caches = self.actor.caches_that_fit(min(settings.max_context, _USUAL_CONTEXT))
         return max(1, min(_USUAL_BATCH, caches // self._roles(self.actor)))
 
@@ -63,14 +72,19 @@ class Agent:
 
     def _one_at_a_time_because(self) -> str | None:
         settings = self.settings
+        if "experience" in find_method(settings.method).options and not settings.experience:
+            return f"--method {settings.method} and no --experience"
         return "--recent-demos" if settings.recent_demos else "--max-cost" if settings.max_cost else None
 
     def cast(self) -> Cast:
         """Fresh speakers for a new episode."""
         limit = self.settings.max_context
+        if self.hosted and self.settings.hosted_actor:
+            return Cast(hosted_actor=HostedSpeaker(self.hosted, limit))
         return Cast(
             actor=self.actor.speaker("actor", limit) if self.actor else None,
             critic=self.critic.speaker("critic", limit) if self.critic else self.hosted,
+            embedder=self.embedder,
         )
 
 
@@ -79,9 +93,9 @@ LoadedModels = dict[tuple[str, str, str, str | None], "LocalModel"]
 
 def check_agent(settings: Settings) -> None:
     """Refuse a device or a model that will not load, without loading any."""
-    if find_method(settings.method).uses_model:
-        if settings.hosted_critic:
-            check_hosted(settings)
+    if settings.hosted_role:
+        check_hosted(settings)
+    if find_method(settings.method).uses_model and not settings.hosted_actor:
         from engine.models.loading import check_model, quieten_libraries, settle_choices
 
         quieten_libraries(progress_bars=False)
@@ -97,11 +111,15 @@ def load_agent(
     loaded: LoadedModels | None = None,
 ) -> Agent:
     """Blocks while models download and load, telling `on_load` before each. Those in `loaded` are used again."""
-    if not find_method(settings.method).uses_model:
+    check_agent(settings)
+    method = find_method(settings.method)
+    if not method.uses_model:
         return Agent(settings)
+    if settings.hosted_actor:
+        return Agent(settings, hosted=HostedModel(settings.hosted_actor, settings, estimated_tokens))
+    from engine.models.embedder import load_embedder
     from engine.models.loading import LocalModel, quieten_libraries, settle_choices
 
-    check_agent(settings)
     quieten_libraries(progress_bars=progress_bars)
     settings, loaded = settle_choices(settings), {} if loaded is None else loaded
 
@@ -113,14 +131,15 @@ def load_agent(
         return loaded[key]
 
     (actor_name, critic_name), name = _model_names(settings), settings.hosted_critic
+    embedder = load_embedder(settings.embedder) if "embedder" in method.options else None
     actor = load(actor_name, settings.device)
     critic = load(critic_name, settings.critic_device or settings.device) if critic_name else None
     hosted = HostedModel(name, settings, lambda text: len(actor.chat.encode(text).tokens)) if name else None
-    return Agent(settings, actor, critic, hosted)
+    return Agent(settings, actor, critic, hosted, embedder)
 
 
 def _model_names(settings: Settings) -> tuple[str, str | None]:
     actor = str(settings.model)
-    if settings.critic_is_simulated or settings.hosted_critic:
+    if settings.critic_is_simulated or settings.hosted_critic or not settings.has_critic:
         return actor, None
     return actor, actor if settings.critic == "self" else settings.critic

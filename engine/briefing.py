@@ -15,11 +15,18 @@ def brief(offered: Briefing, episode: Episode, run: Run, store: Store) -> Briefi
         successes = store.successes(run.id, with_steered=settings.train_on_steered)
         alike = [past for past in successes if past.task.type == episode.task.type and past.number < episode.number]
         demonstrations += [
-            _demonstration(store.episode(run.id, past.number)) for past in alike[-settings.recent_demos :]
+            demonstration_of(store.episode(run.id, past.number)) for past in alike[-settings.recent_demos :]
         ]
     return replace(offered, demonstrations=tuple(demonstrations))
 
 
-def _demonstration(episode: Episode) -> Demonstration:
-    turns = (Turn(step.observation.text, step.thought or "", step.action or "") for step in episode.steps)
+def demonstration_of(episode: Episode) -> Demonstration:
+    """A success without its failed attempts and wasted steps."""
+    turns = []
+    for step in episode.exemplary_steps:
+        # The answer to a wasted step does not say what the agent has before it, so look back to the last that did.
+        seen = step.number
+        while seen and episode.steps[seen - 1].wasted and episode.steps[seen - 1].attempt == step.attempt:
+            seen -= 1
+        turns.append(Turn(episode.steps[seen].observation.text, step.thought or "", step.action or ""))
     return Demonstration(episode.goal, tuple(turns))

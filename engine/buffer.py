@@ -26,7 +26,7 @@ class Segment:
 def segments_of(episode: Episode, chat: ChatFormat, *, with_thoughts: bool) -> list[Segment]:
     segments: list[Segment] = []
     substituted: list[Segment] = []
-    for step in episode.steps:
+    for step in episode.exemplary_steps:
         if rationale := with_thoughts and _overruling_rationale(step):
             substituted.append(_pair(step, chat, with_thoughts, rationale))
             continue

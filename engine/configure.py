@@ -2,13 +2,14 @@
 
 import tomllib
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from engine.adapters import find_adapter, recorded_settings
-from engine.methods import find_method
+from engine.methods import METHODS, Method, find_method
 from engine.settings import Settings, environment_name
 from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
@@ -28,7 +29,7 @@ def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[
 
 
 def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Path | None = None) -> Settings:
-    """`db` is where to look for a run that --adapter names."""
+    """`db` is where to look for a run that --adapter or --experience names."""
     given = given_options(flags, config)
 
     def chosen(key: str) -> str:
@@ -41,8 +42,10 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
         "split": _implied_split(given, benchmark),
         "max_steps": benchmark.max_steps,
         "delta": benchmark.delta,
-        "sft_every": method.sft_every,
+        "sft_every": 0,
         "critic_choice": "parse" if chosen("critic").startswith("api:") else "score",
+        **{name: getattr(benchmark, name) for name in ("actor_decay", "actor_floor") if name in method.options},
+        **method.defaults,
     }
     preset = _paper_preset(chosen("env")) if chosen("preset") == "paper" else {}
     recorded = {}
@@ -52,14 +55,13 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
         given["adapter"], adapter = find_adapter(str(given["adapter"]).strip(), given["env"], db)
         recorded = recorded_settings(adapter)
     settings = validated(defaults | preset | recorded | given)
+    _check_method(settings, method, unchanged=validated(defaults))
+    if settings.thought_turns:
+        settings = validated(settings.model_dump() | {"think": False})
     if benchmark.built_in:
         _check_selection(settings, benchmark)
     if settings.hosted_critic and settings.critic_choice == "score":
         raise BadInputError("A hosted critic gives no scores, so its answer is parsed. Leave out --critic-choice.")
-    if settings.sft_every and not method.uses_model:
-        raise BadInputError(f"--method {settings.method} has no model to train. Leave out --sft-every.")
-    if settings.adapter and not method.uses_model:
-        raise BadInputError(f"--method {settings.method} has no model to adapt. Leave out --adapter.")
     if settings.critic_budget and settings.gate not in ("sag", "entropy"):
         raise BadInputError(f"--critic-budget sets tau, which --gate {settings.gate} cannot use. Leave one out.")
     if settings.critic_prompt:
@@ -67,6 +69,12 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
         if not role:
             raise BadInputError(f"The critic prompt {settings.critic_prompt} is empty. Write the critic's role in it.")
         settings = settings.model_copy(update={"critic_role": role})
+    if settings.experience and db:
+        from engine.experience import with_experience_settled
+        from engine.store import Store
+
+        with closing(Store(db, create=False)) as store:
+            settings = with_experience_settled(settings, store)
     return settings
 
 
@@ -92,6 +100,30 @@ def _implied_split(given: Mapping[str, Any], benchmark: Benchmark) -> str:
     first_task = str(tasks[0] if isinstance(tasks, list | tuple) else tasks)
     hints = [Path(str(given.get("data", ""))).name, first_task.strip().partition("/")[0]]
     return next((hint for hint in hints if hint in benchmark.splits), (*benchmark.splits, "test")[0])
+
+
+def _check_method(settings: Settings, method: Method, unchanged: Settings) -> None:
+    named = f"--method {settings.method}"
+    for name in Settings.model_fields:
+        takers = [other for other, described in METHODS.items() if name in described.options]
+        if takers and name not in method.options and getattr(settings, name) != getattr(unchanged, name):
+            raise BadInputError(f"--{name.replace('_', '-')} is for {', '.join(takers)}, not {named}. Leave it out.")
+    if settings.hosted_actor and method.local_because:
+        raise BadInputError(
+            f"{named} {method.local_because}, which a hosted model does not allow. "
+            "Give a local --model, or use --method react or reflexion."
+        )
+    lacks = "has no model" if not method.uses_model else "has no local model" if settings.hosted_actor else None
+    if lacks and settings.sft_every:
+        raise BadInputError(f"{named} {lacks} to train. Leave out --sft-every.")
+    if lacks and settings.adapter:
+        raise BadInputError(f"{named} {lacks} to adapt. Leave out --adapter.")
+    if method.needs_thoughts and not settings.think:
+        raise BadInputError(f"{named} needs thoughts. Leave out --no-think, or an adapter that was taught with it.")
+    if method.needs_experience and not settings.experience:
+        raise BadInputError(
+            f"{named} trains its critic on a stored run. Play one on training tasks, and name it with --experience."
+        )
 
 
 def _check_selection(settings: Settings, benchmark: Benchmark) -> None:

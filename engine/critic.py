@@ -91,7 +91,7 @@ async def _ask_hosted(situation: Situation, critic: HostedModel, hint: str | Non
     user = [*(fragment.text for fragment in history.fragments[1:]), brief.question]
 
     started = time.perf_counter()
-    reply = await critic.ask(brief.system, "".join(user), max_tokens)
+    reply = await critic.ask([("system", brief.system), ("user", "".join(user))], max_tokens)
     seconds = time.perf_counter() - started
     step.usage.append(
         Usage("critic", reply.prompt_tokens, reply.output_tokens, seconds=seconds, estimated=reply.estimated)

@@ -32,6 +32,10 @@ class Thought(StepEvent):
     pass
 
 
+class Noted(StepEvent):
+    """The step's deliberation has grown by a note."""
+
+
 class Scored(StepEvent):
     pass
 

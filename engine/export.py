@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from engine.adapters import write_folder
-from engine.records import Episode, ScoredAction, Step
+from engine.records import Episode, Note, ScoredAction, Step
 from engine.spreadsheet import write_csv
 from engine.store import Store
 from envs.errors import BadInputError, unknown_name
@@ -29,7 +29,7 @@ def exporter(store: Store, run: int, form: str, *, with_prompts: bool = False) -
             if first := next(pairs, None):
                 return partial(_write_lines, chain([first], pairs))
             raise BadInputError(
-                f"Run {run} has no pairs to train on. They come from episodes that a model won, scoring its actions, "
+                f"Run {run} has no pairs to train on. They come from episodes that a local model won, "
                 "with nobody steering. Choose such a run, or use --format jsonl."
             )
     raise unknown_name("format", form, ["jsonl", "csv", "sft"])
@@ -44,12 +44,15 @@ def step_records(store: Store, run: int, *, with_prompts: bool = False) -> Itera
 
 
 def sft_pairs(store: Store, run: int) -> Iterator[dict[str, str]]:
-    """The context and the executed action of each step of the unsteered successes, as the actor scored them."""
+    """The context and the executed action of each step of the unsteered successes, as the actor had them."""
+    end_of_turn = store.run(run).provenance.get("end_of_turn")
     for summary in store.successes(run, with_steered=False):
-        for step in store.episode(run, summary.number).steps:
+        for step in store.episode(run, summary.number).exemplary_steps:
             executed = next((action for action in step.scores if action.text == step.action), None)
             if step.prompt and executed:
                 yield {"prompt": step.prompt.text, "completion": _completion(executed)}
+            elif step.prompt and end_of_turn:
+                yield {"prompt": step.prompt.text, "completion": f" {step.action}{end_of_turn}"}
 
 
 def write_adapter(store: Store, run: int, folder: Path) -> int:
@@ -91,6 +94,9 @@ def step_record(episode: Episode, step: Step, *, with_prompts: bool = False) -> 
         "tokens": step.tokens,
         "computed_tokens": step.computed_tokens,
         "seconds": step.seconds,
+        "attempt": step.attempt,
+        "invalid": step.invalid,
+        "deliberation": [_note(note, with_prompts) for note in step.deliberation],
     }
     if with_prompts:
         record |= {"prompt": step.prompt and step.prompt.text, "prompt_ids": step.prompt and step.prompt.tokens}
@@ -105,6 +111,11 @@ def _actions(step: Step, with_prompts: bool) -> list[dict[str, Any]]:
         action = {"text": text, "logprob": scored and scored.logprob, "prob": scored and scored.prob}
         actions.append(action | {"token_ids": scored and scored.token_ids} if with_prompts else action)
     return actions
+
+
+def _note(note: Note, with_prompts: bool) -> dict[str, Any]:
+    fields = {"kind": note.kind, "text": note.text, "action": note.action, "values": note.values}
+    return fields | {"prompt": note.prompt and note.prompt.text} if with_prompts else fields
 
 
 def _completion(action: ScoredAction) -> str:

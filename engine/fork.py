@@ -3,6 +3,7 @@
 from engine.agent import Agent
 from engine.briefing import brief
 from engine.events import Driver
+from engine.experience import Experience
 from engine.loop import EpisodeLoop
 from engine.provenance import provenance_of
 from engine.records import Origin
@@ -36,6 +37,6 @@ async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Sto
     gate = source.steps[origin.step].proposed_gate
     # Under a critic budget, each block of episodes had a tau of its own.
     settings = run.settings.model_copy(update={"tau": gate.tau}) if gate else run.settings
-    loop = EpisodeLoop(settings, environment, briefing, agent.cast(), store, driver)
+    loop = EpisodeLoop(settings, environment, briefing, agent.cast(), store, driver, Experience(root, store))
     with recording_status(store, run.id):
         await loop.play(store.episode(run.id, source.number), observation)

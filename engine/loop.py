@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from engine.acting import NOTHING_HAPPENS, carry_out, is_admissible
 from engine.critic import consult_critic
 from engine.events import Acted, AskCritic, Driver, EpisodeEnded, EpisodeStarted, StepStarted
+from engine.experience import Experience
 from engine.methods import find_method
 from engine.records import Ending, Episode, Outcome, Step
 from engine.settings import Settings
@@ -21,6 +23,7 @@ class EpisodeLoop:
     cast: Cast
     store: Store
     driver: Driver
+    experience: Experience
 
     async def play(self, episode: Episode, observation: Observation) -> None:
         """Play a stored episode from `observation` to its end, committing each step as it happens."""
@@ -38,14 +41,23 @@ class EpisodeLoop:
     async def _step(self, episode: Episode, observation: Observation) -> Observation:
         advice = await self.environment.advice()
         step = Step(len(episode.steps), observation, expert_action=advice.action if advice else None)
-        situation = Situation(self.settings, self.briefing, episode, step, self.cast, self.driver, advice)
+        step.attempt = episode.attempt
+        situation = Situation(
+            self.settings, self.briefing, episode, step, self.cast, self.driver, advice, self.experience
+        )
         await self.driver.notice(StepStarted(step))
         await find_method(self.settings.method).decide(situation)
         action = await self._settle_action(situation)
 
-        after = await self.environment.step(action)
-        ending = self._ending(after, steps=step.number + 1)
+        step.invalid = step.stand_in is None and not is_admissible(action, observation)
+        if step.invalid and not (action and self.settings.benchmark.takes_free_text):
+            step.stand_in = NOTHING_HAPPENS
+        after = await carry_out(step, observation, self.environment)
+        ending = self._ending(after, step, steps=len(situation.history) + 1)
         step.outcome = Outcome(after.reward, ending is not None, after.success)
+        if ending not in (None, "success") and step.attempt + 1 < self.settings.attempts:
+            step.outcome = Outcome(after.reward, done=False, success=False, closing=after.text)
+            after, ending = await self.environment.reset(episode.task.id), None
         self.store.add_step(episode, step, after, ending)
         episode.steps.append(step)
         episode.ending, episode.last_observation = ending, after
@@ -65,13 +77,15 @@ class EpisodeLoop:
             _take_recommendation(step)
         if wish is not None and wish.action != step.action:
             step.action, step.chosen_by, step.steered = wish.action, "human", True
+            step.stand_in, step.gives_up = None, False
         assert step.action is not None
         return step.action
 
-    def _ending(self, observation: Observation, steps: int) -> Ending | None:
+    def _ending(self, observation: Observation, step: Step, steps: int) -> Ending | None:
+        """How the attempt ends, if it does."""
         if observation.success:
             return "success"
-        if observation.done or not observation.actions:
+        if observation.done or not observation.actions or step.gives_up:
             return "failure"
         return "step_limit" if steps >= self.settings.max_steps else None
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from engine.methods import find_method
 from engine.records import EpisodeSummary, Run
 from engine.store import Store
 
@@ -19,12 +20,16 @@ class Totals:
     """Episodes that an error ended. They count as failures."""
     steps: int
     horizon: float | None
-    """Mean steps of the successful episodes."""
+    """Mean steps of the successful episodes, without their failed attempts."""
     mean_steps: float | None
     critic_calls: int
     tokens: int
     computed_tokens: int
     seconds: float
+    invalid_actions: int
+    invalid_rate: float | None
+    """Their share of the steps."""
+    embedded_tokens: int
 
 
 def counted(episodes: Sequence[EpisodeSummary]) -> list[EpisodeSummary]:
@@ -35,6 +40,7 @@ def counted(episodes: Sequence[EpisodeSummary]) -> list[EpisodeSummary]:
 def totals(episodes: Sequence[EpisodeSummary]) -> Totals:
     won = [episode for episode in episodes if episode.ending == "success"]
     steps = sum(episode.steps for episode in episodes)
+    invalid = sum(episode.invalid_actions for episode in episodes)
     return Totals(
         episodes=len(episodes),
         successes=len(won),
@@ -42,19 +48,28 @@ def totals(episodes: Sequence[EpisodeSummary]) -> Totals:
         score=100 * sum(episode.reward for episode in episodes) / len(episodes) if episodes else 0.0,
         errors=sum(episode.ending == "error" for episode in episodes),
         steps=steps,
-        horizon=sum(episode.steps for episode in won) / len(won) if won else None,
+        horizon=sum(episode.steps - episode.retried_steps for episode in won) / len(won) if won else None,
         mean_steps=steps / len(episodes) if episodes else None,
         critic_calls=sum(episode.critic_calls for episode in episodes),
         tokens=sum(episode.tokens for episode in episodes),
         computed_tokens=sum(episode.computed_tokens for episode in episodes),
         seconds=sum(episode.seconds for episode in episodes),
+        invalid_actions=invalid,
+        invalid_rate=invalid / steps if steps else None,
+        embedded_tokens=sum(episode.embedded_tokens for episode in episodes),
     )
 
 
+def pass_rates(episodes: Sequence[EpisodeSummary], attempts: int) -> dict[str, float]:
+    """For each number of attempts, the share of the episodes that were won within it."""
+    needed = [episode.attempts for episode in episodes if episode.ending == "success"]
+    return {str(k): sum(used <= k for used in needed) / max(1, len(episodes)) for k in range(1, attempts + 1)}
+
+
 def hosted_usage(store: Store, run: Run) -> dict[str, Any]:
-    """What a hosted critic cost, over every stored step: money is spent whether or not an episode counts."""
+    """What a hosted model cost, over every stored step: money is spent whether or not an episode counts."""
     settings = run.settings
-    prompt, output, estimated, failed = store.critic_usage(run.id) if settings.hosted_critic else (0, 0, 0, 0)
+    prompt, output, estimated, failed = store.hosted_usage(run)
     cost = None if settings.input_price is None else settings.cost(prompt, output)
     return {"cost": cost, "critic_failures": failed, "estimated_calls": estimated}
 
@@ -62,7 +77,8 @@ def hosted_usage(store: Store, run: Run) -> dict[str, Any]:
 def summarise(store: Store, run: Run) -> dict[str, Any]:
     """The object that `eval --json` and `runs --json` print."""
     stored, updates, settings = store.episodes(run.id), store.updates(run.id), run.settings
-    episodes = counted(stored)
+    episodes, method = counted(stored), find_method(settings.method)
+    prepared = store.query("SELECT transitions, updates, seconds FROM preparations WHERE run = ?", [run.id])
     return {
         "run": run.id,
         "name": run.name,
@@ -75,9 +91,14 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "caveats": run.caveats,
         "method": settings.method,
         "model": settings.model if run.provenance["actor"] else None,
-        "critic": settings.critic if run.provenance["actor"] else None,
-        "critic_simulated": bool(run.provenance["actor"]) and settings.critic_is_simulated,
+        "critic": settings.critic if settings.has_critic else None,
+        "critic_simulated": settings.critic_is_simulated,
+        "sees_actions": method.sees_actions,
+        "inadmissible": method.inadmissible,
+        "experience": int(settings.experience) if settings.experience else None,
+        "preparation": prepared[0] if prepared else None,
         **asdict(totals(episodes)),
+        "pass_at": pass_rates(episodes, settings.attempts),
         **hosted_usage(store, run),
         "steered_episodes": sum(episode.steered for episode in stored),
         "adapter": settings.adapter,

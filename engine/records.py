@@ -73,16 +73,31 @@ class Critique:
 
 
 @dataclass(frozen=True)
+class Note:
+    """A piece of a method's deliberation, such as a vote or a rollout. Displays show any kind in the same way."""
+
+    kind: str
+    text: str = ""
+    action: str | None = None
+    """The admissible action that it is about."""
+    values: dict[str, float] = field(default_factory=dict)
+    prompt: Prompt | None = None
+    """The prompt behind it, where that is not the step's own."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     reward: float
     done: bool
     """Also true at the step cap."""
     success: bool
+    closing: str | None = None
+    """The environment's answer, where that ended a failed attempt and another follows from a reset."""
 
 
 @dataclass
 class Step:
-    """One decision. Its fields fill from top to bottom as the step goes on."""
+    """One decision. Its fields fill as the step goes on."""
 
     number: int
     observation: Observation
@@ -105,6 +120,24 @@ class Step:
     steered: bool = False
     outcome: Outcome | None = None
     usage: list[Usage] = field(default_factory=list)
+    attempt: int = 0
+    deliberation: list[Note] = field(default_factory=list)
+    invalid: bool = False
+    """The action was not admissible."""
+    stand_in: str | None = None
+    """What the agent is told instead, where the action does not reach the environment."""
+    gives_up: bool = False
+    """The attempt ends after this step."""
+    embedded_tokens: int = 0
+
+    def charge(self, role: Role) -> Usage:
+        """Open the account of another model call."""
+        self.usage.append(Usage(role))
+        return self.usage[-1]
+
+    @property
+    def wasted(self) -> bool:
+        return self.invalid or self.stand_in is not None
 
     @property
     def critique(self) -> Critique | None:
@@ -137,6 +170,17 @@ class Episode:
     last_observation: Observation | None = None
     """What followed the last finished step."""
 
+    @property
+    def attempt(self) -> int:
+        """The one that is in play or was the last, from 0."""
+        return sum(step.outcome is not None and step.outcome.closing is not None for step in self.steps)
+
+    @property
+    def exemplary_steps(self) -> list[Step]:
+        """What a success has to teach: the admissible actions of its last attempt."""
+        attempt = self.attempt
+        return [step for step in self.steps if step.attempt == attempt and not step.wasted]
+
 
 @dataclass(frozen=True)
 class EpisodeSummary:
@@ -156,6 +200,11 @@ class EpisodeSummary:
     mean_gate_score: float | None
     reward: float
     """Of the last step."""
+    attempts: int = 1
+    retried_steps: int = 0
+    """Those of its steps that belong to attempts before the last."""
+    invalid_actions: int = 0
+    embedded_tokens: int = 0
 
     @property
     def complete(self) -> bool:
@@ -185,6 +234,16 @@ class Adapter:
     config: str
     weights: bytes
     optimiser: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What a method learnt from another run before it played."""
+
+    weights: bytes
+    transitions: int
+    updates: int
+    seconds: float
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Bring an environment back to a step of a stored episode."""
 
+from engine.acting import carry_out
 from engine.records import Episode
 from engine.threaded import ThreadedEnvironment
 from envs.errors import RunError
@@ -20,5 +21,9 @@ async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment
             )
         if number == steps:
             break
-        observation = await environment.step(str(episode.steps[number].action))
+        step = episode.steps[number]
+        if step.outcome and step.outcome.closing is not None:
+            observation = await environment.reset(episode.task.id)
+        else:
+            observation = await carry_out(step, observation, environment)
     return observation

@@ -11,6 +11,7 @@ from engine.agent import Agent
 from engine.briefing import brief
 from engine.budget import block_start, threshold_for
 from engine.events import Driver, EpisodeEnded
+from engine.experience import Experience, leaks, with_experience_settled
 from engine.loop import EpisodeLoop
 from engine.provenance import provenance_of
 from engine.records import Episode, Run, RunStatus
@@ -32,15 +33,17 @@ class Runner:
         self, agent: Agent, environment: Environment, tasks: list[Task], store: Store, resumed: Run | None = None
     ) -> None:
         self._agent, self._environment, self._store = agent, ThreadedEnvironment(environment), store
-        settings = agent.settings.model_copy(update={"batch": agent.batch()})
+        settings = with_experience_settled(agent.settings, store).model_copy(update={"batch": agent.batch()})
         if resumed:
             check_unchanged(resumed, agent, tasks)
             self.run = replace(resumed, settings=settings)
         else:
             adapter = find_adapter(settings.adapter, settings.env, store.path)[1] if settings.adapter else None
-            self.run = store.add_run(settings, provenance_of(agent, environment), tasks, adapter)
+            provenance = provenance_of(agent, environment, leaks(settings, tasks, store))
+            self.run = store.add_run(settings, provenance, tasks, adapter)
+        self._experience = Experience(self.run, store)
         if agent.hosted:
-            agent.hosted.spent = settings.cost(*store.critic_usage(self.run.id)[:2])
+            agent.hosted.spent = settings.cost(*store.hosted_usage(self.run)[:2])
         self.learner = None
         if agent.actor:
             from engine.learning import Learner
@@ -129,9 +132,8 @@ class Runner:
                     observation = await world.reset(task.id)
                     episode = self._add_episode(number, task, observation)
                 briefing = brief(await world.briefing(), episode, run, store)
-                await EpisodeLoop(settings, world, briefing, self._agent.cast(), store, driver).play(
-                    episode, observation
-                )
+                loop = EpisodeLoop(settings, world, briefing, self._agent.cast(), store, driver, self._experience)
+                await loop.play(episode, observation)
                 return episode
             except EnvironmentFaultError as error:
                 fault = str(error)

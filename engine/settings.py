@@ -8,10 +8,13 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from engine.gate import RULES
+from engine.methods import METHODS, find_method
 from envs.errors import BadInputError, unknown_name
 from envs.paths import expanded
 from envs.protocol import Environment, EnvOptions
 from envs.registry import Benchmark, find_benchmark, is_location
+
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def split_probability(spec: str, default: float | None = None) -> tuple[str, float]:
@@ -54,6 +57,14 @@ def _known_critic(critic: str) -> str:
             raise BadInputError("--critic api: needs the server's name for a model, as in api:gpt-4.1-mini.")
         return f"api:{critic[4:].strip()}"
     return "self" if critic.lower() == "self" else critic
+
+
+def _known_model(model: str) -> str:
+    if model.lower().partition(":")[0] != "api":
+        return model
+    if not model[4:].strip():
+        raise BadInputError("--model api: needs the server's name for a model, as in api:gpt-4.1-mini.")
+    return f"api:{model[4:].strip()}"
 
 
 def _server_address(url: str) -> str:
@@ -104,15 +115,18 @@ class Settings(BaseModel):
         "Tasks", "WebShop's goals: human or synthetic.", "human", metavar="KIND"
     )
 
-    method: Name = option("Actor", "sag, or with no model expert or random.", "sag", metavar="NAME")
-    model: str | None = option(
-        "Actor", "A Hugging Face causal model, by name or path. Default: one that fits the device.", None, min_length=1
+    method: Name = option("Actor", f"One of {', '.join(METHODS)}.", "sag", metavar="NAME")
+    model: Annotated[str, Field(min_length=1), AfterValidator(_known_model)] | None = option(
+        "Actor",
+        "A Hugging Face causal model by name or path, or api:MODEL. Default: one that fits the device.",
+        None,
+        metavar="NAME",
     )
     adapter: str | None = option(
         "Actor", "Start from a PEFT folder, a run's last adapter, starter, or none.", None, metavar="WHICH"
     )
     think: bool = option("Actor", "Write a line of reasoning before each action.", True)
-    thought_tokens: int = option("Actor", "The longest thought.", 48, ge=1)
+    thought_tokens: int = option("Actor", "The longest thought; 100 for react and reflexion.", 48, ge=1)
     queries: int = option("Actor", "Distinct queries that the actor writes on a search page.", 4, ge=1, le=12)
     demos: int = option("Actor", "Demonstrations in the prompt.", 2, ge=0, le=2)
     recent_demos: int = option("Actor", "Also show this many of the run's latest successes of the same type.", 0, ge=0)
@@ -149,14 +163,44 @@ class Settings(BaseModel):
     """That file's text, so that the stored run does not depend on the file."""
     rationale_tokens: int = option("Critic", "The longest rationale.", 96, ge=1)
 
-    api_base: Annotated[str, AfterValidator(_server_address)] | None = option(
-        "Hosted critic", "An OpenAI-compatible server. The key comes from $OPENAI_API_KEY.", None, metavar="URL"
+    samples: int = option(
+        "Other methods",
+        "Answers or actions weighed a step. Default: debate 3, cer 10, lac 5, retrospex 4.",
+        ge=1,
+        le=64,
     )
-    api_timeout: float = option("Hosted critic", "Seconds to wait for each attempt.", 60.0, gt=0)
-    api_retries: int = option("Hosted critic", "Further attempts after a time-out, a 429 or a 5xx.", 2, ge=0, le=10)
-    input_price: float | None = option("Hosted critic", "Dollars for a million prompt tokens.", None, ge=0)
-    output_price: float | None = option("Hosted critic", "Dollars for a million output tokens.", None, ge=0)
-    max_cost: float | None = option("Hosted critic", "Stop before the run costs more dollars than this.", None, gt=0)
+    temperature: float = option(
+        "Other methods", "Default: debate and cer 1.0, retrospex 0.9, traj-bootstrap 0.1.", ge=0, le=10
+    )
+    thought_turns: bool = option("Other methods", "react, reflexion: a thought takes a step of its own.", False)
+    attempts: int = option("Other methods", "reflexion: tries at each task. Default: 3.", ge=1, le=100)
+    rounds: int = option("Other methods", "debate: rounds, the opening one included.", 2, ge=1, le=10)
+    confidence: Annotated[Literal["action", "objects", "none"], Folded] = option(
+        "Other methods", "cer: what weighs a chain: action, objects (too) or none.", "action", metavar="WHAT"
+    )
+    lac_alpha: float = option("Other methods", "lac: the weight of Q against the actor's log-probability.", 1.0, ge=0)
+    rollout_steps: int = option("Other methods", "lac: the most steps imagined for an action.", 4, ge=1, le=20)
+    examples: int = option("Other methods", "traj-bootstrap: episodes retrieved.", 6, ge=1)
+    experience: Annotated[str | None, BeforeValidator(lambda run: run if run is None else str(run))] = option(
+        "Other methods", "retrospex, traj-bootstrap: the finished run to learn from.", None, metavar="RUN"
+    )
+    embedder: str = option("Other methods", "retrospex, traj-bootstrap: the sentence encoder.", EMBEDDER, min_length=1)
+    iql_epochs: int = option("Other methods", "retrospex: its critic's passes over the experience.", 2, ge=1)
+    actor_decay: float = option(
+        "Other methods", "retrospex: the actor's weight is this to the step. Default: 0.95; WebShop 0.9.", ge=0, le=1
+    )
+    actor_floor: float = option(
+        "Other methods", "retrospex: the actor's least weight. Default: 0.6; WebShop 0.5.", ge=0, le=1
+    )
+
+    api_base: Annotated[str, AfterValidator(_server_address)] | None = option(
+        "Hosted model", "An OpenAI-compatible server. The key comes from $OPENAI_API_KEY.", None, metavar="URL"
+    )
+    api_timeout: float = option("Hosted model", "Seconds to wait for each attempt.", 60.0, gt=0)
+    api_retries: int = option("Hosted model", "Further attempts after a time-out, a 429 or a 5xx.", 2, ge=0, le=10)
+    input_price: float | None = option("Hosted model", "Dollars for a million prompt tokens.", None, ge=0)
+    output_price: float | None = option("Hosted model", "Dollars for a million output tokens.", None, ge=0)
+    max_cost: float | None = option("Hosted model", "Stop before the run costs more dollars than this.", None, gt=0)
 
     sft_every: int = option("Learning", "Train after this many successes; 0 is off. Default: 10 for sag.", ge=0)
     sft_target: Annotated[Literal["action", "thought+action"], Folded] = option(
@@ -179,12 +223,22 @@ class Settings(BaseModel):
         "Run", "paper: the authors' model and options.", None, metavar="NAME"
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_unused(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Values for the methods that ignore these, and for runs stored before they existed."""
+        return {"samples": 1, "temperature": 0, "attempts": 1, "actor_decay": 1, "actor_floor": 1} | given
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if (self.input_price is None) != (self.output_price is None) or (self.max_cost and self.input_price is None):
             raise BadInputError("A cost needs both --input-price and --output-price, in dollars a million tokens.")
-        if not self.hosted_critic and (self.api_base or self.input_price is not None):
-            raise BadInputError("--api-base and prices are for a hosted critic. Add --critic api:MODEL.")
+        if not (self.hosted_actor or self.critic.startswith("api:")) and (
+            self.api_base or self.input_price is not None
+        ):
+            raise BadInputError(
+                "--api-base and prices are for a hosted model. Add --critic api:MODEL or --model api:MODEL."
+            )
         if self.name and (self.name == "last" or self.name.isdecimal()):
             raise BadInputError(f"--name {self.name} would be read as a run's id or as `last`. Choose another name.")
         if self.sft_target == "thought+action" and not self.think:
@@ -201,7 +255,20 @@ class Settings(BaseModel):
 
     @property
     def hosted_critic(self) -> str | None:
-        return self.critic.removeprefix("api:") if self.critic.startswith("api:") else None
+        return self.critic.removeprefix("api:") if self.critic.startswith("api:") and self.has_critic else None
+
+    @property
+    def hosted_actor(self) -> str | None:
+        hosted = self.model and self.model.startswith("api:") and find_method(self.method).uses_model
+        return str(self.model).removeprefix("api:") if hosted else None
+
+    @property
+    def hosted_role(self) -> str | None:
+        return "actor" if self.hosted_actor else "critic" if self.hosted_critic else None
+
+    @property
+    def has_critic(self) -> bool:
+        return find_method(self.method).has_critic
 
     def cost(self, prompt_tokens: int, output_tokens: int) -> float:
         """Of a hosted call, in dollars."""
@@ -209,4 +276,4 @@ class Settings(BaseModel):
 
     @property
     def critic_is_simulated(self) -> bool:
-        return self.critic.partition(":")[0] == "expert"
+        return self.critic.partition(":")[0] == "expert" and self.has_critic

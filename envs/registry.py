@@ -21,6 +21,14 @@ class Benchmark:
     """Distributions whose versions are stored with a run."""
     takes_free_text: bool
     """Whether `step` answers text that is not an admissible action."""
+    repeating_is_stuck: bool = False
+    """Whether the same reply twice in a row ends one of Reflexion's attempts."""
+    worth_planning: bool = False
+    """Whether Traj-Bootstrap writes a plan first."""
+    graded_at_the_end: bool = False
+    """Whether Retrospex spreads the last reward over the steps."""
+    actor_decay: float = 0.95
+    actor_floor: float = 0.6
 
     @property
     def built_in(self) -> bool:
@@ -49,6 +57,8 @@ BENCHMARKS = {
         delta=0.4,
         packages=("alfworld", "textworld"),
         takes_free_text=True,
+        repeating_is_stuck=True,
+        worth_planning=True,
     ),
     "babyai": Benchmark(
         factory="envs.babyai.environment:BabyAI",
@@ -67,6 +77,10 @@ BENCHMARKS = {
         delta=1.0,
         packages=("bm25s", "PyStemmer", "rapidfuzz"),
         takes_free_text=True,
+        repeating_is_stuck=True,
+        graded_at_the_end=True,
+        actor_decay=0.9,
+        actor_floor=0.5,
     ),
 }
 

@@ -52,6 +52,10 @@ def critic_name(settings: Settings) -> str:
     return f"{settings.critic} (simulated)" if settings.critic_is_simulated else settings.critic
 
 
+def pass_labels(pass_at: dict[str, float]) -> str:
+    return ", ".join(f"pass@{attempts} {rate:.0%}" for attempts, rate in pass_at.items())
+
+
 def agent_name(settings: Settings) -> str:
     if not find_method(settings.method).uses_model:
         return settings.method

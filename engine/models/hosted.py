@@ -1,7 +1,7 @@
 """A model behind an OpenAI-compatible server."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -25,7 +25,7 @@ class HostedReply:
 
 def check_hosted(settings: Settings) -> None:
     if find_spec("openai") is None:
-        raise BadInputError('A hosted critic needs the openai package. Run `pip install ".[api]"` in the checkout.')
+        raise BadInputError('A hosted model needs the openai package. Run `pip install ".[api]"` in the checkout.')
     if not settings.api_base and not os.environ.get(KEY_VARIABLE):
         raise BadInputError(f"Set ${KEY_VARIABLE} for OpenAI's service, or name another server with --api-base.")
 
@@ -38,27 +38,30 @@ class HostedModel:
         self.spent = 0.0
         self._failures = 0
 
-    async def ask(self, system: str, user: str, max_tokens: int) -> HostedReply:
-        """A failed call is a reply with an error, until too many come in a row."""
-        settings, prompt_tokens = self._settings, self.count_tokens(system + user)
+    async def ask(self, messages: Sequence[tuple[str, str]], max_tokens: int, temperature: float = 0) -> HostedReply:
+        """Messages are roles and texts. A failed call is a reply with an error, until too many come in a row."""
+        settings, prompt_tokens = self._settings, self.count_tokens("".join(text for _, text in messages))
         if settings.max_cost and self.spent + settings.cost(prompt_tokens, max_tokens) > settings.max_cost:
             raise BudgetSpentError(f"Stopped at ${self.spent:.4f}, since the next call could pass --max-cost.")
-        reply = await self._complete(system, user, max_tokens, prompt_tokens)
+        reply = await self._complete(messages, max_tokens, temperature, prompt_tokens)
         self.spent += settings.cost(reply.prompt_tokens, reply.output_tokens)
         self._failures = self._failures + 1 if reply.error else 0
         if self._failures >= _FAILURES_IN_A_ROW:
             raise RunHaltedError(
-                f"The hosted critic failed {self._failures} times in a row, last with: {reply.error} "
+                f"The hosted {settings.hosted_role} failed {self._failures} times in a row, last with: {reply.error} "
                 f"Check --api-base, the model's name and ${KEY_VARIABLE}."
             )
         return reply
 
-    async def _complete(self, system: str, user: str, max_tokens: int, prompt_tokens: int) -> HostedReply:
+    async def _complete(
+        self, messages: Sequence[tuple[str, str]], max_tokens: int, temperature: float, prompt_tokens: int
+    ) -> HostedReply:
         import openai
 
         settings, key = self._settings, os.environ.get(KEY_VARIABLE, "").strip()
         # OpenAI has renamed this limit, and most other servers have not.
         limit: dict[str, Any] = {"max_tokens" if settings.api_base else "max_completion_tokens": max_tokens}
+        conversation: list[Any] = [{"role": role, "content": text} for role, text in messages]
         try:
             async with openai.AsyncOpenAI(
                 base_url=settings.api_base,
@@ -68,8 +71,8 @@ class HostedModel:
             ) as client:
                 completion = await client.chat.completions.create(
                     model=self._name,
-                    messages=[{"role": "system", "content": system}, {"role": "user", "content": user}],
-                    temperature=0,
+                    messages=conversation,
+                    temperature=temperature,
                     **limit,
                 )
             text = str(completion.choices[0].message.content or "").strip() if completion.choices else ""

@@ -167,3 +167,46 @@ def m003_starting_adapters(db: Database) -> None:
     db.execute("ALTER TABLE runs ADD COLUMN starting_adapter TEXT REFERENCES starting_adapters")
     # A diverged update's version has the weights of the one before.
     db.execute("ALTER TABLE updates ADD COLUMN diverged INTEGER NOT NULL DEFAULT 0")
+
+
+_METHODS = """
+ALTER TABLE steps ADD COLUMN attempt INTEGER NOT NULL DEFAULT 0;
+-- The environment's answer, where that ended a failed attempt and another followed.
+ALTER TABLE steps ADD COLUMN closing TEXT;
+ALTER TABLE steps ADD COLUMN gives_up INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE steps ADD COLUMN invalid INTEGER NOT NULL DEFAULT 0;
+-- What the agent was told instead, where the action did not reach the environment.
+ALTER TABLE steps ADD COLUMN stand_in TEXT;
+ALTER TABLE steps ADD COLUMN embedded_tokens INTEGER NOT NULL DEFAULT 0;
+-- These four follow from the steps, and are committed with each one.
+ALTER TABLE episodes ADD COLUMN attempts INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE episodes ADD COLUMN retried_steps INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE episodes ADD COLUMN invalid_actions INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE episodes ADD COLUMN embedded_tokens INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE notes (                -- a method's deliberation
+    run INTEGER NOT NULL,
+    episode INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    text TEXT NOT NULL,
+    action TEXT,
+    figures TEXT NOT NULL,          -- JSON: numbers by name
+    prompt TEXT REFERENCES prompts,
+    PRIMARY KEY (run, episode, step, position),
+    FOREIGN KEY (run, episode, step) REFERENCES steps ON DELETE CASCADE
+);
+CREATE TABLE preparations (         -- what a method learnt from another run before it played
+    run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    transitions INTEGER NOT NULL,
+    updates INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    weights BLOB NOT NULL
+)
+"""
+
+
+@migrations()
+def m004_other_methods(db: Database) -> None:
+    for statement in _METHODS.split(";\n"):
+        db.execute(statement)

@@ -10,7 +10,7 @@ from typing import Any
 from sqlite_utils import Database
 
 from engine.gate import Gate
-from engine.records import Critique, Outcome, ScoredAction, Step, Usage
+from engine.records import Critique, Note, Outcome, ScoredAction, Step, Usage
 from engine.store.prompts import PromptReader, write_prompt
 from envs.protocol import Observation
 
@@ -43,12 +43,18 @@ def write_step(db: Database, run: int, episode: int, step: Step) -> None:
         "chosen_by": step.chosen_by,
         "steered": step.steered,
         "expert_action": step.expert_action,
+        "attempt": step.attempt,
+        "invalid": step.invalid,
+        "stand_in": step.stand_in,
+        "gives_up": step.gives_up,
+        "embedded_tokens": step.embedded_tokens,
     }
     insert(db, "steps", [key | row | asdict(step.outcome) | _gate_columns(step)])
     parts: dict[str, list[Row]] = {
         "action_scores": list(map(_score_columns, step.scores)) or [{"action": a} for a in step.observation.actions],
         "critiques": [vars(critique) | {"prompt": write_prompt(db, critique.prompt)} for critique in step.critiques],
         "calls": list(map(asdict, step.usage)),
+        "notes": [_note_columns(db, note) for note in step.deliberation],
     }
     for table, rows in parts.items():
         insert(db, table, [key | {"position": position} | part for position, part in enumerate(rows)])
@@ -65,12 +71,8 @@ def read_steps(db: Database, run: int, episode: int, goal: str, count: int) -> l
             groups[row.pop("step")].append(row)
         return groups
 
-    scores, critiques, calls, prompts = (
-        by_step("action_scores"),
-        by_step("critiques"),
-        by_step("calls"),
-        PromptReader(db),
-    )
+    scores, critiques, calls, notes = map(by_step, ["action_scores", "critiques", "calls", "notes"])
+    prompts = PromptReader(db)
     steps = []
     for row in db.query(f"SELECT * FROM steps {where}", key):
         number, gate = row["step"], _read_gate(row)
@@ -94,8 +96,17 @@ def read_steps(db: Database, run: int, episode: int, goal: str, count: int) -> l
             action=row["action"],
             chosen_by=row["chosen_by"],
             steered=bool(row["steered"]),
-            outcome=Outcome(row["reward"], bool(row["done"]), bool(row["success"])),
+            outcome=Outcome(row["reward"], bool(row["done"]), bool(row["success"]), row["closing"]),
             usage=[Usage(estimated=bool(call.pop("estimated")), **call) for call in calls[number]],
+            attempt=row["attempt"],
+            deliberation=[
+                Note(values=json.loads(note.pop("figures")), prompt=prompts.read(note.pop("prompt")), **note)
+                for note in notes[number]
+            ],
+            invalid=bool(row["invalid"]),
+            stand_in=row["stand_in"],
+            gives_up=bool(row["gives_up"]),
+            embedded_tokens=row["embedded_tokens"],
         )
         steps.append(step)
     return steps
@@ -134,6 +145,11 @@ def _read_gate(row: Row) -> Gate | None:
         cooling=bool(row["gate_cooling"]),
         forced=None if row["gate_forced"] is None else bool(row["gate_forced"]),
     )
+
+
+def _note_columns(db: Database, note: Note) -> Row:
+    figures, prompt = compact_json(note.values), write_prompt(db, note.prompt)
+    return {"kind": note.kind, "text": note.text, "action": note.action, "figures": figures, "prompt": prompt}
 
 
 def _score_columns(action: ScoredAction) -> Row:

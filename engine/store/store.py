@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from engine.records import Adapter, Ending, Episode, EpisodeSummary, Origin, Run, RunStatus, Step, Update
+from engine.records import Adapter, Ending, Episode, EpisodeSummary, Origin, Preparation, Run, RunStatus, Step, Update
 from engine.settings import Settings
 from engine.store.connection import connect, writing
 from engine.store.liveness import being_played, is_alive, run_lock, this_process
@@ -26,6 +26,8 @@ UPDATE episodes SET
     steps = steps + 1, critic_calls = critic_calls + :critic_calls, tokens = tokens + :tokens,
     computed_tokens = computed_tokens + :computed_tokens, seconds = seconds + :seconds,
     gate_score_sum = coalesce(gate_score_sum, 0) + :gate_score, steered = steered OR :steered,
+    attempts = attempts + :retried, retried_steps = CASE WHEN :retried THEN steps + 1 ELSE retried_steps END,
+    invalid_actions = invalid_actions + :invalid, embedded_tokens = embedded_tokens + :embedded_tokens,
     ending = :ending, last_observation = :last_observation
 WHERE run = :run AND episode = :episode
 """
@@ -39,13 +41,13 @@ SELECT count(*) FROM episodes WHERE run = :run AND ending = 'success' AND (:with
 _EPISODE_SUMMARIES = """
 SELECT episode AS number, task, task_type, goal, adapter_version, ending, steered, steps, critic_calls, tokens,
     computed_tokens, seconds, gate_score_sum / steps AS mean_gate_score,
-    json_extract(last_observation, '$.reward') AS reward
+    json_extract(last_observation, '$.reward') AS reward, attempts, retried_steps, invalid_actions, embedded_tokens
 FROM episodes WHERE run = ? ORDER BY episode
 """
-_CRITIC_USAGE = """
+_HOSTED_USAGE = """
 SELECT coalesce(sum(prompt_tokens), 0), coalesce(sum(output_tokens), 0), coalesce(sum(estimated), 0),
     (SELECT count(error) FROM critiques WHERE run = :run)
-FROM calls WHERE run = :run AND role = 'critic'
+FROM calls WHERE run = :run AND role = :role
 """
 _GATE_RATES = """
 SELECT avg(gate_open), avg(entropy * (:rule != 'margin') + coalesce(margin < :delta, 0) * (:rule != 'entropy') > :tau)
@@ -145,6 +147,9 @@ class Store:
             "seconds": step.seconds,
             "gate_score": step.gate and step.gate.score,
             "steered": step.steered,
+            "retried": step.outcome is not None and step.outcome.closing is not None,
+            "invalid": step.invalid,
+            "embedded_tokens": step.embedded_tokens,
             "ending": ending,
             "last_observation": compact_json(vars(after)),
         }
@@ -165,6 +170,15 @@ class Store:
             self._db.execute(f"{retire} WHERE run = ? AND optimiser IS NOT NULL", [run])
             insert(self._db, "updates", [asdict(update) | {"run": run, "losses": compact_json(update.losses)}])
             insert(self._db, "adapters", [asdict(adapter) | {"run": run, "version": update.version}])
+
+    def add_preparation(self, run: int, preparation: Preparation) -> None:
+        with writing(self._db):
+            insert(self._db, "preparations", [vars(preparation) | {"run": run}])
+
+    def prepared_weights(self, run: int) -> bytes | None:
+        return next(
+            (row["weights"] for row in self.query("SELECT weights FROM preparations WHERE run = ?", [run])), None
+        )
 
     def runs(self) -> list[Run]:
         return [_run(row) for row in self._db.query("SELECT * FROM runs ORDER BY id")]
@@ -211,9 +225,11 @@ class Store:
         opened, would = self._db.execute(_GATE_RATES, {"run": run, "rule": rule, "tau": tau, "delta": delta}).fetchone()
         return None if opened is None else (opened, would)
 
-    def critic_usage(self, run: int) -> tuple[int, int, int, int]:
-        """A run's critic calls in all: prompt tokens, output tokens, how many were estimated, and how many failed."""
-        usage: tuple[int, int, int, int] = self._db.execute(_CRITIC_USAGE, {"run": run}).fetchone()
+    def hosted_usage(self, run: Run) -> tuple[int, int, int, int]:
+        """A run's hosted calls in all: prompt tokens, output tokens, how many were estimated, and failed critiques."""
+        if (role := run.settings.hosted_role) is None:
+            return 0, 0, 0, 0
+        usage: tuple[int, int, int, int] = self._db.execute(_HOSTED_USAGE, {"run": run.id, "role": role}).fetchone()
         return usage
 
     def check_integrity(self) -> None:

@@ -10,7 +10,7 @@ from engine.metrics import counted, hosted_usage, totals
 from engine.records import Run
 from engine.store import Store
 from sag_tui.cli.output import console
-from sag_tui.text import critic_name, dollars, duration, plural, printable, update_summary
+from sag_tui.text import abbreviated, critic_name, dollars, duration, plural, printable, update_summary
 
 
 class ProgressDriver(Driver):
@@ -26,7 +26,7 @@ class ProgressDriver(Driver):
 
     def __enter__(self) -> Self:
         settings = self._run.settings
-        critic = f", critic {critic_name(settings)}" if self._run.provenance["actor"] else ""
+        critic = f", critic {critic_name(settings)}" if settings.has_critic else ""
         episodes = plural(len(self._run.tasks), "episode")
         adapter = f", adapter {settings.adapter}" if settings.adapter else ""
         batch = f", up to {settings.batch} at once" if min(settings.batch or 1, len(self._run.tasks)) > 1 else ""
@@ -61,7 +61,9 @@ class ProgressDriver(Driver):
         left = (
             (time.monotonic() - self._started) / max(1, so_far.episodes - self._earlier) * (planned - so_far.episodes)
         )
-        calls = plural(so_far.critic_calls, "critic call")
+        settings, calls = self._run.settings, plural(so_far.critic_calls, "critic call")
+        if not settings.has_critic:
+            calls = f"{abbreviated(so_far.tokens)} tokens"
         if (cost := hosted_usage(self._store, self._run)["cost"]) is not None:
             calls += f" · {dollars(cost)}"
         self._standing = f"{so_far.success_rate:.0%} success · {calls} · {duration(left)} left"

@@ -8,6 +8,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from engine.methods import find_method
 from engine.records import Run
 from sag_tui.text import (
     NOT_A_BENCHMARK_SCORE,
@@ -15,6 +16,7 @@ from sag_tui.text import (
     critic_name,
     dollars,
     duration,
+    pass_labels,
     plural,
     printable,
     won_of,
@@ -29,7 +31,8 @@ def metrics_table(run: Run, summary: Summary) -> Group:
     rows = {name: _metric_cells(totals) for name, totals in [*summary["by_task_type"].items(), ("all", summary)]}
     # Where the reward is just success again, as on ALFWorld, its long type names need the room more.
     scored = not math.isclose(summary["score"], 100 * summary["success_rate"]) or run.settings.env == "webshop"
-    headings = [heading for heading in rows["all"] if scored or heading != "score"]
+    wanted = {"score": scored, "critic": run.settings.has_critic, "invalid": summary["inadmissible"] == "wasted"}
+    headings = [heading for heading in rows["all"] if wanted.get(heading, True)]
     table = _table(["task type"], headings)
     if max(map(len, rows)) > _LONG_NAME:
         table.padding = (0, 0, 0, 0)
@@ -42,21 +45,45 @@ def metrics_table(run: Run, summary: Summary) -> Group:
     title = f"Run {run.id}: {world_name(settings.env)} {settings.split}, {settings.method}"
     notes = ["Horizon is the mean steps of the episodes won; the rest are means over all."]
     if summary["model"]:
-        title += f", {settings.model}, critic {critic_name(settings)}"
+        title += f", {settings.model}"
+        title += f", critic {critic_name(settings)}" if settings.has_critic else ""
         title += f", adapter {settings.adapter}" if settings.adapter else ""
         notes.append(
             f"{duration(summary['seconds'])} of model time; {plural(summary['updates'], 'update')}"
             f" on {abbreviated(summary['training_tokens'])} training tokens."
         )
+    notes += _method_notes(run, summary)
     if summary["errors"]:
         notes.append(f"{plural(summary['errors'], 'episode')} ended in an error, and count as failed.")
     if settings.hosted_critic:
         cost = "" if summary["cost"] is None else f" cost {dollars(summary['cost'])} and"
         notes.append(f"The hosted critic{cost} failed {plural(summary['critic_failures'], 'time')}.")
+    if settings.hosted_actor and summary["cost"] is not None:
+        notes.append(f"The hosted actor cost {dollars(summary['cost'])}.")
     if summary["estimated_calls"]:
         notes.append(f"The server gave no token counts for {plural(summary['estimated_calls'], 'call')}: estimated.")
     caveats = [Text(printable(caveat), "bold yellow") for caveat in run.caveats]
-    return Group(Text(printable(title), "bold"), table, *caveats, Text("\n".join(notes), "dim"))
+    passes = [Text(pass_labels(summary["pass_at"]), "bold")] if settings.attempts > 1 else []
+    return Group(Text(printable(title), "bold"), table, *passes, *caveats, Text("\n".join(notes), "dim"))
+
+
+def _method_notes(run: Run, summary: Summary) -> list[str]:
+    settings, notes = run.settings, []
+    if settings.attempts > 1:
+        notes.append(f"The rate is pass@{settings.attempts}. Horizon counts the winning attempt; the rest count all.")
+    if summary["inadmissible"] == "wasted":
+        notes.append("Invalid is the share of steps whose command was not admissible.")
+    if prepared := summary["preparation"]:
+        work = f"{plural(prepared['updates'], 'update')} on {plural(prepared['transitions'], 'step')}"
+        notes.append(
+            f"Preparation, counted apart: {work} of run {settings.experience} in {duration(prepared['seconds'])}."
+        )
+    elif "examples" in find_method(settings.method).options:
+        source = f"run {settings.experience}, frozen" if settings.experience else "this run's earlier successes"
+        notes.append(f"Examples came from {source}.")
+    if summary["embedded_tokens"]:
+        notes.append(f"Embeddings, counted apart: {abbreviated(summary['embedded_tokens'])} tokens.")
+    return notes
 
 
 def runs_table(summaries: list[Summary]) -> Table:
@@ -98,6 +125,7 @@ def _metric_cells(totals: Summary) -> dict[str, str]:
         "horizon": "-" if totals["horizon"] is None else f"{totals['horizon']:.1f}",
         "steps": f"{totals['steps'] / episodes:.1f}",
         "critic": f"{totals['critic_calls'] / episodes:.1f}",
+        "invalid": f"{totals['invalid_rate'] or 0:.0%}",
         "tokens": abbreviated(totals["tokens"] / episodes),
         "computed": abbreviated(totals["computed_tokens"] / episodes),
     }

@@ -97,10 +97,10 @@ class Debugger(Driver):
                 self.writing = role, text
             case events.CriticAsked():
                 self.writing = "critic", ""
-            case events.Thought() | events.Critiqued():
+            case events.Thought() | events.Noted() | events.Critiqued():
                 self.writing = None
             case events.Acted():
-                self.draft = self.update = None
+                self.draft = self.update = self.writing = None
             case events.EpisodeEnded() if self.until is not Until.TASKS_END:
                 self.until = None
             case events.Training():
@@ -108,7 +108,7 @@ class Debugger(Driver):
             case events.Updated(update):
                 self.training, self.update = None, update
         self._on_change()
-        if self._pausing and isinstance(event, events.Writing | events.Thought):
+        if self._pausing and isinstance(event, events.Writing | events.Thought | events.Noted):
             await self._wait(Hold.PAUSE)
 
     async def steer_gate(self, step: Step, gate: Gate) -> Gate:
@@ -124,7 +124,7 @@ class Debugger(Driver):
         if self._answered_at_gate:
             return self._answered_at_gate.pop()
         assert self.episode is not None
-        earlier = {(past.observation.text, past.action) for past in self.episode.steps}
+        earlier = {(past.observation.text, past.action) for past in self.episode.steps if past.attempt == step.attempt}
         reached = {
             Until.CRITIC_DISAGREES: step.action != step.actor_action,
             Until.AGENT_REPEATS: (step.observation.text, step.action) in earlier,

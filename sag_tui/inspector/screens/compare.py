@@ -17,6 +17,7 @@ class CompareScreen(Scrubbable):
         super().__init__()
         assert fork.origin is not None
         self._origin, self._index = fork.origin, fork.origin.step
+        self._has_critic = fork.settings.has_critic
         self._branches = {
             "original": store.episode(fork.origin.run, fork.origin.episode),
             "fork": store.episode(fork.id, fork.origin.episode),
@@ -47,6 +48,8 @@ class CompareScreen(Scrubbable):
             self.write_note(
                 name, (f"{name.title()}: {ending_words(episode)}", f"bold {ending_tone(episode)}"), f"run {episode.run}"
             )
+        for panel in self.query(panels.ActionsPanel):
+            panel.entitle(panel.TITLE if self._has_critic else panel.TITLE_WITHOUT_CRITIC)
         self.go_to(self._index)
 
     def go_to(self, index: int) -> None:

@@ -20,6 +20,7 @@ from sag_tui.inspector.widgets.pane import Note
 from sag_tui.text import agent_name, dollars
 
 _FAR = 10**9
+_NEED_A_CRITIC = ("ask_critic", "hint", "reject", "gate", "critic_call", "shift", "unshift")
 
 
 class Scrubbable(Page):
@@ -66,6 +67,10 @@ class EpisodeScreen(Scrubbable):
     def __init__(self, store: Store) -> None:
         super().__init__()
         self.store = store
+        self._has_critic = True
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self._has_critic or action not in _NEED_A_CRITIC
 
     def compose(self) -> ComposeResult:
         yield Note(id="heading")
@@ -88,14 +93,23 @@ class EpisodeScreen(Scrubbable):
             facts.append(f"fork of run {origin.run}")
         elif any(step.steered for step in episode.steps):
             facts.append("steered")
+        if settings.attempts > 1:
+            facts.append(f"attempt {(moment.step or episode).attempt + 1} of {settings.attempts}")
         if settings.split.startswith("starter"):
             facts.append("starter task")
         if settings.input_price is not None:
-            calls = [call for step in moment.steps[: moment.index + 1] for call in step.usage if call.role == "critic"]
+            calls = [
+                call
+                for step in moment.steps[: moment.index + 1]
+                for call in step.usage
+                if call.role == settings.hosted_role
+            ]
             facts.append(dollars(sum(settings.cost(call.prompt_tokens, call.output_tokens) for call in calls)))
         if self.size.width >= 140:
             facts.insert(0, agent_name(settings))
         self._head(f"Task: {episode.goal}", " · ".join(facts))
+        if self._has_critic and not settings.has_critic:
+            self._hide_critic()
         for panel in self.query(panels.Panel):
             panel.present(moment)
 
@@ -105,8 +119,10 @@ class EpisodeScreen(Scrubbable):
             self.app.push_screen(Reader(title, lambda width, _: token_lines(step, width)))
 
     def action_prompts(self) -> None:
-        if step := self._scored_step():
+        if (step := self.moment.step if self.moment else None) and step.prompt:
             self.app.push_screen(Reader(f"Step {step.number}: prompts", lambda width, _: prompt_lines(step, width)))
+        else:
+            self.tell("No model has answered this step.")
 
     def action_fork(self) -> None:
         if self.moment and self.moment.step and self.moment.step.outcome:
@@ -125,6 +141,11 @@ class EpisodeScreen(Scrubbable):
             self.app.compare(self.store, run if run.origin else forks[-1])
         else:
             self.tell("This episode has no fork yet. Press f on one of its steps.")
+
+    def _hide_critic(self) -> None:
+        self._has_critic = self.query_one(panels.GatePanel).display = False
+        self.query_one(panels.ActionsPanel).entitle(panels.ActionsPanel.TITLE_WITHOUT_CRITIC)
+        self.refresh_bindings()
 
     def _head(self, goal: str, facts: str) -> None:
         """The whole goal, on up to three lines, with the facts at the end of the last that has room."""

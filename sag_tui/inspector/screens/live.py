@@ -19,7 +19,7 @@ from sag_tui.inspector.views.status import live_status, waiting_status
 from sag_tui.text import agent_name, plural, update_summary, world_name
 
 _FRAME_SECONDS = 1 / 30
-_NEED_A_MODEL = ("ask_critic", "hint", "reject", "gate", "train", "tokens", "prompts")
+_NEED_A_MODEL = ("train", "tokens", "prompts")
 _NOT_IN_A_FORK = ("next_task", "pick_task", "train")
 
 
@@ -76,7 +76,10 @@ class LiveScreen(EpisodeScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if self.session.origin and action in _NOT_IN_A_FORK:
             return False
-        return action not in _NEED_A_MODEL or find_method(self.session.settings.method).uses_model
+        settings = self.session.settings
+        if action in _NEED_A_MODEL:
+            return find_method(settings.method).uses_model and (action == "prompts" or not settings.hosted_actor)
+        return super().check_action(action, parameters)
 
     def go_to(self, index: int) -> None:
         episode = self.debugger.episode
@@ -99,6 +102,8 @@ class LiveScreen(EpisodeScreen):
     def action_run_until(self) -> None:
         if (self.session.next_task and self._is_free()) or self._can_play():
             ends = [until for until in Until if not (self.session.origin and until is Until.TASKS_END)]
+            if not self.session.settings.has_critic:
+                ends = [until for until in ends if until not in (Until.GATE_OPENS, Until.CRITIC_DISAGREES)]
             self.app.push_screen(Picker("Run until", [until.value for until in ends]), self._run)
 
     def action_ask_critic(self) -> None:

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Input, Label
 
-from engine.metrics import counted, hosted_usage, totals
+from engine.metrics import counted, hosted_usage, pass_rates, totals
 from engine.records import EpisodeSummary, Run
 from engine.store import Store
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
@@ -15,7 +15,7 @@ from sag_tui.inspector.screens.replay import ReplayScreen
 from sag_tui.inspector.views.progress import progress_lines
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
-from sag_tui.text import abbreviated, agent_name, dollars, plural, printable, world_name
+from sag_tui.text import abbreviated, agent_name, dollars, pass_labels, plural, printable, world_name
 
 _OUTCOMES = {None: "in play", "success": "✓ won", "failure": "✗ lost", "step_limit": "✗ lost", "interrupted": "left"}
 
@@ -127,15 +127,19 @@ class RunScreen(Page):
             (f"{title}: {world_name(run.settings.env)} {run.settings.split}, {agent_name(run.settings)}", "bold"),
             run.status,
         )
-        self.query_one("#progress", Note).show(lambda width, height: progress_lines(episodes, updates, width, height))
+        self.query_one("#progress", Note).show(
+            lambda width, height: progress_lines(episodes, updates, width, height, gated=run.settings.has_critic)
+        )
         total, steered = totals(episodes), sum(episode.steered for episode in self._episodes)
         figures = [
             f"{total.successes} of {total.episodes} won",
             f"score {total.score:.1f}",
-            plural(total.critic_calls, "critic call"),
+            *([plural(total.critic_calls, "critic call")] if run.settings.has_critic else []),
             f"{abbreviated(total.tokens)} tokens",
             plural(len(updates), "update"),
         ]
+        if run.settings.attempts > 1:
+            figures[1] = pass_labels(pass_rates(episodes, run.settings.attempts))
         if (cost := hosted_usage(self._store, run)["cost"]) is not None:
             figures.append(dollars(cost))
         aside = "F follows it" if run.status == "running" else f"{steered} steered (P) left out" if steered else ""

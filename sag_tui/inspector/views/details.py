@@ -19,6 +19,10 @@ def token_lines(step: Step, width: int) -> list[Line]:
 def prompt_lines(step: Step, width: int) -> list[Line]:
     dropped = f", without the first {plural(step.dropped_turns, 'turn')}" if step.dropped_turns else ""
     lines = _prompt("The actor's prompt", step.prompt, dropped, "actor", width)
+    for note in step.deliberation:
+        lines += _prompt(
+            f"{note.kind.capitalize()}{f' ({note.action})' if note.action else ''}", note.prompt, "", "actor", width
+        )
     for critique in step.critiques:
         lines += _prompt("The critic's prompt", critique.prompt, "", "critic", width)
     return lines

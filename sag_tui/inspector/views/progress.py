@@ -12,7 +12,7 @@ Measure = Callable[[EpisodeSummary], float | None]
 
 
 def progress_lines(
-    episodes: Sequence[EpisodeSummary], updates: Sequence[Update], width: int, height: int
+    episodes: Sequence[EpisodeSummary], updates: Sequence[Update], width: int, height: int, *, gated: bool
 ) -> list[Line]:
     """Three plots over one axis. Where episodes outnumber columns, a column is the mean of several."""
     if not episodes:
@@ -38,9 +38,10 @@ def progress_lines(
     # An update that followed only steered episodes comes before the first column.
     axis: list[Span] = [("▲ update".ljust(_LABEL_WIDTH - 1), "muted"), ("▲" if -1 in marked else " ", "human")]
     axis += [("▲".rjust(cells, "─"), "human") if at in marked else ("─" * cells, "faint") for at in range(len(groups))]
-    return [
-        *plot("success", lambda episode: episode.ending == "success", "good", 1),
-        *plot("critic calls", lambda episode: episode.critic_calls, "critic"),
-        *plot("ambiguity", lambda episode: episode.mean_gate_score, "actor", 2),
-        axis,
-    ]
+    if gated:
+        second = plot("critic calls", lambda episode: episode.critic_calls, "critic")
+        third = plot("ambiguity", lambda episode: episode.mean_gate_score, "actor", 2)
+    else:
+        second = plot("steps", lambda episode: episode.steps, "actor")
+        third = plot("invalid", lambda episode: episode.invalid_actions, "bad")
+    return [*plot("success", lambda episode: episode.ending == "success", "good", 1), *second, *third, axis]

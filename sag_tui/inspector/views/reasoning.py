@@ -1,6 +1,6 @@
-"""The thought and the critic's rationale."""
+"""The thought, the method's deliberation and the critic's rationale."""
 
-from engine.records import Critique, Step
+from engine.records import Critique, Note, Step
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Moment
 
@@ -14,6 +14,9 @@ def reasoning_lines(moment: Moment, step: Step, width: int) -> list[Line]:
         lines += paragraph(thinking + _CARET, width, "", _ACTOR)
     elif step.actor_action or step.thought:
         lines += paragraph(step.thought or "(no thought)", width, "" if step.thought else "muted", _ACTOR)
+    label_width = max((len(note.kind) + 1 for note in step.deliberation), default=0)
+    for note in step.deliberation:
+        lines += _note_lines(note, max(label_width, len(_UNDER[0])), width, chosen=note.action == step.actor_action)
     for critique in step.critiques:
         if critique.hint:
             lines += paragraph(critique.hint, width, "", ("hint   ", "human bold"))
@@ -25,6 +28,17 @@ def reasoning_lines(moment: Moment, step: Step, width: int) -> list[Line]:
         lines += paragraph(
             f"ran {step.action} in place of {step.proposed_action}", width, "", ("person ", "human bold")
         )
+    return lines
+
+
+def _note_lines(note: Note, label_width: int, width: int, *, chosen: bool) -> list[Line]:
+    """Its action and figures on one line, and its text below."""
+    figures = [f"{name} {value:.3g}" for name, value in note.values.items()]
+    heading = " · ".join([note.action, *figures] if note.action else figures)
+    parts = [(heading, "actor bold" if chosen and note.action else "bold"), (note.text, "muted" if heading else "")]
+    lines: list[Line] = []
+    for text, tone in [part for part in parts if part[0]] or [("(nothing)", "muted")]:
+        lines += paragraph(text, width, tone, (("" if lines else note.kind).ljust(label_width), "muted bold"))
     return lines
 
 

@@ -46,6 +46,10 @@ def timeline_lines(moment: Moment, width: int, height: int) -> list[Line]:
 def _mark(step: Step) -> Span:
     if step.steered:
         return "P", "human bold"
+    if step.outcome and step.outcome.closing is not None:
+        return "↺", "bad"
+    if step.invalid:
+        return "!", "bad"
     if step.critique is None:
         return "·", "muted"
     if not step.critique.parsed:

@@ -23,12 +23,13 @@ def transcript_lines(moment: Moment, width: int) -> tuple[list[Line], int]:
 
 
 def ending_words(episode: Episode) -> str:
-    steps = plural(len(episode.steps), "step")
+    attempts = f" over {episode.attempt + 1} attempts" if episode.attempt else ""
+    steps = plural(len(episode.steps), "step") + attempts
     return {
         None: f"In play after {steps}.",
         "success": f"✓ Success in {steps}.",
         "failure": f"✗ Failed after {steps}.",
-        "step_limit": f"✗ Out of steps after {len(episode.steps)}.",
+        "step_limit": f"✗ Out of steps after {len(episode.steps)}{attempts}.",
         "interrupted": f"Left after {steps}.",
         "error": f"✗ Error after {steps}: {episode.error}",
     }[episode.ending]
@@ -40,4 +41,9 @@ def ending_tone(episode: Episode) -> str:
 
 def _action(step: Step, width: int) -> tuple[Line, ...]:
     chooser = "actor" if step.action == step.actor_action and step.chosen_by == "critic" else step.chosen_by
-    return paragraph(f"{step.action}{_BY[chooser]}", width, f"bold {chooser}", (f"{step.number} ▸ ", chooser))
+    words = f"{step.action}{_BY[chooser]}{' (invalid)' if step.invalid else ''}"
+    lines = paragraph(words, width, f"bold {'bad' if step.invalid else chooser}", (f"{step.number} ▸ ", chooser))
+    if step.outcome and step.outcome.closing is not None:
+        again = f"↺ Attempt {step.attempt + 1} failed, so the task starts again."
+        lines += paragraph(step.outcome.closing, width, "muted") + paragraph(again, width, "bold bad")
+    return lines

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from textual import events
 from textual.message import Message
 
-from sag_tui.inspector.lines import Line, paragraph
+from sag_tui.inspector.lines import Line
 from sag_tui.inspector.moment import Moment
 from sag_tui.inspector.views.distribution import distribution_lines
 from sag_tui.inspector.views.gate import gate_lines
@@ -59,6 +59,7 @@ class TranscriptPanel(Panel):
 
 class ActionsPanel(Panel):
     TITLE = "Actions  A actor · C critic · ▶ ran"
+    TITLE_WITHOUT_CRITIC = "Actions  A actor · ▶ ran"
     HELP = (
         "The actor's probability for each admissible action: a softmax over the summed log-probabilities of its "
         "tokens and an end marker. ▷ is about to run. A marked action from far down the list shows with its rank."
@@ -79,16 +80,15 @@ class GatePanel(Panel):
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
         step = moment.step
-        if step and step.gate:
-            return gate_lines(step.gate, moment.what_if, width)
-        return list(paragraph("This method has no gate.", width, "muted")) if step and step.action else []
+        return gate_lines(step.gate, moment.what_if, width) if step and step.gate else []
 
 
 class ReasoningPanel(Panel):
     TITLE = "Reasoning"
     HELP = (
         "The actor's thought and the critic's rationale. The critic agrees, overrules, or cannot be parsed, and then "
-        "the actor's action runs. A simulated critic is the environment's expert, not a model."
+        "the actor's action runs. A simulated critic is the environment's expert, not a model. Other methods show "
+        "their deliberation here: votes, reflections, rollouts, retrieved examples and values."
     )
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
@@ -101,8 +101,9 @@ class TimelinePanel(Panel, can_focus=False):
     TITLE = "Timeline"
     HELP = (
         "Each step's gate score, from 0 to 2. Below it: c the critic agreed, C it overruled, u it was unparsed, "
-        "P a person steered, ? other thresholds would ask. Click a step to go there. Tokens count every prompt "
-        "whole, as the paper does; computed tokens are those really put through a model."
+        "P a person steered, ? other thresholds would ask, ! an invalid command, ↺ the end of a failed attempt. "
+        "Click a step to go there. Tokens count every prompt whole, as the paper does; computed tokens are those "
+        "really put through a model."
     )
 
     @dataclass

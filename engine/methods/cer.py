@@ -1,0 +1,53 @@
+"""Confidence Enhanced Reasoning (Razghandi et al.), once a step: sampled chains vote, each with its confidence."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from engine.actor import context
+from engine.methods.answers import Answer, answer, elect
+from engine.models.calls import Call, Written
+from engine.situation import Situation
+
+_NOT_NAMES = {"a", "an", "and", "at", "for", "from", "i", "in", "is", "it", "of", "on", "the", "then", "to", "with"}
+
+
+async def decide(situation: Situation) -> None:
+    settings, prompt = situation.settings, context(situation)
+
+    async def sample(call: Call, number: int) -> Answer:
+        return await answer(situation, call, prompt, situation.sampler(f"chain {number}"), think=settings.think)
+
+    chains = await situation.actor.together(situation.step, prompt, sample, range(settings.samples))
+    confidences = [_confidence(situation, chain) for chain in chains]
+    for chain, confidence in zip(chains, confidences, strict=True):
+        await situation.note(chain.note("chain", confidence=confidence))
+    await elect(situation, prompt, chains, confidences)
+
+
+def chain_confidence(spans: Sequence[float]) -> float:
+    """The mean of the spans' confidences, in which the nth counts n times."""
+    return sum(place * span for place, span in enumerate(spans, 1)) / sum(range(len(spans) + 1))
+
+
+def named_objects(thought: Written, phrases: Sequence[str]) -> list[float]:
+    """The confidence of each run of words in the thought that the phrases name after their verbs."""
+    names = {word for phrase in phrases for word in re.findall(r"\w+", phrase.lower())[1:]} - _NOT_NAMES
+    if not names:
+        return []
+    pieces, name = [*map(thought.chat.token_text, thought.tokens), thought.rest], "|".join(sorted(names))
+    tokens = list(zip(pairwise(accumulate(map(len, pieces), initial=0)), thought.logprobs, strict=False))
+    return [
+        math.exp(sum(logprob for (start, end), logprob in tokens if start < span.end() and end > span.start()))
+        for span in re.finditer(rf"\b({name})\b( ({name})\b)*", "".join(pieces), re.IGNORECASE)
+    ]
+
+
+def _confidence(situation: Situation, chain: Answer) -> float:
+    spans, observation = situation.settings.confidence, situation.step.observation
+    if spans == "none":
+        return 1.0
+    phrases = [observation.goal, *observation.actions]
+    earlier = named_objects(chain.thought, phrases) if spans == "objects" and chain.thought else []
+    return chain_confidence([*earlier, math.exp(sum(chain.command.logprobs))])

@@ -1,0 +1,78 @@
+"""A model that says what a test wants, behind the real tokeniser, calls, loop and store."""
+
+from math import log
+from pathlib import Path
+from types import SimpleNamespace
+
+from engine.agent import Agent
+from engine.configure import build_settings
+from engine.events import Driver
+from engine.models.calls import Speaker
+from engine.models.chat import ChatFormat
+from engine.models.embedder import load_embedder
+from engine.models.owner import ModelOwner
+from engine.models.requests import Prediction, Reply
+from engine.runner import Runner
+from engine.tasks import choose_tasks
+
+from tiny_models import CHATML, build_tokenizer
+
+GUESS = str(Path(__file__).parents[2] / "examples/guess.py")
+
+
+class ScriptedModel:
+    """`say(prompt, sampling)` gives the rest of a turn, as a text or a text and the probability of its first token.
+
+    `rate(prompt, continuation)` gives a log-probability.
+    """
+
+    name, slow_because, has_adapter = "scripted", None, False
+
+    def __init__(self, say, rate=lambda prompt, text: -1.0):
+        self.say, self.rate = say, rate
+        self.chat, self.owner = ChatFormat(build_tokenizer(CHATML)), ModelOwner(self)
+        self.network = SimpleNamespace(tuned_version=0, load_adapter=lambda adapter: None)
+        self.requests, self._unsaid = [], {}
+
+    def speaker(self, role, limit):
+        return Speaker(role, self.owner, self.chat, limit)
+
+    def provenance(self):
+        return {"name": self.name, "revision": None}
+
+    def answer(self, requests):
+        self.requests += requests
+        return [
+            Reply([self._predict(one.prompt.tokens + way.tokens, way) for way in one.branches], 1) for one in requests
+        ]
+
+    def _predict(self, tokens, branch):
+        chat = self.chat
+        if branch.continuations:
+            rates = [self.rate(chat.decode(tokens), chat.decode(one)) for one in branch.continuations]
+            rows = [[rate / len(one)] * len(one) for rate, one in zip(rates, branch.continuations, strict=True)]
+            return Prediction(0, 0, [], rows)
+        if self._unsaid.get(tokens):
+            (token, *rest), chance = self._unsaid[tokens].pop(0), 1
+        else:
+            said = self.say(chat.decode(tokens), branch.sampling)
+            text, chance = (said, 1) if isinstance(said, str) else said
+            token, *rest = chat.encode(text + chat.end_of_turn).tokens
+        if rest and "\n" not in chat.token_text(token):
+            self._unsaid.setdefault((*tokens, token), []).append(rest)
+        return Prediction(token, log(chance), [token], [])
+
+
+def in_turn(*texts):
+    """A script that ignores its prompts."""
+    left = iter(texts)
+    return lambda prompt, sampling: next(left)
+
+
+async def run_scripted(store, model, driver=None, **flags):
+    settings = build_settings({"env": GUESS, "batch": 1, "demos": 0} | flags)
+    environment = settings.open_environment()
+    embedder = load_embedder(flags["embedder"]) if "embedder" in flags else None
+    runner = Runner(Agent(settings, model, embedder=embedder), environment, choose_tasks(settings, environment), store)
+    await runner.play_all(driver or Driver())
+    return [store.episode(runner.run.id, summary.number) for summary in store.episodes(runner.run.id)]
