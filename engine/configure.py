@@ -38,7 +38,7 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
     env = environment_name(str(given.get("env", chosen("env"))).strip())
     given["env"] = anchored(env) if is_location(env) else env
     benchmark, method = find_benchmark(given["env"]), find_method(chosen("method"))
-    defaults = {
+    defaults: dict[str, Any] = {
         "split": _implied_split(given, benchmark),
         "max_steps": benchmark.max_steps,
         "delta": benchmark.delta,
