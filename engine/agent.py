@@ -10,6 +10,7 @@ from engine.models.hosted import HostedModel, check_hosted
 from engine.models.hosted_actor import HostedSpeaker, estimated_tokens
 from engine.settings import Settings
 from engine.situation import Cast
+from envs.errors import BadInputError
 
 if TYPE_CHECKING:
     from engine.models.embedder import Embedder
@@ -93,9 +94,16 @@ LoadedModels = dict[tuple[str, str, str, str | None], "LocalModel"]
 
 def check_agent(settings: Settings) -> None:
     """Refuse a device or a model that will not load, without loading any."""
+    method = find_method(settings.method)
+    # Not a fault of the settings, since a sweep builds them before the run that they will name exists.
+    if method.needs_experience and not settings.experience:
+        raise BadInputError(
+            f"--method {settings.method} trains its critic on a stored run. "
+            "Play one on training tasks, and name it with --experience."
+        )
     if settings.hosted_role:
         check_hosted(settings)
-    if find_method(settings.method).uses_model and not settings.hosted_actor:
+    if method.uses_model and not settings.hosted_actor:
         from engine.models.loading import check_model, quieten_libraries, settle_choices
 
         quieten_libraries(progress_bars=False)

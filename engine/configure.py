@@ -120,10 +120,6 @@ def _check_method(settings: Settings, method: Method, unchanged: Settings) -> No
         raise BadInputError(f"{named} {lacks} to adapt. Leave out --adapter.")
     if method.needs_thoughts and not settings.think:
         raise BadInputError(f"{named} needs thoughts. Leave out --no-think, or an adapter that was taught with it.")
-    if method.needs_experience and not settings.experience:
-        raise BadInputError(
-            f"{named} trains its critic on a stored run. Play one on training tasks, and name it with --experience."
-        )
 
 
 def _check_selection(settings: Settings, benchmark: Benchmark) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from engine.agent import check_agent
 from engine.configure import build_settings
 from engine.events import Acted, Driver
 from engine.export import step_records
@@ -73,4 +74,4 @@ async def test_it_gives_the_same_result_batched_and_resumed(store, tiny, method)
 )
 def test_settings_that_do_not_fit_the_method_are_refused(flags, message):
     with pytest.raises(BadInputError, match=message):
-        build_settings(flags)
+        check_agent(build_settings(flags))
