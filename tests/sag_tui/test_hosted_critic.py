@@ -1,4 +1,4 @@
-"""The hosted critic against a real server and against a fake that misbehaves, both on loopback."""
+"""A hosted critic or actor against a real server and against a fake that misbehaves, both on loopback."""
 
 import json
 import socket
@@ -50,9 +50,11 @@ def fake(monkeypatch, tiny):
         def log_message(self, *_):
             pass
 
-    def run(flags, *replies, status=0):
+    def run(flags, *replies, status=0, as_actor=False):
         script.extend(replies)
         base = f"http://127.0.0.1:{server.server_port}/v1"
+        if as_actor:
+            return sag(f"eval --task test/unlock/1 --model api:Big --api-base {base} {flags}", status=status)
         return sag(f"{EVAL} --critic api:Judge --api-base {base} {flags} --model", tiny(), status=status)
 
     run.requests = []
@@ -122,6 +124,36 @@ def test_it_stops_cleanly_before_the_cost_limit(fake):
     # Each call costs 0.01, and could have cost 0.144.
     assert (summary["cost"], summary["status"], len(fake.requests)) == (pytest.approx(0.03), "interrupted", 3)
     assert "--max-cost" in result.stderr
+
+
+def test_react_plays_with_a_hosted_actor_and_a_failed_call_wastes_no_step(fake):
+    replies = [answer("**Thought:** Look about. **Action:** turn left"), refusal(500), answer("fly away")]
+    flags = "--method react --demos 1 --max-steps 2 --api-retries 0 --input-price 2 --output-price 8 --json"
+    (summary,) = objects(fake(flags, *replies, as_actor=True))
+    steps = objects(sag("export last --prompts"))
+    assert [(step["thought"], step["action"], step["invalid"]) for step in steps] == [
+        ("Look about.", "turn left", False),
+        (None, "fly away", True),
+    ]
+    assert (summary["model"], summary["critic"], summary["tokens"]) == ("api:Big", None, 2020)
+    assert summary["cost"] == pytest.approx(2 * (1000 * 2 + 10 * 8) / 1e6)
+    system, *_, said, seen = fake.requests[-1][1]["messages"]
+    assert (system["role"], seen) == ("system", {"role": "user", "content": steps[1]["observation"]})
+    assert said == {"role": "assistant", "content": "Thought: Look about.\nAction: turn left"}
+    assert steps[1]["prompt_ids"] == []
+
+
+def test_a_hosted_actor_reflects_keeps_to_its_context_and_resumes(fake):
+    left, flags = (
+        answer("Action: turn left"),
+        "--method reflexion --attempts 2 --demos 0 --max-steps 9 --max-context 900",
+    )
+    fake(f"{flags} --api-retries 0", *[left] * 9, *[refusal(500)] * 3, status=1, as_actor=True)
+    fake("--resume 1", answer("New plan: Go right.\nThen on."), as_actor=True)
+    steps = objects(sag("export last"))
+    assert steps[8]["dropped_turns"] > 0
+    assert steps[9]["deliberation"][0]["text"] == "Go right. Then on."
+    assert "- Go right. Then on.\nTask:" in fake.requests[-1][1]["messages"][1]["content"]
 
 
 def test_without_a_key_or_a_server_it_is_refused(tiny):

@@ -24,13 +24,16 @@ def _outcome(episode: EpisodeSummary) -> str:
     return _OUTCOMES.get(episode.ending, "✗ error")
 
 
+_CRITIC_CALLS: Column[EpisodeSummary] = Column(
+    "critic", lambda episode: str(episode.critic_calls), 7, lambda episode: episode.critic_calls
+)
 _COLUMNS: list[Column[EpisodeSummary]] = [
     Column("#", lambda episode: str(episode.number), 4, lambda episode: episode.number),
     Column("outcome", lambda episode: _outcome(episode) + (" P" if episode.steered else ""), 9),
     Column("type", lambda episode: episode.task.type, 17),
     Column("task", lambda episode: episode.goal),
     Column("steps", lambda episode: str(episode.steps), 6, lambda episode: episode.steps),
-    Column("critic", lambda episode: str(episode.critic_calls), 7, lambda episode: episode.critic_calls),
+    _CRITIC_CALLS,
     Column("tokens", lambda episode: abbreviated(episode.tokens), 7, lambda episode: episode.tokens),
 ]
 _FACETS: dict[str, Callable[[EpisodeSummary], str]] = {
@@ -58,7 +61,7 @@ class RunScreen(Page):
         self._seen: object = None
         self._episodes: list[EpisodeSummary] = []
         self._filters: dict[str, str | None] = dict.fromkeys(_FACETS)
-        self._table = Table(_COLUMNS)
+        self._table = Table([column for column in _COLUMNS if run.settings.has_critic or column is not _CRITIC_CALLS])
         self._search = Input(placeholder="Search goals and task ids", compact=True)
         self._search.display = False
 
@@ -75,6 +78,9 @@ class RunScreen(Page):
     def on_mount(self) -> None:
         self._reload()
         self.set_interval(POLL_SECONDS, lambda: self._reload() if self.is_active else None)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self._run.settings.has_critic or parameters != ("critic",)
 
     def on_table_chosen(self, event: Table.Chosen) -> None:
         self.app.push_screen(ReplayScreen(self._store, self._run, event.row.number))

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from engine.models.chat import ChatFormat
-from engine.models.tree import ROOT, ActionTree
+from engine.models.requests import Branch
+from engine.models.tree import ROOT, TokenTree
 
 import tiny_models
 from helpers import run_with
@@ -62,12 +63,14 @@ def test_a_token_across_a_join_never_swallows_text():
 
 @given(st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=5), min_size=1, max_size=8))
 def test_the_tree_has_one_node_for_each_distinct_prefix(continuations):
-    tree = ActionTree(continuations)
+    tree = TokenTree()
+    _, paths = tree.add(Branch((), continuations))
+    parents = {node: parent for (parent, _), node in tree.children.items()}
 
     def spelled(node):
-        return [] if node == ROOT else [*spelled(tree.parents[node]), tree.tokens[node]]
+        return [] if node == ROOT else [*spelled(parents[node]), tree.tokens[node]]
 
     assert len(tree.tokens) == len({tuple(c[:n]) for c in continuations for n in range(1, len(c))})
     assert tree.depths == [len(spelled(node)) for node in range(len(tree.tokens))]
-    for continuation, predictors in zip(continuations, tree.predictors, strict=True):
+    for continuation, predictors in zip(continuations, paths, strict=True):
         assert list(map(spelled, predictors)) == [continuation[:n] for n in range(len(continuation))]

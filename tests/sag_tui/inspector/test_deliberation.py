@@ -1,0 +1,20 @@
+from scripted import ScriptedModel, in_turn, run_scripted
+
+from inspecting import inspecting, live
+
+
+async def test_a_live_debate_shows_its_rounds_and_no_critic(tiny):
+    async with inspecting(live(method="debate", model=tiny(), max_steps=1), (160, 48)) as person:
+        await person.sees("round 1", "round 2", "Next: ")
+        assert not any(word in person.text() for word in ("critic", "Critic", "Gate"))
+        await person.press("e", "end")
+        await person.sees("Take their answers as advice")
+
+
+async def test_replay_shows_attempts_and_notes_as_plain_text(store):
+    model = ScriptedModel(in_turn("Action: click[x]", " Avoid [b]that[/b].", "Action: guess 4"))
+    await run_scripted(store, model, method="reflexion", task="4", max_steps=1)
+    async with inspecting(lambda app: app.browse("last")) as person:
+        await person.sees("pass@1 0%, pass@2 100%")
+        await person.press("enter", "right")
+        await person.sees("click[x] (invalid)", "Attempt 1 failed", "attempt 2 of 3", "reflection Avoid [b]that[/b].")
