@@ -1,6 +1,7 @@
 """Open a store's file, refusing any file that is not one and leaving it untouched."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,7 +60,20 @@ def _prepare(db: Database, path: Path) -> None:
         with writing(db):
             migrations.apply(db)
         if not _on_network(path):
+            _switch_to_wal(db)
+
+
+def _switch_to_wal(db: Database) -> None:
+    """SQLite does not wait its turn for this, as it does for a write, when others are creating the file too."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
             db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
 
 
 def _on_network(path: Path) -> bool:

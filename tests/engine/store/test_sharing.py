@@ -1,0 +1,66 @@
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from threading import Barrier
+
+from sweeping import episodes_of
+
+import sag_tui
+from engine.store import Store
+
+from helpers import result_of
+
+# Each waits at the door with everything imported, so that all four find no file.
+EVALUATION = """
+import json, sys, sag_tui, sag_tui.api, envs.babyai.environment
+print(flush=True)
+sys.stdin.read()
+print(json.dumps(sag_tui.evaluate(method="random", episodes=3, db=sys.argv[1])))
+"""
+
+
+def test_four_evaluations_create_and_write_one_database_while_it_is_read(tmp_path):
+    db, pipes = tmp_path / "shared.db", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    writers = [subprocess.Popen([sys.executable, "-c", EVALUATION, db], **pipes) for _ in range(4)]
+    for writer in writers:
+        writer.stdout.readline()
+    for writer in writers:
+        writer.stdin.close()
+
+    sizes_seen = set()
+    with closing(Store(db)) as reader:
+        while playing := [writer for writer in writers if writer.poll() is None]:
+            episodes = [episode for run in reader.runs() for episode in episodes_of(reader, run)]
+            assert all(step.action for episode in episodes for step in episode.steps)
+            sizes_seen.add(sum(len(episode.steps) for episode in episodes))
+            with suppress(subprocess.TimeoutExpired):
+                playing[0].wait(0.1)
+
+        assert [writer.returncode for writer in writers] == [0] * 4
+        summaries = [json.load(writer.stdout) for writer in writers]
+        assert sorted(summary["run"] for summary in summaries) == [1, 2, 3, 4]
+        total = reader.query("SELECT count(*) AS steps FROM steps")[0]["steps"]
+        assert total == sum(summary["steps"] for summary in summaries)
+        assert any(0 < size < total for size in sizes_seen)
+        alone = sag_tui.evaluate(method="random", episodes=3, db=db)["run"]
+        for run in reader.runs():
+            assert result_of(episodes_of(reader, run)) == result_of(episodes_of(reader, reader.run(alone)))
+        assert reader.query("PRAGMA integrity_check") == [{"integrity_check": "ok"}]
+
+
+def test_many_can_create_a_database_at_the_same_moment(tmp_path):
+    together = Barrier(4)
+
+    def create(path):
+        together.wait()
+        with closing(Store(path)) as store:
+            return store.runs()
+
+    with ThreadPoolExecutor(4) as threads:
+        for attempt in range(40):
+            path = tmp_path / f"{attempt}.db"
+            assert list(threads.map(create, [path] * 4)) == [[]] * 4
+            with closing(Store(path)) as store:
+                assert store.query("PRAGMA journal_mode") == [{"journal_mode": "wal"}]
