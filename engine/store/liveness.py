@@ -30,11 +30,15 @@ def is_alive(process: dict[str, Any] | None) -> bool | None:
         return False
 
 
+def lock_file(database: Path, run: int) -> Path:
+    database = database.resolve()
+    return database.with_name(f".{database.name}-{run}.lock")
+
+
 @contextmanager
 def run_lock(database: Path, run: int) -> Iterator[None]:
     """The system releases it however its holder ends, and it also holds between machines that share the disk."""
-    database = database.resolve()
-    lock = FileLock(database.with_name(f".{database.name}-{run}.lock"), blocking=False, thread_local=False)
+    lock = FileLock(lock_file(database, run), blocking=False, thread_local=False)
     try:
         lock.acquire()
     except Timeout:

@@ -2,7 +2,7 @@
 
 import typer
 
-from sag_tui.cli import doctor, evaluate, inspector, play, report, stored, sweep, teach
+from sag_tui.cli import doctor, evaluate, inspector, play, report, stored, sweep, teach, upkeep
 from sag_tui.cli.options import Command
 from sag_tui.cli.output import reporting_errors
 
@@ -17,7 +17,6 @@ _COMMANDS: dict[str, Command] = {
     "watch": inspector.watch,
     "replay": inspector.replay,
     "eval": evaluate.evaluate,
-    "runs": stored.runs,
     "export": stored.export,
     "report": report.report,
     "teach": teach.teach,
@@ -27,3 +26,9 @@ _COMMANDS: dict[str, Command] = {
 }
 for name, command in _COMMANDS.items():
     app.command(name)(reporting_errors(command))
+
+_runs = typer.Typer()
+_runs.callback(invoke_without_command=True)(reporting_errors(stored.runs))
+_runs.command("rename")(reporting_errors(upkeep.rename))
+_runs.command("delete")(reporting_errors(upkeep.delete))
+app.add_typer(_runs, name="runs")

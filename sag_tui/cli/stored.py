@@ -12,8 +12,10 @@ from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
 
 
-def runs(db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
-    """List the stored runs."""
+def runs(context: typer.Context, db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
+    """List the stored runs, or rename or delete them."""
+    if context.invoked_subcommand:
+        return
     from engine.metrics import summarise
     from engine.store import Store
     from sag_tui.cli.tables import runs_table

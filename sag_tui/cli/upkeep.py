@@ -1,0 +1,67 @@
+"""`sag-tui runs rename` and `sag-tui runs delete`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envs.errors import BadInputError
+from sag_tui.cli.options import DEFAULT_DB, DbOption
+from sag_tui.cli.output import say
+from sag_tui.text import plural
+
+
+def rename(
+    context: typer.Context,
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its name, or last.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Its new name.")],
+    db: DbOption = DEFAULT_DB,
+) -> None:
+    """Give a run another name."""
+    from engine.store import Store
+    from engine.store.upkeep import described, rename_run
+
+    with closing(Store(_database(context, db), create=False)) as store:
+        found = store.run(run)
+        rename_run(store, found, name)
+        say(f"Renamed {described(found)} to {store.run(found.id).name}.")
+
+
+def delete(
+    context: typer.Context,
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Each a run's id, its name, or last.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    db: DbOption = DEFAULT_DB,
+) -> None:
+    """Delete runs, with their steps and adapters."""
+    from engine.store import Store
+    from engine.store.upkeep import check_deletable, delete_runs, described
+
+    with closing(Store(_database(context, db), create=False)) as store:
+        found = list({run.id: run for run in map(store.run, runs)}.values())
+        check_deletable(store, found)
+        if not yes:
+            for run in found:
+                say(f"{described(run)}: {run.status}, {plural(len(store.episodes(run.id)), 'episode')}")
+            if not _confirmed(f"Delete {plural(len(found), 'run')} from {store.path} for good?"):
+                say("Nothing was deleted.")
+                return
+        delete_runs(store, found)
+        say(f"Deleted {', '.join(map(described, found))}.")
+
+
+def _confirmed(question: str) -> bool:
+    say(f"{question} [y/N]")
+    try:
+        return input().strip().lower() in ("y", "yes")
+    except EOFError:
+        raise BadInputError("Nothing was deleted, because nobody answered. In a script, add --yes.") from None
+
+
+def _database(context: typer.Context, own: Path) -> Path:
+    """In `runs --db PATH delete 3` the option belongs to `runs`, and must not be lost."""
+    for level in (context, context.parent):
+        if level and (source := level.get_parameter_source("db")) and source.name == "COMMANDLINE":
+            return Path(level.params["db"])
+    return own
