@@ -1,5 +1,6 @@
 """Read a TOML file that a person wrote, refusing quickly one that no person would."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +11,8 @@ from envs.paths import expanded
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 8
-# The parser's work grows with the square of a dotted key's length.
-_MAX_DOTS_IN_A_KEY = 64
+# The parser's time and memory grow with the square of a dotted key's length, so a long one must not reach it.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:
@@ -22,12 +23,10 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise BadInputError(f"{where} is larger than {MAX_BYTES // 1024} KiB. Check the path, or split it.")
-        lines = [line.decode("utf-8-sig").strip() for line in content.splitlines()]
-        if any(
-            line.partition("=")[0].partition("#")[0].count(".") > _MAX_DOTS_IN_A_KEY for line in lines if _is_key(line)
-        ):
+        text = "\n".join(line.decode("utf-8-sig").strip() for line in content.splitlines())
+        if _ENDLESS_KEY.search(text):
             raise _too_deep(where)
-        return _tidied(tomllib.loads("\n".join(lines)), where, depth=0)  # type: ignore[no-any-return]
+        table: dict[str, Any] = _tidied(tomllib.loads(text), where, depth=0)
     except OSError as error:
         raise BadInputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
@@ -36,10 +35,7 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
         raise BadInputError(f"{where} is not valid TOML: {error}.") from None
     except RecursionError:
         raise _too_deep(where) from None
-
-
-def _is_key(line: str) -> bool:
-    return "=" in line or line.startswith("[")
+    return table
 
 
 def _tidied(value: Any, where: str, depth: int) -> Any:

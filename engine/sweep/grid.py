@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from engine.adapters import STARTER
+from engine.references import RUN_OPTIONS
 from engine.settings import Settings
 from engine.toml_file import read_toml
 from envs.errors import BadInputError, unknown_name
 
 MAX_RUNS = 1000
-RUN_OPTIONS = ("adapter",)
-"""The options that can name another run."""
 
 Options = dict[str, Any]
 _OPTIONS = [name for name, option in Settings.model_fields.items() if option.description]
@@ -134,6 +133,10 @@ def _linked(entry: Entry, earlier: list[Entry]) -> Entry:
         for other in earlier:
             if wanted == other.name or (wanted == other.arm and _same_point(entry, other)):
                 sources[option] = other
+        if option not in sources and any(wanted == other.arm for other in earlier):
+            raise BadInputError(
+                f"{entry.name}: the arm {wanted} has no run with these values. Give {option} a run's full name."
+            )
     return replace(entry, sources=sources)
 
 
