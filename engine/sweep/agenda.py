@@ -15,18 +15,19 @@ class Agenda:
         self.db, self.say = db, say
         self.failures: dict[str, str] = {}
         self._waiting = {planned.name: planned for planned in plan if planned.state != "finished"}
-        self._in_play: dict[str, Planned] = {}
+        self.in_play: dict[str, Planned] = {}
 
     def ready(self) -> list[Planned]:
         """Those that need no run which is still to end."""
-        unsettled = self._waiting.keys() | self._in_play.keys()
+        unsettled = self._waiting.keys() | self.in_play.keys()
         return [planned for planned in self._waiting.values() if unsettled.isdisjoint(planned.waits_for)]
 
     def start(self, planned: Planned) -> Planned | None:
         """The run as it stands now that its turn has come, or None if there is nothing to play."""
-        self._in_play[planned.name] = self._waiting.pop(planned.name)
+        self.in_play[planned.name] = self._waiting.pop(planned.name)
+        entry = planned.entry
         try:
-            now = plan_run(planned.entry, stored_runs(self.db), self.db)
+            now = plan_run(entry, stored_runs(self.db, [entry, *entry.sources.values()]), self.db)
             if now.waits_for:
                 raise RunError(f"It needs {' and '.join(now.waits_for)}, which did not finish.")
             if now.state == "finished":
@@ -41,13 +42,13 @@ class Agenda:
         return now
 
     def end(self, name: str, failure: str | None = None) -> None:
-        del self._in_play[name]
+        del self.in_play[name]
         if failure is not None:
             self.failures[name] = failure
             self.say(f"{name} failed: {failure}")
 
     def put_back(self, name: str) -> None:
-        self._waiting = {name: self._in_play.pop(name)} | self._waiting
+        self._waiting = {name: self.in_play.pop(name)} | self._waiting
 
 
 def explained(error: Exception) -> str:

@@ -17,6 +17,7 @@ from envs.errors import BadInputError
 from envs.paths import expanded
 
 State = Literal["new", "unfinished", "running", "finished"]
+_STATES: dict[str, State] = {"running": "running", "finished": "finished"}
 _PROBLEMS_SHOWN = 5
 
 
@@ -36,12 +37,12 @@ class Planned:
     def state(self) -> State:
         if self.stored is None:
             return "new"
-        return self.stored.status if self.stored.status in ("running", "finished") else "unfinished"  # type: ignore[return-value]
+        return _STATES.get(self.stored.status, "unfinished")
 
 
 def plan_sweep(entries: Sequence[Entry], db: Path) -> list[Planned]:
     """Refuse the whole sweep if any of its runs is wrong. A mistake that many runs share is told once."""
-    stored, plan = stored_runs(db), []
+    stored, plan = stored_runs(db, entries), []
     problems: dict[str, list[str]] = {}
     for entry in entries:
         try:
@@ -59,32 +60,36 @@ def plan_sweep(entries: Sequence[Entry], db: Path) -> list[Planned]:
 
 
 def plan_run(entry: Entry, stored: dict[str, Run], db: Path) -> Planned:
-    options, pending = dict(entry.options), {}
-    for option, source in entry.sources.items():
-        if (run := stored.get(source.name)) and run.status == "finished":
-            options[option] = str(run.id)
-        else:
-            pending[option] = source
-            del options[option]
-    settings = build_settings(options, db=db)
+    finished = {name: str(run.id) for name, run in stored.items() if run.status == "finished"}
+    pending = {option: source.name for option, source in entry.sources.items() if source.name not in finished}
+    settings = _settings(entry, {option: finished.get(source.name) for option, source in entry.sources.items()}, db)
     if "adapter" in pending:
-        settings = _as_adapted(settings, entry, plan_run(pending["adapter"], stored, db))
+        settings = _as_adapted(settings, entry, db)
     if (run := stored.get(entry.name)) and not pending:
         settings = settings_to_go_on(run, settings)
-    return Planned(entry, settings, run, tuple(source.name for source in pending.values()))
+    return Planned(entry, settings, run, tuple(dict.fromkeys(pending.values())))
 
 
-def stored_runs(db: Path) -> dict[str, Run]:
+def stored_runs(db: Path, entries: Sequence[Entry]) -> dict[str, Run]:
     if not expanded(db).exists():
         return {}
     with closing(Store(db)) as store:
-        return {run.name: run for run in store.runs() if run.name}
+        names = {row["name"] for row in store.query("SELECT name FROM runs")}
+        return {entry.name: store.run(entry.name) for entry in entries if entry.name in names}
 
 
-def _as_adapted(settings: Settings, entry: Entry, source: Planned) -> Settings:
-    """What can be known before the adapter exists."""
+def _as_adapted(settings: Settings, entry: Entry, db: Path) -> Settings:
+    """What can be known before the adapter exists: that there will be one, and its model."""
     if not find_method(settings.method).uses_model:
         raise BadInputError(f"--method {settings.method} has no model to adapt. Leave out --adapter.")
-    if not (source.settings.sft_every or source.settings.adapter or "adapter" in source.entry.sources):
-        raise BadInputError(f"{source.name} trains nothing, so it will have no adapter. Give it sft_every.")
-    return settings if "model" in entry.options else settings.model_copy(update={"model": source.settings.model})
+    first = entry
+    while "adapter" in first.sources:
+        first = first.sources["adapter"]
+    origin = _settings(first, dict.fromkeys(first.sources), db)
+    if not (origin.sft_every or origin.adapter):
+        raise BadInputError(f"{first.name} trains nothing, so it will have no adapter. Give it sft_every.")
+    return settings if "model" in entry.options else settings.model_copy(update={"model": origin.model})
+
+
+def _settings(entry: Entry, source_ids: dict[str, str | None], db: Path) -> Settings:
+    return build_settings(entry.options | source_ids, db=db)

@@ -1,12 +1,14 @@
 """`sag-tui sweep`."""
 
+import sys
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from engine.methods import find_method
 from envs.errors import BadInputError, RunError
 from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
@@ -17,10 +19,19 @@ if TYPE_CHECKING:
     from engine.sweep.plan import Planned
     from engine.sweep.shelf import ModelShelf
 
+_LEAST_SHARE = 0.001
+
 
 def sweep(
     file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="Run options, with a grid of them or arms.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs and their state, and play none.")] = False,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Play on this Ray cluster: HOST:PORT, or auto.")
+    ] = None,
+    gpus_per_run: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="With --ray, each run's share of a GPU. Default: 1 if the cluster has any."),
+    ] = None,
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
@@ -30,6 +41,8 @@ def sweep(
     from engine.sweep.plan import plan_sweep
 
     plan = plan_sweep(read_sweep(file), db)
+    left = [planned for planned in plan if planned.state != "finished"]
+    _check_for_ray(left, ray, gpus_per_run)
     states = ", ".join(f"{count} {state}" for state, count in Counter(planned.state for planned in plan).items())
     say(f"{plural(len(plan), 'run')}: {states}.")
     if dry_run:
@@ -37,8 +50,11 @@ def sweep(
         return
     agenda = Agenda(plan, db, say)
     try:
-        _check_here([planned for planned in plan if planned.state != "finished"])
-        _play_here(agenda)
+        if ray is None:
+            _check_here(left)
+            _play_here(agenda)
+        elif left:
+            _play_on_ray(agenda, ray.strip(), gpus_per_run)
     except KeyboardInterrupt:
         say(f"Stopped. Every finished step is in {db}. To go on, repeat the command.")
         raise
@@ -66,6 +82,26 @@ def _list(plan: list["Planned"], as_json: bool) -> None:
     for planned in plan:
         after = f"  (after {' and '.join(planned.waits_for)})" if planned.waits_for else ""
         console().print(printable(f"{planned.state:<10}  {planned.name}{after}"), soft_wrap=True)
+
+
+def _check_for_ray(plan: list["Planned"], address: str | None, gpus: float | None) -> None:
+    if gpus is not None and address is None:
+        raise BadInputError("--gpus-per-run is for a cluster. Add --ray ADDRESS, or leave it out.")
+    if gpus and not (_LEAST_SHARE <= gpus <= 1 or (gpus > 1 and gpus.is_integer())):
+        raise BadInputError(f"--gpus-per-run cannot be {gpus:g}. Give 0, a share such as 0.5, or a whole number.")
+    for planned in plan if address is not None else ():
+        if planned.settings.model is None and find_method(planned.settings.method).uses_model:
+            raise BadInputError(f"{planned.name} names no model, and each node could choose another. Set model.")
+
+
+def _play_on_ray(agenda: "Agenda", address: str, gpus_per_run: float | None) -> None:
+    from engine.sweep.joining import joined
+
+    # Ray puts our working folder on the workers' import path, and it may have an `envs` or `engine` of its own.
+    with redirect_stdout(sys.stderr), joined(address, worker_setup="sag_tui.namespace.claim_names"):
+        from engine.sweep.cluster import play_on_cluster
+
+        play_on_cluster(agenda, gpus_per_run)
 
 
 def _check_here(plan: list["Planned"]) -> None:
@@ -116,7 +152,7 @@ def _report(plan: list["Planned"], agenda: "Agenda", as_json: bool) -> None:
     from engine.sweep.plan import stored_runs
     from sag_tui.report import print_report
 
-    stored = stored_runs(agenda.db)
+    stored = stored_runs(agenda.db, [planned.entry for planned in plan])
     runs = [stored[planned.name].id for planned in plan if planned.name in stored]
     with closing(Store(agenda.db)) as store:
         if as_json:

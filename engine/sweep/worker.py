@@ -1,0 +1,51 @@
+"""What a cluster's worker does with a run. It needs the model and the benchmark's data, and no other file."""
+
+import asyncio
+import socket
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import cast
+
+from engine.events import Driver, EpisodeEnded, Event
+from engine.metrics import counted
+from engine.opening import OpenRun, open_run
+from engine.records import Run
+from engine.settings import Settings
+from engine.store import Store
+from engine.store.remote import RemoteStore
+from engine.sweep.agenda import explained
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    resumed: Run | None
+    release: str = field(default_factory=lambda: version("sag-tui"))
+
+
+def play_job(job: Job, store: RemoteStore) -> str | None:
+    """Why it failed, if it did."""
+    host = socket.gethostname()
+    if (release := version("sag-tui")) != job.release:
+        return f"{host} has sag-tui {release}, not {job.release}. Install the same release on every node."
+    try:
+        store.say(f"{'Resuming' if job.resumed else 'Starting'} on {host}.")
+        with open_run(job.settings, lambda: cast(Store, store), job.resumed) as opened:
+            for warning in opened.warnings:
+                store.say(warning)
+            asyncio.run(opened.runner.play_all(_Telling(opened, store)))
+    except Exception as error:
+        return f"{explained(error)} (on {host})"
+    return None
+
+
+class _Telling(Driver):
+    def __init__(self, opened: OpenRun, store: RemoteStore) -> None:
+        self._run, self._say = opened.runner.run, store.say
+        self._ended = len(counted(opened.store.episodes(self._run.id)))
+
+    async def notice(self, event: Event) -> None:
+        if isinstance(event, EpisodeEnded):
+            self._ended += 1
+            episode = event.episode
+            self._say(f"{self._ended}/{len(self._run.tasks)} · {episode.ending} {episode.error or ''}".strip())
