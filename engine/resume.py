@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from engine.adapters import find_adapter
 from engine.agent import Agent
 from engine.configure import validated
 from engine.records import Run
@@ -19,7 +20,7 @@ _CHOSEN_AT_THE_START = ("model", "dtype")
 def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Settings:
     """The run's own settings. An option may be given again, so that a job's command line can be repeated."""
     check_resumable(store, run)
-    stored = run.settings
+    stored, given = run.settings, {**given, **_as_stored(given, store, run)}
     wanted = validated(stored.model_dump() | {key: value for key, value in given.items() if value != "auto"})
     for name in given.keys() - _MAY_CHANGE:
         if (now := getattr(wanted, name)) != (then := getattr(stored, name)):
@@ -63,3 +64,15 @@ def check_resumable(store: Store, run: Run) -> None:
     if run.origin or not in_order or left_behind or any(episode.steered for episode in episodes):
         raise BadInputError(f"Run {run.id} was steered in the inspector, so it is no benchmark run. Start a new one.")
     store.check_unclaimed(run)
+
+
+def _as_stored(given: Mapping[str, Any], store: Store, run: Run) -> dict[str, str | None]:
+    """Other runs are stored by id and folders by their whole path, however they were given."""
+    settled: dict[str, str | None] = {}
+    if (adapter := str(given.get("adapter", "")).strip()) and adapter != run.settings.adapter:
+        settled["adapter"] = (
+            None if adapter.lower() == "none" else find_adapter(adapter, run.settings.env, store.path)[0]
+        )
+    if "experience" in given:
+        settled["experience"] = str(store.run(given["experience"]).id)
+    return settled
