@@ -2,7 +2,7 @@
 
 from engine.settings import Settings
 
-RUN_OPTIONS = ("adapter",)
+RUN_OPTIONS = ("adapter", "experience")
 
 
 def runs_named_by(settings: Settings) -> set[int]:

@@ -11,6 +11,8 @@ from envs.paths import expanded
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 8
+# Text pasted from a page has no-break spaces, which TOML does not count as spaces.
+_KEY_AND_SPACES = re.compile(r"^([\w-]++)\s*+=\s*")
 # The parser's time and memory grow with the square of a dotted key's length, so a long one must not reach it.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
 
@@ -23,7 +25,8 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise BadInputError(f"{where} is larger than {MAX_BYTES // 1024} KiB. Check the path, or split it.")
-        text = "\n".join(line.decode("utf-8-sig").strip() for line in content.splitlines())
+        lines = (line.decode("utf-8-sig").strip() for line in content.splitlines())
+        text = "\n".join(_KEY_AND_SPACES.sub(r"\1 = ", line) for line in lines)
         if _ENDLESS_KEY.search(text):
             raise _too_deep(where)
         table: dict[str, Any] = _tidied(tomllib.loads(text), where, depth=0)

@@ -12,13 +12,12 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from engine.methods import find_method
 from engine.settings import Settings
 from engine.store import Store
 from engine.store.remote import Lease, RemoteStore
 from engine.sweep.agenda import Agenda
 from engine.sweep.grid import MAX_RUNS
-from engine.sweep.plan import Planned
+from engine.sweep.plan import Planned, has_local_model
 from engine.sweep.switchboard import Switchboard
 from engine.sweep.worker import Job, play_job
 from envs.errors import RunError
@@ -119,7 +118,7 @@ def _play(job: Job, switchboard: Any, attempt: int) -> str | None:
 
 def _wants_gpu(settings: Settings) -> bool:
     devices = {settings.device, settings.critic_device or settings.device}
-    return find_method(settings.method).uses_model and devices != {"cpu"}
+    return has_local_model(settings) and devices != {"cpu"}
 
 
 def _gist(error: RayError) -> str:

@@ -17,7 +17,6 @@ MAX_RUNS = 1000
 
 Options = dict[str, Any]
 _OPTIONS = [name for name, option in Settings.model_fields.items() if option.description]
-_ARM_NAME = re.compile(r"[\w.+-]+")
 
 
 @dataclass(frozen=True)
@@ -98,8 +97,8 @@ def _arms(tables: object) -> dict[str, Options]:
     for number, options in enumerate(tables, start=1):
         _check_keys(options)
         name = options.pop("name", None)
-        if not isinstance(name, str) or not _ARM_NAME.fullmatch(name):
-            raise BadInputError(f'Arm {number} needs a name of letters, digits and .+-_, as in name = "no-critic".')
+        if not isinstance(name, str) or not name or "/" in name:
+            raise BadInputError(f'Arm {number} needs a name with no slash in it, as in name = "no-critic".')
         if name in arms:
             raise BadInputError(f"Two arms are called {name!r}. Rename one.")
         arms[name] = options
@@ -136,6 +135,10 @@ def _linked(entry: Entry, earlier: list[Entry]) -> Entry:
         if option not in sources and any(wanted == other.arm for other in earlier):
             raise BadInputError(
                 f"{entry.name}: the arm {wanted} has no run with these values. Give {option} a run's full name."
+            )
+        if option not in sources and wanted == "last":
+            raise BadInputError(
+                f"{entry.name}: the last run changes as a sweep goes on. Give {option} a name or an id."
             )
     return replace(entry, sources=sources)
 

@@ -25,7 +25,7 @@ _PROBLEMS_SHOWN = 5
 class Planned:
     entry: Entry
     settings: Settings
-    """Without the options that name a run which has yet to finish."""
+    """A run that has yet to finish goes by its name here, and not by its id."""
     stored: Run | None
     waits_for: tuple[str, ...]
 
@@ -65,6 +65,11 @@ def plan_run(entry: Entry, stored: dict[str, Run], db: Path) -> Planned:
     settings = _settings(entry, {option: finished.get(source.name) for option, source in entry.sources.items()}, db)
     if "adapter" in pending:
         settings = _as_adapted(settings, entry, db)
+    if "experience" in pending:
+        _check_experience(settings, entry.sources["experience"], db)
+    settings = settings.model_copy(update=pending)
+    if find_method(settings.method).needs_experience and not settings.experience:
+        raise BadInputError(f"{settings.method} learns from another run. Set experience to an earlier arm, or a run.")
     if (run := stored.get(entry.name)) and not pending:
         settings = settings_to_go_on(run, settings)
     return Planned(entry, settings, run, tuple(dict.fromkeys(pending.values())))
@@ -80,8 +85,8 @@ def stored_runs(db: Path, entries: Sequence[Entry]) -> dict[str, Run]:
 
 def _as_adapted(settings: Settings, entry: Entry, db: Path) -> Settings:
     """What can be known before the adapter exists: that there will be one, and its model."""
-    if not find_method(settings.method).uses_model:
-        raise BadInputError(f"--method {settings.method} has no model to adapt. Leave out --adapter.")
+    if not has_local_model(settings):
+        raise BadInputError(f"--method {settings.method} has no local model to adapt. Leave out --adapter.")
     first = entry
     while "adapter" in first.sources:
         first = first.sources["adapter"]
@@ -89,6 +94,17 @@ def _as_adapted(settings: Settings, entry: Entry, db: Path) -> Settings:
     if not (origin.sft_every or origin.adapter):
         raise BadInputError(f"{first.name} trains nothing, so it will have no adapter. Give it sft_every.")
     return settings if "model" in entry.options else settings.model_copy(update={"model": origin.model})
+
+
+def _check_experience(settings: Settings, source: Entry, db: Path) -> None:
+    if "experience" not in find_method(settings.method).options:
+        raise BadInputError(f"--method {settings.method} learns from no other run. Leave out experience.")
+    if (env := _settings(source, dict.fromkeys(source.sources), db).env) != settings.env:
+        raise BadInputError(f"{source.name} plays {env}, so it is no experience of {settings.env}. Name another run.")
+
+
+def has_local_model(settings: Settings) -> bool:
+    return find_method(settings.method).uses_model and not settings.hosted_actor
 
 
 def _settings(entry: Entry, source_ids: dict[str, str | None], db: Path) -> Settings:

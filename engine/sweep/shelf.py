@@ -4,9 +4,8 @@ import gc
 from collections.abc import Callable, Sequence
 
 from engine.agent import Agent, LoadedModels, load_agent
-from engine.methods import find_method
 from engine.settings import Settings
-from engine.sweep.plan import Planned
+from engine.sweep.plan import Planned, has_local_model
 
 _Wanted = tuple[str | None, str, str, str | None]
 
@@ -20,11 +19,11 @@ class ModelShelf:
         self._default_models: dict[tuple[str, str | None], str | None] = {}
 
     def cheapest(self, ready: Sequence[Planned]) -> Planned:
-        """The first run that needs no loading, or else the one that keeps most of what is loaded."""
+        """The first of the runs that drop the fewest loaded models, and then load the fewest."""
 
-        def cost(planned: Planned) -> tuple[bool, int]:
+        def cost(planned: Planned) -> tuple[int, int]:
             wanted = _wanted(planned.settings)
-            return (False, 0) if not self._held or wanted <= self._held else (True, len(self._held - wanted))
+            return (len(self._held - wanted), len(wanted - self._held)) if wanted and self._held else (0, 0)
 
         return min(ready, key=cost)
 
@@ -62,10 +61,10 @@ class ModelShelf:
 
 
 def _wanted(settings: Settings) -> set[_Wanted]:
-    if not find_method(settings.method).uses_model:
+    if not has_local_model(settings):
         return set()
     places = {(settings.model, settings.device)}
-    if not (settings.critic_is_simulated or settings.hosted_critic):
+    if settings.has_critic and not (settings.critic_is_simulated or settings.hosted_critic):
         critic = settings.model if settings.critic == "self" else settings.critic
         places.add((critic, settings.critic_device or settings.device))
     return {(name, device, settings.dtype, settings.quantize) for name, device in places}

@@ -18,6 +18,7 @@ def read(tmp_path, content):
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace(" = ", "\xa0=\xa0"),
         "\n\n" + CLEAN.replace("\n", " \t\n\n  "),
         CLEAN.replace("max_steps", "Max-Steps").replace("[grid]", "[ GRID ]").replace('"babyai"', '" babyai "'),
         f"# {'.' * 100} = a rule\n{CLEAN}",

@@ -18,6 +18,8 @@ LOOPBACK_ONLY = {
     "RAY_AUTH_TOKEN": secrets.token_hex(),
     "RAY_enable_metrics_collection": "0",
     "RAY_enable_worker_prestart": "0",
+    # At their usual low priority, workers starve on a busy machine.
+    "RAY_worker_niceness": "0",
 }
 
 

@@ -5,6 +5,7 @@ from sweeping import episodes_of
 
 from engine.adapters import write_folder
 from engine.configure import build_settings
+from engine.methods import METHODS
 from engine.store.remote import Lease, RemoteStore
 from engine.sweep.worker import Job, play_job
 
@@ -75,3 +76,16 @@ def test_a_worker_needs_neither_the_adapters_folder_nor_the_critics_prompt(store
     lease.end()
     assert store.adapter(2, 0) == store.last_adapter(1)
     assert "Be wary." in store.episode(2, 0).steps[0].critique.prompt.text
+
+
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.uses_model])
+def test_every_method_plays_the_same_through_a_remote_store(store, tiny, method):
+    asyncio.run(run_with(store, method="expert", split="train", task_type="goto"))
+    special = {"experience": "1", "embedder": tiny(), "samples": 2, "rollout_steps": 1, "examples": 1}
+    flags = {name: value for name, value in special.items() if name in METHODS[method].options}
+    flags |= {"method": method, "model": tiny(), "max_steps": 1}
+    here, _ = asyncio.run(run_with(store, **flags))
+    lease = Lease(store, "a", print)
+    assert play_job(Job(build_settings(QUICK | flags | {"name": "a"}), None), RemoteStore(lease.answer)) is None
+    lease.end()
+    assert result_of(episodes_of(store, store.run("a"))) == result_of(here)

@@ -62,6 +62,7 @@ HUNDRED = list(range(100))
         ("[arm]\nname = 'a'", "double brackets"),
         ("[[arm]]\ntau = 1", "Arm 1 needs a name"),
         ("[[arm]]\nname = 'a'\n[[arm]]\nname = 'a'", "Two arms"),
+        ("adapter = 'last'", "changes as a sweep goes on"),
         ("name = 3", "should be text"),
         ("[grid]\nseed = [0]\n[[arm]]\nname = 'a'\n[[arm]]\nname = 'b'\nseed = 1\nadapter = 'a'", "no run with"),
         pytest.param(

@@ -79,6 +79,9 @@ def test_a_stored_run_with_other_settings_is_refused_by_setting(tmp_path, edit, 
     [
         ("tau = 9", "s/last/seed=0 and 1 more: --tau cannot be 9"),
         ('method = "random"\nenv = "webshop"\ntask_type = []', "s/last/seed=0: "),
+        ('method = "retrospex"', "Set experience"),
+        ('experience = "ceiling"', "learns from no other run"),
+        ('method = "retrospex"\nexperience = "ceiling"\nenv = "webshop"\ntask_type = []', "no experience of webshop"),
         ('adapter = "floor"', "s/floor/seed=0 trains nothing"),
         ('adapter = "later"\n[[arm]]\nname = "later"', "Cannot read the adapter's"),
     ],
@@ -106,7 +109,7 @@ def test_a_failed_run_does_not_stop_the_rest(tmp_path, store):
 def test_models_load_once_and_adapters_reach_only_the_runs_that_name_them(tmp_path, store, tiny, monkeypatch):
     from engine.models import loading
 
-    first, second = tiny(), shutil.copytree(tiny(), tmp_path / "second")
+    first, second, third = tiny(), *(str(shutil.copytree(tiny(), tmp_path / name)) for name in ("second", "third"))
     held_at_each_load, load = [], loading.LocalModel.__init__
 
     def counting(model, name, *how):
@@ -117,11 +120,31 @@ def test_models_load_once_and_adapters_reach_only_the_runs_that_name_them(tmp_pa
     before = [other for other in gc.get_objects() if type(other) is loading.LocalModel]
     monkeypatch.setattr(loading.LocalModel, "__init__", counting)
     plain = 'gate = "never"\nsft_every = 0\nmax_steps = 1\n'
-    arms = f'[[arm]]\nname = "other"\nmodel = "{second}"\n{plain}[[arm]]\nname = "plain"\n{plain}'
+    models = {
+        "other": f'model = "{third}"',
+        "small": f'model = "{second}"',
+        "pair": f'critic = "{second}"',
+        "plain": "",
+    }
+    arms = "".join(f'[[arm]]\nname = "{name}"\n{choice}\n{plain}' for name, choice in models.items())
     sag("sweep", sweep_file(tmp_path, f'model = "{first}"{LEARNING}{TAUGHT_THEN_TESTED}{arms}'))
 
-    assert held_at_each_load == [(first, []), (str(second), [])]
+    assert held_at_each_load == [(first, []), (second, [first]), (third, [])]
     assert store.adapter(store.run("s/tested").id, 0) == store.last_adapter(store.run("s/taught").id)
     assert first_scores(store, "s/plain") == pytest.approx(first_scores(store, "s/other"), abs=1e-4)
     assert first_scores(store, "s/tested") != pytest.approx(first_scores(store, "s/plain"), abs=1e-2)
     assert set(states(tmp_path / "s.toml").values()) == {"finished"}
+    sag("eval --resume s/tested --adapter s/taught")
+
+
+def test_a_method_learns_from_an_earlier_run_of_the_sweep(tmp_path, store, tiny):
+    source = '[[arm]]\nname = "source"\nmethod = "expert"\nsplit = "train"\nmax_steps = 30\n'
+    learner = f'method = "retrospex"\nexperience = "source"\nmodel = "{tiny()}"\nembedder = "{tiny()}"\nmax_steps = 1'
+    file = sweep_file(tmp_path, f'{LEARNING}{source}[[arm]]\nname = "learner"\n{learner}')
+    sag("sweep", file)
+    assert store.run("s/learner").settings.experience == str(store.run("s/source").id)
+    assert store.prepared_weights(store.run("s/learner").id)
+    assert set(states(file).values()) == {"finished"}
+    assert "s/learner" in sag("runs delete s/source --yes", status=2).stderr
+    sag("eval --resume s/learner --experience s/source")
+    assert "would change" in sag("eval --resume s/learner --experience s/learner", status=2).stderr
