@@ -1,5 +1,6 @@
 """Join a Ray cluster that is already running."""
 
+import logging
 import signal
 import socket
 from collections.abc import Iterator
@@ -24,7 +25,10 @@ def joined(address: str, worker_setup: str) -> Iterator[None]:
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(
-            address, runtime_env={"worker_process_setup_hook": worker_setup}, log_to_driver=False, logging_level="error"
+            address,
+            runtime_env={"worker_process_setup_hook": worker_setup},
+            log_to_driver=False,
+            logging_level=logging.ERROR,
         )
     except (OSError, RuntimeError, ValueError) as error:
         raise BadInputError(f"Cannot join the Ray cluster at {address}: {str(error).rstrip('.')}. {_FIX}") from None

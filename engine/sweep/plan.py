@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from engine.adapters import find_adapter
 from engine.configure import build_settings
 from engine.methods import find_method
 from engine.records import Run
@@ -72,6 +73,7 @@ def plan_run(entry: Entry, stored: dict[str, Run], db: Path) -> Planned:
         raise BadInputError(f"{settings.method} learns from another run. Set experience to an earlier arm, or a run.")
     if (run := stored.get(entry.name)) and not pending:
         settings = settings_to_go_on(run, settings)
+        _check_same_adapter(run, db)
     return Planned(entry, settings, run, tuple(dict.fromkeys(pending.values())))
 
 
@@ -81,6 +83,17 @@ def stored_runs(db: Path, entries: Sequence[Entry]) -> dict[str, Run]:
     with closing(Store(db)) as store:
         names = {row["name"] for row in store.query("SELECT name FROM runs")}
         return {entry.name: store.run(entry.name) for entry in entries if entry.name in names}
+
+
+def _check_same_adapter(run: Run, db: Path) -> None:
+    """A folder can be taught again, and the sweep would then mix two adapters under one name."""
+    if name := run.settings.adapter:
+        with closing(Store(db)) as store:
+            if store.adapter(run.id, 0) != find_adapter(name, run.settings.env, db)[1]:
+                raise BadInputError(
+                    f"The adapter {name} has changed since run {run.id} started from it. Change the sweep's name or "
+                    "its --db, or move the run aside with `sag-tui runs rename`."
+                )
 
 
 def _as_adapted(settings: Settings, entry: Entry, db: Path) -> Settings:

@@ -12,7 +12,8 @@ class Switchboard:
 
     async def ask(self, attempt: int, request: bytes) -> bytes:
         ticket = next(self._tickets)
-        answer = self._answers[ticket] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._answers[ticket] = answer
         self._requests.put_nowait((ticket, attempt, request))
         return await answer
 

@@ -7,6 +7,11 @@ import sys
 import pytest
 from sweeping import LEARNING, TAUGHT_THEN_TESTED, first_scores, results, sweep_file
 
+from engine.adapters import write_folder
+from engine.configure import build_settings
+from engine.records import Adapter
+from engine.sweep.grid import read_sweep
+
 from commands import sag
 
 FLOOR_AND_CEILING = """
@@ -148,3 +153,16 @@ def test_a_method_learns_from_an_earlier_run_of_the_sweep(tmp_path, store, tiny)
     assert "s/learner" in sag("runs delete s/source --yes", status=2).stderr
     sag("eval --resume s/learner --experience s/source")
     assert "would change" in sag("eval --resume s/learner --experience s/learner", status=2).stderr
+
+
+def test_an_adapter_that_was_taught_again_is_not_taken_for_the_old_one(tmp_path, store):
+    def teach(weights):
+        adapter = Adapter('{"peft_type": "LORA"}', (2).to_bytes(8, "little") + b"{}" + weights)
+        write_folder(adapter, tmp_path / "adapter")
+        return adapter
+
+    first, file = teach(b"1"), sweep_file(tmp_path, f'adapter = "{tmp_path / "adapter"}"')
+    store.set_status(store.add_run(build_settings(read_sweep(file)[0].options), {}, [], first).id, "finished")
+    assert states(file) == {"s": "finished"}
+    teach(b"2")
+    assert "has changed since run 1" in sag("sweep --dry-run", file, status=2).stderr

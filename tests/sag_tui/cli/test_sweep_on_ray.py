@@ -99,6 +99,14 @@ def test_two_nodes_give_the_local_results_though_the_driver_is_stopped_and_a_run
     assert results(tmp_path / "ray.db") == results(tmp_path / "runs.db")
 
 
+def test_a_run_that_kills_every_worker_is_given_up(tmp_path, add_node, start_sweep):
+    (tmp_path / "fatal.py").write_text("import os\nos._exit(1)")
+    add_node()
+    _, said = finish(start_sweep(sweep_file(tmp_path, 'method = "random"\nenv = "fatal.py"')), status=1)
+    assert said.count("Its worker was lost") == 2
+    assert "3 workers in a row were lost" in said
+
+
 def test_a_run_that_trains_goes_on_elsewhere_when_its_node_is_killed(tmp_path, tiny, store, add_node, start_sweep):
     import safetensors.torch
     import torch
