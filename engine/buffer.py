@@ -8,6 +8,7 @@ from engine.actor import thought_fragment
 from engine.models.chat import ChatFormat
 from engine.prompt import Prompt, shared_length
 from engine.records import Episode, Step
+from envs.errors import BadInputError
 
 # Segments share a pass only while its activations stay about those of one long episode.
 _PACK_POSITIONS = 3000
@@ -40,6 +41,8 @@ def segments_of(episode: Episode, chat: ChatFormat, *, with_thoughts: bool) -> l
 
 def batches(segments: Sequence[Segment], pairs: int, draw: random.Random) -> Iterator[list[Segment]]:
     """Endless batches of whole segments with at least `pairs` pairs, or the whole buffer if it has fewer."""
+    if not segments:
+        raise BadInputError("The successes have no admissible action to train on. Play more episodes first.")
     pairs = min(pairs, sum(segment.pairs for segment in segments))
     batch: list[Segment] = []
     while True:

@@ -50,7 +50,8 @@ class EpisodeLoop:
         action = await self._settle_action(situation)
 
         step.invalid = step.stand_in is None and not is_admissible(action, observation)
-        if step.invalid and not (action and self.settings.benchmark.takes_free_text):
+        # A person's mistake goes through, so that they hear of it from the environment.
+        if step.invalid and step.chosen_by != "human" and not (action and self.settings.benchmark.takes_free_text):
             step.stand_in = NOTHING_HAPPENS
         after = await carry_out(step, observation, self.environment)
         ending = self._ending(after, step, steps=len(situation.history) + 1)

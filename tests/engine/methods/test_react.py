@@ -1,12 +1,15 @@
+from random import Random
+
 import pytest
 from scripted import GUESS, ScriptedModel, in_turn, run_scripted
 
 from engine.acting import is_admissible
 from engine.briefing import demonstration_of
-from engine.buffer import segments_of
+from engine.buffer import batches, segments_of
 from engine.events import Choose, Driver
 from engine.export import sft_pairs
 from engine.metrics import summarise
+from envs.errors import BadInputError
 from envs.protocol import Observation
 
 from commands import sag
@@ -53,6 +56,11 @@ async def test_a_thought_turn_is_acknowledged_and_counts_against_the_cap(store):
     assert acting.observation.world == thinking.observation.world
     assert "Action: think: " in thinking.prompt.text
     assert episode.exemplary_steps == [acting]
+
+
+def test_successes_of_invalid_commands_alone_are_refused_as_a_buffer():
+    with pytest.raises(BadInputError, match="no admissible action"):
+        next(batches([], 16, Random(0)))
 
 
 @pytest.mark.parametrize("method", ["react", "lac"])
