@@ -7,9 +7,9 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-# One row is bound by memory and many rows by arithmetic. In between, BLAS spends up to 40% of its time laying out the
-# same weights again, and that is where a batch's generation and a scoring step fall.
-_PACKED_ROWS = range(2, 129)
+# On this few rows, BLAS spends up to 40% of its time laying out the same weights again. That is where generation and
+# most scoring steps fall.
+_MOST_PACKED_ROWS = 128
 _SMALLEST_PACKED = 2**16
 
 
@@ -19,7 +19,7 @@ class PackedLinear(nn.Linear):
     _packed: Tensor | None = None
 
     def forward(self, input: Tensor) -> Tensor:
-        if not torch.is_inference_mode_enabled() or input.numel() // self.in_features not in _PACKED_ROWS:
+        if not torch.is_inference_mode_enabled() or input.numel() > _MOST_PACKED_ROWS * self.in_features:
             return super().forward(input)
         if self._packed is None:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 16)
