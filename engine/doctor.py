@@ -18,6 +18,7 @@ from envs.paths import expanded
 _EXTRAS = {
     "alfworld": ("alfworld", 'pip install ".[alfworld]"'),
     "4-bit weights": ("bitsandbytes", 'pip install ".[quantize]"'),
+    "Ray": ("ray", 'pip install ".[ray]"'),
     "hosted critic": ("openai", 'pip install ".[api]"'),
     "WebShop's tagger": ("en_core_web_sm", 'pip install ".[tagger]" && python -m spacy download en_core_web_sm'),
 }

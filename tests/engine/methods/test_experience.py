@@ -4,7 +4,6 @@ import random
 
 import pytest
 import torch
-from scripted import GUESS, ScriptedModel, in_turn, run_scripted
 
 from engine.agent import Agent
 from engine.configure import build_settings
@@ -20,6 +19,7 @@ from envs.errors import BadInputError
 
 from commands import sag
 from helpers import run_with
+from scripted import GUESS, ScriptedModel, in_turn, run_scripted
 
 
 def retrieved(episode):

@@ -1,9 +1,9 @@
 import re
 
 import pytest
-from scripted import ScriptedModel, run_scripted
 
 from helpers import result_of, run_with
+from scripted import ScriptedModel, run_scripted
 
 
 def dreamer():

@@ -1,7 +1,6 @@
 from random import Random
 
 import pytest
-from scripted import GUESS, ScriptedModel, in_turn, run_scripted
 
 from engine.acting import is_admissible
 from engine.briefing import demonstration_of
@@ -14,6 +13,7 @@ from envs.protocol import Observation
 
 from commands import sag
 from helpers import run_with
+from scripted import GUESS, ScriptedModel, in_turn, run_scripted
 
 
 async def test_an_invalid_command_wastes_its_step_and_is_counted_but_never_taught(store):

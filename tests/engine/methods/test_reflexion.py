@@ -1,8 +1,6 @@
 from contextlib import closing
 from itertools import count
 
-from scripted import ScriptedModel, in_turn, run_scripted
-
 from engine.agent import Agent
 from engine.buffer import segments_of
 from engine.events import Driver
@@ -11,6 +9,7 @@ from engine.metrics import summarise
 from engine.records import Origin
 
 from commands import sag
+from scripted import ScriptedModel, in_turn, run_scripted
 
 
 def learner():

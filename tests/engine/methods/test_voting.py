@@ -3,12 +3,12 @@
 import math
 
 import pytest
-from scripted import ScriptedModel, in_turn, run_scripted
 
 from engine.methods.cer import chain_confidence, named_objects
 from engine.models.calls import Written
 
 from helpers import run_with
+from scripted import ScriptedModel, in_turn, run_scripted
 
 ONE_STEP = {"task": "9", "max_steps": 1}
 

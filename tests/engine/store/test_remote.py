@@ -1,7 +1,6 @@
 import asyncio
 
 import pytest
-from sweeping import episodes_of
 
 from engine.adapters import write_folder
 from engine.configure import build_settings
@@ -10,6 +9,7 @@ from engine.store.remote import Lease, RemoteStore
 from engine.sweep.worker import Job, play_job
 
 from helpers import ALWAYS_RIGHT, QUICK, result_of, run_with
+from sweeping import episodes_of
 
 WANDERING = QUICK | {"method": "random", "episodes": 2, "max_steps": 4}
 

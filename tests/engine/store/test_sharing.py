@@ -5,12 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from threading import Barrier
 
-from sweeping import episodes_of
-
 import sag_tui
 from engine.store import Store
 
 from helpers import result_of
+from sweeping import episodes_of
 
 # Each waits at the door with everything imported, so that all four find no file.
 EVALUATION = """

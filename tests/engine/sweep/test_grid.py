@@ -1,8 +1,9 @@
 import pytest
-from sweeping import sweep_file
 
 from engine.sweep.grid import read_sweep
 from envs.errors import BadInputError
+
+from sweeping import sweep_file
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-from sweeping import LEARNING, TAUGHT_THEN_TESTED, first_scores, results, sweep_file
 
 from engine.adapters import write_folder
 from engine.configure import build_settings
@@ -13,6 +12,7 @@ from engine.records import Adapter
 from engine.sweep.grid import read_sweep
 
 from commands import sag
+from sweeping import LEARNING, TAUGHT_THEN_TESTED, first_scores, results, sweep_file
 
 FLOOR_AND_CEILING = """
 episodes = 2

@@ -8,12 +8,12 @@ from contextlib import ExitStack, closing
 from importlib.util import find_spec
 
 import pytest
-from ray_node import LOOPBACK_ONLY, RayNode
-from sweeping import LEARNING, TAUGHT_THEN_TESTED, first_scores, results, sweep_file
 
 from engine.store import Store
 
 from commands import sag
+from ray_node import LOOPBACK_ONLY, RayNode
+from sweeping import LEARNING, TAUGHT_THEN_TESTED, first_scores, results, sweep_file
 
 pytestmark = pytest.mark.skipif(not (find_spec("ray") or os.environ.get("CI")), reason="needs the ray extra")
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from sweeping import episodes_of
 
 import sag_tui
 from engine.prompt import Fragment, Prompt
@@ -13,6 +12,7 @@ from engine.records import Adapter
 from engine.store import Store
 
 from commands import sag
+from sweeping import episodes_of
 
 EVAL = "eval --method expert --episodes 1 --task-type goto"
 

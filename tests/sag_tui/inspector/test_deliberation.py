@@ -1,6 +1,5 @@
-from scripted import ScriptedModel, in_turn, run_scripted
-
 from inspecting import inspecting, live
+from scripted import ScriptedModel, in_turn, run_scripted
 
 
 async def test_a_live_debate_shows_its_rounds_and_no_critic(tiny):
