@@ -1,6 +1,5 @@
 """Build the settings from defaults, a preset, a TOML file and flags, each overriding those before it."""
 
-import tomllib
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -11,12 +10,14 @@ from pydantic import ValidationError
 from engine.adapters import find_adapter, recorded_settings
 from engine.methods import METHODS, Method, find_method
 from engine.settings import Settings, environment_name
+from engine.toml_file import read_toml
 from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
 from envs.paths import expanded
 from envs.registry import Benchmark, find_benchmark, is_location
 
 PAPER_MODEL = "Qwen/Qwen2.5-7B-Instruct"
+_MOST_CHARACTERS = 1_000_000
 
 
 def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[str, Any]:
@@ -87,11 +88,15 @@ def validated(options: Mapping[str, Any]) -> Settings:
 
 def read_user_text(path: Path, what: str) -> str:
     try:
-        return expanded(path).read_text(encoding="utf-8-sig")
+        with expanded(path).open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_CHARACTERS + 1)
     except OSError as error:
         raise BadInputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise BadInputError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > _MOST_CHARACTERS:
+        raise BadInputError(f"The {what} {path} has more than {_MOST_CHARACTERS:,} characters. Check the path.")
+    return text
 
 
 def _implied_split(given: Mapping[str, Any], benchmark: Benchmark) -> str:
@@ -142,13 +147,10 @@ def _paper_preset(env: str) -> dict[str, Any]:
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(read_user_text(path, "settings file"))
-    except tomllib.TOMLDecodeError as error:
-        raise BadInputError(f"The settings file {path} is not valid TOML: {error}.") from None
+    table = read_toml(path, "settings file")
     if not table:
         raise BadInputError(f"The settings file {path} holds no settings. Add some, or leave out --config.")
-    return {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
+    return table
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

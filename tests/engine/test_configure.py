@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from engine.configure import build_settings
@@ -28,6 +30,35 @@ def test_an_unusable_settings_file_is_refused(tmp_path, text, message):
     (tmp_path / "run.toml").write_text(text)
     with pytest.raises(BadInputError, match=message):
         build_settings({}, tmp_path / "run.toml")
+
+
+ANYTHING = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text("ab:,.0/ ~-", max_size=6), st.lists, max_leaves=3
+)
+
+
+@given(st.dictionaries(st.sampled_from(list(Settings.model_fields)), ANYTHING, max_size=2))
+def test_any_options_give_settings_that_can_be_stored_or_a_refusal(flags):
+    try:
+        settings = build_settings(flags)
+    except BadInputError as refusal:
+        assert str(refusal)
+    else:
+        assert Settings.model_validate_json(settings.model_dump_json()) == settings
+
+
+@given(st.sampled_from(["\n", "\r\n", " \n\n  ", "\t\r\n"]), st.booleans(), st.sampled_from([str.upper, str.title]))
+def test_a_settings_file_reads_the_same_however_it_was_saved(tmp_path_factory, line_end, marked, cased):
+    flags = {"env": "alfworld", "method": "scored", "gate": "random:0.2", "task_type": "pick_two_obj_and_place"}
+    lines = [f'{cased(key.replace("_", "-"))}  = " {cased(value)}"' for key, value in flags.items()]
+    path = tmp_path_factory.getbasetemp() / "my settings.toml"
+    path.write_bytes(line_end.join(lines).encode("utf-8-sig" if marked else "utf-8"))
+    assert build_settings({}, path) == build_settings(flags)
+
+
+def test_an_endless_file_is_refused_without_being_read():
+    with pytest.raises(BadInputError, match="1,000,000 characters"):
+        build_settings({"critic_prompt": "/dev/zero"})
 
 
 def test_settings_are_immutable_and_survive_storage():
