@@ -2,10 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from engine.methods import find_method
-from engine.records import Update
-from engine.settings import Settings
+
+if TYPE_CHECKING:
+    from engine.records import Update
+    from engine.settings import Settings
 
 NOT_A_BENCHMARK_SCORE = "* Not a benchmark score: starter tasks, other data or an approximate reward."
 # Control characters but for the newline and the tab, and the marks that reverse the direction of text.
@@ -48,7 +51,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def critic_name(settings: Settings) -> str:
+def critic_name(settings: "Settings") -> str:
     return f"{settings.critic} (simulated)" if settings.critic_is_simulated else settings.critic
 
 
@@ -56,14 +59,14 @@ def pass_labels(pass_at: dict[str, float]) -> str:
     return ", ".join(f"pass@{attempts} {rate:.0%}" for attempts, rate in pass_at.items())
 
 
-def agent_name(settings: Settings) -> str:
+def agent_name(settings: "Settings") -> str:
     if not find_method(settings.method).uses_model:
         return settings.method
     model = f" {Path(settings.model).name}" if settings.model else ""
     return printable(f"{settings.method}{model}{', simulated critic' if settings.critic_is_simulated else ''}")
 
 
-def update_summary(update: Update) -> str:
+def update_summary(update: "Update") -> str:
     if update.diverged:
         return f"Adapter {update.version}: training diverged, so the weights stay as they were. Lower --learning-rate."
     work = f"{plural(update.pairs, 'pair')} in {duration(update.seconds)}"

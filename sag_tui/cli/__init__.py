@@ -1,34 +1,63 @@
 """The commands. Each parses its arguments, calls the engine and prints; heavy imports wait until they are needed."""
 
-import typer
+from pkgutil import resolve_name
+from typing import Any
 
-from sag_tui.cli import doctor, evaluate, inspector, play, report, stored, sweep, teach, upkeep
+import typer
+from typer.core import TyperGroup
+
+from sag_tui.cli.home import home
 from sag_tui.cli.options import Command
 from sag_tui.cli.output import reporting_errors
 
+_COMMANDS = {
+    "watch": ("inspector:watch", "Step an episode live in the inspector, and steer it."),
+    "replay": ("inspector:replay", "Browse stored runs step by step, with no model."),
+    "eval": ("evaluate:evaluate", "Run a benchmark with no screen, learning online, and print its metrics."),
+    "sweep": ("sweep:sweep", "Play a grid of runs, skipping what is finished and resuming what is not."),
+    "report": ("report:report", "Compare runs: success, cost, learning and the gate's quality."),
+    "teach": ("teach:teach", "Train an adapter on an expert's play, or on a stored run's successes."),
+    "runs": ("stored:runs", "List the stored runs, or rename or delete them."),
+    "export": ("stored:export", "Write out a run's steps, or its adapter."),
+    "play": ("play:play", "Play a task by hand or from a list of actions, with no model."),
+    "doctor": (
+        "doctor:doctor",
+        "Check the device, models, extras, data and database, and say how to mend them.",
+    ),
+}
+_SUBCOMMANDS = {"runs": {"rename": "upkeep:rename", "delete": "upkeep:delete"}}
+
+
+class _LazyCommands(TyperGroup):
+    """Lists stand-ins, and imports only the command that is named, which halves the time to `--help`."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in _COMMANDS:
+            self.commands[args[0]] = _built(args[0])
+        return super().resolve_command(ctx, args)
+
+
+def _built(name: str) -> Any:
+    (location, summary), own = _COMMANDS[name], typer.Typer(name=name, add_completion=False)
+    if name in _SUBCOMMANDS:
+        own.callback(invoke_without_command=True, help=summary)(_imported(location))
+        for subcommand, place in _SUBCOMMANDS[name].items():
+            own.command(subcommand)(_imported(place))
+    else:
+        own.command(name, help=summary)(_imported(location))
+    return typer.main.get_command(own)
+
+
+def _imported(location: str) -> Command:
+    return reporting_errors(resolve_name(f"{__name__}.{location}"))
+
+
 app = typer.Typer(
+    cls=_LazyCommands,
     help="Run, watch and replay LLM agents that ask a critic only when they are unsure.",
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.callback(invoke_without_command=True)(reporting_errors(inspector.home))
-_COMMANDS: dict[str, Command] = {
-    "watch": inspector.watch,
-    "replay": inspector.replay,
-    "eval": evaluate.evaluate,
-    "export": stored.export,
-    "report": report.report,
-    "teach": teach.teach,
-    "sweep": sweep.sweep,
-    "play": play.play,
-    "doctor": doctor.doctor,
-}
-for name, command in _COMMANDS.items():
-    app.command(name)(reporting_errors(command))
-
-_runs = typer.Typer()
-_runs.callback(invoke_without_command=True)(reporting_errors(stored.runs))
-_runs.command("rename")(reporting_errors(upkeep.rename))
-_runs.command("delete")(reporting_errors(upkeep.delete))
-app.add_typer(_runs, name="runs")
+app.callback(invoke_without_command=True)(reporting_errors(home))
+for _name, (_, _summary) in _COMMANDS.items():
+    app.command(_name, help=_summary)(lambda: None)

@@ -11,7 +11,6 @@ from sag_tui.text import printable
 
 
 def doctor(db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
-    """Report the device, models, extras, data and database, and how to mend what is missing."""
     from engine.doctor import examine
 
     with slow_work_bar() as on_progress:

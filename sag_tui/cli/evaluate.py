@@ -11,8 +11,9 @@ from engine.configure import build_settings
 from engine.records import Run
 from engine.settings import Settings
 from envs.errors import BudgetSpentError
-from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption, with_settings
+from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
+from sag_tui.cli.run_options import with_settings
 
 if TYPE_CHECKING:
     from engine.store import Store
@@ -25,7 +26,6 @@ def evaluate(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    """Run a benchmark with no screen, learning online, and print its metrics."""
     from engine.metrics import summarise
     from engine.resume import settings_to_resume
     from engine.store import Store

@@ -1,49 +1,42 @@
 """The commands that open the inspector."""
 
-import gc
-import os
 import sys
-from collections.abc import Callable
 from contextlib import closing
 from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from engine.configure import build_settings
 from engine.settings import Settings
 from envs.errors import BadInputError, MissingDataError
-from sag_tui.cli.options import DEFAULT_DB, DbOption, with_settings
+from sag_tui.cli.home import open_inspector, require_terminal
+from sag_tui.cli.options import DEFAULT_DB, DbOption
 from sag_tui.cli.output import say
+from sag_tui.cli.run_options import with_settings
+from sag_tui.first_run import with_starter
 
 if TYPE_CHECKING:
     from engine.store import Store
-    from sag_tui.inspector.app import Inspector
-
-
-def home(context: typer.Context, db: DbOption = DEFAULT_DB) -> None:
-    if context.invoked_subcommand is None:
-        _require_terminal()
-        _open(db, None)
-    elif db != Path(os.environ.get("SAG_DB") or DEFAULT_DB):
-        raise BadInputError(f"--db goes after the command, as in: sag-tui {context.invoked_subcommand} --db {db}")
 
 
 @with_settings()
-def watch(settings: Settings, db: DbOption = DEFAULT_DB) -> None:
-    """Step an episode live in the inspector, and steer it."""
+def watch(given: dict[str, Any], db: DbOption = DEFAULT_DB) -> None:
     from engine.agent import check_agent
     from engine.store import Store
 
-    _require_terminal()
-    settings, notice = _playable(settings)
+    require_terminal()
+    options, about_adapter = with_starter(given)
+    settings, about_data = _playable(build_settings(options, db=db))
+    notice = " ".join(filter(None, [about_data, about_adapter])) or None
     # The check imports torch, so the screen waits for it only if something was named that could be wrong.
-    if settings.model or settings.device != "auto" or not (settings.critic == "self" or settings.critic_is_simulated):
+    own_model = settings.model and not about_adapter
+    if own_model or settings.device != "auto" or not (settings.critic == "self" or settings.critic_is_simulated):
         say("Checking the model and the device.")
         check_agent(settings)
     with closing(Store(db)) as store:
         store.check_name_is_free(settings.name)
-    _open(db, lambda app: app.watch_live(settings, notice))
+    open_inspector(db, lambda app: app.watch_live(settings, notice))
 
 
 def replay(
@@ -53,7 +46,6 @@ def replay(
     demo: Annotated[bool, typer.Option("--demo", help="Show the recordings that ship with sag-tui.")] = False,
     db: DbOption = DEFAULT_DB,
 ) -> None:
-    """Browse stored runs step by step, with no model."""
     _import_sqlite_utils_alone()
     from engine.store import Store
 
@@ -65,8 +57,8 @@ def replay(
         with closing(Store(db, create=False)) as store:
             if run:
                 _check_place(store, store.run(run).id, episode, step)
-    _require_terminal()
-    _open(db, lambda app: app.show_demo() if demo else app.browse(run, episode, step))
+    require_terminal()
+    open_inspector(db, lambda app: app.show_demo() if demo else app.browse(run, episode, step))
 
 
 def _check_place(store: "Store", run: int, episode: int | None, step: int | None) -> None:
@@ -103,26 +95,3 @@ def _import_sqlite_utils_alone() -> None:
     finally:
         for name in hidden:
             del sys.modules[name]
-
-
-def _require_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise BadInputError(
-            "The inspector needs a terminal. Without one, run with `sag-tui eval` and read with `sag-tui export`."
-        )
-
-
-def _open(db: Path, opening: Callable[["Inspector"], None] | None) -> None:
-    # A key's answer waits for the next frame.
-    os.environ.setdefault("TEXTUAL_FPS", "120")
-    from sag_tui.inspector.app import Inspector
-
-    # From here a pause shows, so collections should be small, and should skip all that the imports made.
-    gc.freeze()
-    gc.set_threshold(2000)
-    app = Inspector(db, opening)
-    app.run()
-    # All is stored and closed by now, and a normal exit would wait for a download or a pass that cannot be stopped.
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(app.return_code or 0)

@@ -1,73 +1,12 @@
-"""Options that several commands share. The run options are made from the settings' fields, so the two cannot differ."""
+"""Options that several commands share."""
 
-import inspect
 from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated
 
 import typer
-
-from engine.configure import build_settings, given_options
-from engine.settings import Settings
 
 Command = Callable[..., None]
 DEFAULT_DB = Path("runs.db")
 DbOption = Annotated[Path, typer.Option("--db", envvar="SAG_DB", metavar="PATH", help="The database of runs.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]
-_ConfigOption = Annotated[
-    Path | None,
-    typer.Option("--config", metavar="FILE", help="A TOML file of these options; flags win.", rich_help_panel="Run"),
-]
-_METAVARS = {int: "N", float: "X", Path: "PATH", str: "NAME"}
-
-
-def with_settings(*only: str, **own_help: str) -> Callable[[Command], Command]:
-    """Give a command the run options: all of them, or the named ones.
-
-    They arrive as its `settings` parameter or, if it has defaults of its own, as the dictionary `given`.
-    """
-
-    def decorate(command: Command) -> Command:
-        names = [*only, *own_help] or [name for name, field in Settings.model_fields.items() if field.description]
-        hints = get_type_hints(Settings)
-        annotations = {name: _option(name, hints[name], own_help.get(name)) for name in names}
-        annotations |= {} if only else {"config": _ConfigOption}
-        parameters = inspect.signature(command).parameters
-
-        @wraps(command)
-        def with_flags(**arguments: Any) -> None:
-            given = given_options({name: arguments.pop(name) for name in names}, arguments.pop("config", None))
-            if "given" in parameters:
-                command(given=given, **arguments)
-            else:
-                command(settings=build_settings(given, db=arguments.get("db")), **arguments)
-
-        own = [parameter for name, parameter in parameters.items() if name not in ("settings", "given")]
-        added = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            for name, annotation in annotations.items()
-        ]
-        with_flags.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
-        return with_flags
-
-    return decorate
-
-
-def _option(name: str, hint: Any, own_help: str | None) -> Any:
-    """A flag that is None unless given, so that a preset or a settings file can show through."""
-    field = Settings.model_fields[name]
-    extra: Any = field.json_schema_extra
-    kind = next((kind for kind in (bool, int, float, Path) if kind in (hint, *get_args(hint))), str)
-    flag = "--" + name.replace("_", "-")
-    has_default = not field.is_required() and field.default not in (None, ()) and field.default is not False
-    default = f" Default: {field.default}." if has_default and kind is not bool else ""
-    option = typer.Option(
-        f"{flag}/--no-{flag[2:]}" if field.default is True else flag,
-        help=own_help or f"{field.description}{default}",
-        metavar=extra["metavar"] or _METAVARS.get(kind),
-        rich_help_panel=extra["group"],
-        show_default=False,
-    )
-    return Annotated[(list[str] if get_origin(hint) is tuple else kind) | None, option]

@@ -7,15 +7,17 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 from rich.console import Console
 from rich.text import Text
 
-from engine.settings import Settings
 from envs.errors import BadInputError, RunError
 from sag_tui.text import printable
+
+if TYPE_CHECKING:
+    from engine.settings import Settings
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -29,7 +31,7 @@ def say(message: str) -> None:
     console(stderr=True).print(printable(message), soft_wrap=True)
 
 
-def say_loading(model: str, settings: Settings) -> None:
+def say_loading(model: str, settings: "Settings") -> None:
     say(f"Loading {model} on {settings.device} in {settings.dtype}.")
 
 

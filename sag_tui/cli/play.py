@@ -15,8 +15,9 @@ from engine.settings import Settings
 from envs.errors import BadInputError
 from envs.protocol import Environment, Observation
 from sag_tui.cli.opening import environment_and_tasks
-from sag_tui.cli.options import JsonOption, with_settings
+from sag_tui.cli.options import JsonOption
 from sag_tui.cli.output import console, print_json, say
+from sag_tui.cli.run_options import with_settings
 from sag_tui.text import printable
 
 
@@ -26,7 +27,6 @@ def play(
     actions: Annotated[Path | None, typer.Option(metavar="FILE", help="Play these actions, one a line.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Play a task by hand or from a list of actions, with no model."""
     by_hand = actions is None and sys.stdin.isatty()
     lines = _typed_lines() if actions is None else iter(read_user_text(actions, "action file").splitlines())
     show = partial(_show, sys.stdout, as_json=as_json, with_menu=by_hand)

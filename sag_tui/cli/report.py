@@ -31,7 +31,6 @@ def report(
     as_json: JsonOption = False,
     db: DbOption = DEFAULT_DB,
 ) -> None:
-    """Compare runs: success, cost, learning and the gate's quality."""
     from engine.store import Store
 
     form = _chosen_format(form and form.lower(), output, as_json)

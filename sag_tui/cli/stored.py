@@ -13,7 +13,6 @@ from sag_tui.cli.output import console, print_json, say
 
 
 def runs(context: typer.Context, db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
-    """List the stored runs, or rename or delete them."""
     if context.invoked_subcommand:
         return
     from engine.metrics import summarise
@@ -47,7 +46,6 @@ def export(
     ] = None,
     db: DbOption = DEFAULT_DB,
 ) -> None:
-    """Write out a run's steps, or its adapter."""
     from engine.export import exporter, write_adapter
     from engine.store import Store
 

@@ -35,7 +35,6 @@ def sweep(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    """Play a grid of runs, skipping what is finished and resuming what is not."""
     from engine.sweep.agenda import Agenda
     from engine.sweep.grid import read_sweep
     from engine.sweep.plan import plan_sweep

@@ -16,8 +16,9 @@ from engine.records import Episode
 from engine.settings import Settings
 from envs.errors import BadInputError
 from envs.paths import expanded
-from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption, with_settings
+from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
 from sag_tui.cli.output import print_json, say, say_loading, slow_work_bar
+from sag_tui.cli.run_options import with_settings
 from sag_tui.text import abbreviated, plural
 
 if TYPE_CHECKING:
@@ -49,7 +50,6 @@ def teach(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    """Train an adapter on an expert's play, or on a stored run's successes."""
     folder = _free_folder(output)
     given = {"learning_rate": _LEARNING_RATE} | given
     agent, episodes = _from_run(source, given, db) if source else _from_expert(given, db)

@@ -6,6 +6,7 @@ from textual.content import Content
 from textual.widgets import Label, OptionList
 
 from engine.configure import build_settings
+from sag_tui.first_run import with_starter
 from sag_tui.inspector.screens.base import Page
 
 _CHOICES = {
@@ -24,4 +25,8 @@ class HomeScreen(Page):
         yield self.footer()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        [lambda: self.app.watch_live(build_settings({})), self.app.browse, self.app.show_demo][event.option_index]()
+        [self._start, self.app.browse, self.app.show_demo][event.option_index]()
+
+    def _start(self) -> None:
+        options, notice = with_starter({})
+        self.app.watch_live(build_settings(options), notice)

@@ -131,3 +131,11 @@ def test_light_commands_import_neither_torch_nor_textual(line):
     imported = {row.rpartition("|")[2].strip() for row in log.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "textual"}
+
+
+def test_the_version_and_completion_of_commands_and_their_options():
+    assert sag("--version").stdout.startswith("sag-tui 0.")
+    for typed, offered in [("sw", "sweep"), ("eval --critic-b", "--critic-budget"), ("runs ren", "rename")]:
+        words = {"COMP_WORDS": f"sag-tui {typed}", "COMP_CWORD": str(len(typed.split()))}
+        asking = os.environ | words | {"_SAG_TUI_COMPLETE": "complete_bash"}
+        assert subprocess.check_output([COMMAND], env=asking, text=True).split() == [offered]

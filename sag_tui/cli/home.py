@@ -1,0 +1,56 @@
+"""`sag-tui` with no command, and how the inspector takes over the terminal."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from envs.errors import BadInputError
+from sag_tui.cli.options import DEFAULT_DB, DbOption
+
+if TYPE_CHECKING:
+    from sag_tui.inspector.app import Inspector
+
+
+def home(
+    context: typer.Context,
+    db: DbOption = DEFAULT_DB,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
+
+        print("sag-tui", metadata.version("sag-tui"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        require_terminal()
+        open_inspector(db, None)
+    elif db != Path(os.environ.get("SAG_DB") or DEFAULT_DB):
+        raise BadInputError(f"--db goes after the command, as in: sag-tui {context.invoked_subcommand} --db {db}")
+
+
+def require_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise BadInputError(
+            "The inspector needs a terminal. Without one, run with `sag-tui eval` and read with `sag-tui export`."
+        )
+
+
+def open_inspector(db: Path, opening: Callable[["Inspector"], None] | None) -> None:
+    # A key's answer waits for the next frame.
+    os.environ.setdefault("TEXTUAL_FPS", "120")
+    from sag_tui.inspector.app import Inspector
+
+    # From here a pause shows, so collections should be small, and should skip all that the imports made.
+    gc.freeze()
+    gc.set_threshold(2000)
+    app = Inspector(db, opening)
+    app.run()
+    # All is stored and closed by now, and a normal exit would wait for a download or a pass that cannot be stopped.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(app.return_code or 0)

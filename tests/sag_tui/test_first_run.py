@@ -1,0 +1,33 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import engine
+from engine.configure import build_settings
+from sag_tui.first_run import with_starter
+
+from helpers import run_with
+
+
+@pytest.mark.parametrize("env", ["babyai", "alfworld"])
+def test_on_a_cpu_the_inspector_starts_with_the_starter_and_says_so(env):
+    options, notice = with_starter({"env": env, "device": "cpu"})
+    settings = build_settings(options)
+    assert (settings.adapter, settings.model, settings.demos) == ("starter", "HuggingFaceTB/SmolLM2-135M-Instruct", 0)
+    assert "starter adapter" in notice
+    assert build_settings({"env": env}).adapter is None
+    assert sum(file.stat().st_size for file in (Path(engine.__file__).parent / "starters" / env).iterdir()) <= 4e6
+
+
+@pytest.mark.parametrize("given", [{"adapter": "none"}, {"model": "mine"}, {"think": False}, {"env": "webshop"}, {}])
+def test_it_gives_way_to_the_users_choices_and_to_a_card(given, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda program: None if given else f"/usr/bin/{program}")
+    assert with_starter(given) == (given, None)
+
+
+async def test_the_starter_solves_a_task_by_itself(store, smol):
+    flags = {"adapter": "starter", "task": "train/goto/3", "gate": "never", "thought_tokens": 48, "max_steps": 8}
+    (episode,), _ = await run_with(store, **flags)
+    assert episode.ending == "success"
+    assert episode.goal.split()[-1] in episode.steps[0].thought
