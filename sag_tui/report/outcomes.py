@@ -31,12 +31,20 @@ def results(subjects: Subjects) -> Section:
         if not any(run["efficiency"] is not None for _, run in subjects):
             note += " It is undefined here: the baseline won nothing or used no tokens."
     scored = any(run["env"] == "webshop" for _, run in subjects)
-    rows = ({"run": label} | _result_cells(run, scored) for label, run in subjects)
+    attempts = max(len(run["pass_at"]) for _, run in subjects)
+    if attempts > 1:
+        note += " With several attempts, success is the last pass@k and horizon counts the winning attempt."
+    if any(run["inadmissible"] == "wasted" for _, run in subjects):
+        note += " Invalid is the share of steps whose command was not admissible."
+    rows = ({"run": label} | _result_cells(run, scored, attempts) for label, run in subjects)
     return Section("Results", [*table("Success and cost", rows, note=note), *_seeds(subjects)], _cost_plots(subjects))
 
 
-def _result_cells(run: Figures, scored: bool) -> Cells:
+def _result_cells(run: Figures, scored: bool, attempts: int) -> Cells:
+    passes = run["pass_at"] if len(run["pass_at"]) > 1 else {}
     return success_cells(run) | {
+        **{f"pass@{k}": shown(passes.get(str(k)), ".1%") for k in range(1, attempts + 1)},
+        "invalid": shown(run["invalid_rate"] if run["inadmissible"] == "wasted" else None, ".1%"),
         "score": shown(run["score"] if scored and run["episodes"] else None, ".1f"),
         "horizon": shown(run["horizon"], ".1f"),
         "steps": shown(run["mean_steps"], ".1f"),
