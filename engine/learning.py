@@ -40,6 +40,12 @@ class Learner:
 
     async def update(self, driver: Driver, *, with_steered: bool = False) -> None:
         """Train the latest adapter on the whole buffer, and store the result as the next version."""
+        update = await self._train(driver, with_steered)
+        await self.activate(update.version)
+        await self._model.owner.work(self._model.network.free_memory)
+        await driver.notice(Updated(update))
+
+    async def _train(self, driver: Driver, with_steered: bool) -> Update:
         settings, model, started = self._run.settings, self._model, time.perf_counter()
         buffer, version = self._buffer(with_steered), self.latest_version() + 1
         if not buffer:
@@ -79,8 +85,7 @@ class Learner:
             diverged=diverged,
         )
         self._store.add_update(self._run.id, update, adapter, keep_earlier=settings.keep_adapters == "all")
-        await self.activate(version)
-        await driver.notice(Updated(update))
+        return update
 
     def _buffer(self, with_steered: bool = False) -> list[int]:
         successes = self._store.successes(

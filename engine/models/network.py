@@ -1,6 +1,9 @@
 """A loaded causal model and the LoRA adapter that can be switched on over it."""
 
+import ctypes
+import gc
 import json
+import platform
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -49,8 +52,13 @@ class Network:
         return self.tuned_version if tuned else BASE_WEIGHTS
 
     def free_memory(self) -> None:
+        """Give the system what training or a failed pass left behind. Replaced adapter layers are in cycles."""
+        gc.collect()
         if self.device.type == "cuda":
             torch.cuda.empty_cache()
+        # glibc keeps freed memory that lies between blocks in use, so each update would raise the floor.
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
 
     def weights_changed(self) -> None:
         self._versions_made += 1
