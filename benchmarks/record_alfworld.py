@@ -13,7 +13,8 @@ from envs.protocol import Environment, EnvOptions, Task
 
 
 def transcript(environment: Environment, task: Task) -> dict[str, Any]:
-    seen, steps = environment.reset(task.id), []
+    seen = environment.reset(task.id)
+    steps: list[dict[str, Any]] = []
     while len(steps) < DEFAULTS.max_steps and (advice := environment.advice()):
         steps.append(
             {"observation": seen.text, "actions": list(seen.actions), "thought": advice.reason, "action": advice.action}

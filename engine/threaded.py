@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from envs.errors import RunError
+from envs.errors import BadInputError, RunError
 from envs.protocol import Advice, Briefing, Environment, Observation
 
 Result = TypeVar("Result")
@@ -37,5 +37,8 @@ class ThreadedEnvironment:
     async def _call(self, method: Callable[..., Result], *arguments: Any) -> Result:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, method, *arguments)
-        except RunError as error:
-            raise EnvironmentFaultError(str(error)) from error
+        except BadInputError:
+            raise
+        except Exception as error:
+            cause = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
+            raise EnvironmentFaultError(cause) from error

@@ -209,7 +209,8 @@ async def test_an_error_shows_and_the_app_goes_on(store, tiny, monkeypatch, brok
             await person.sees("Error: ValueError: [/] broke")
         await person.press("n", "space")
     first, second = store.episodes(1)
-    assert (first.ending, second.steps) == ("error", 1)
+    # Only the environment's own fault counts against the agent. Anything else can be resumed.
+    assert (first.ending, second.steps) == ("error" if method == "step" else "interrupted", 1)
 
 
 async def test_log_probabilities_and_prompts_open_on_demand(tiny):

@@ -128,8 +128,8 @@ async def test_a_flipped_tasks_command_opens_it(store, monkeypatch):
     flip = objects(sag("report 1 2 --json"))[0]["pairs"][0]["flipped"][0]
     command = re.search("win +sag-tui (.*)", sag("report 1 2").stdout)[1]
     openings = []
-    monkeypatch.setattr(inspector, "_require_terminal", lambda: None)
-    monkeypatch.setattr(inspector, "_open", lambda db, opening: openings.append(opening))
+    monkeypatch.setattr(inspector, "require_terminal", lambda: None)
+    monkeypatch.setattr(inspector, "open_inspector", lambda db, opening: openings.append(opening))
     sag("", *shlex.split(command), "--step", 1)
     async with inspecting(*openings) as person:
         await person.sees(f"Task: {flip['goal']}", "Step 1 ·")
