@@ -63,6 +63,7 @@ def agent_name(settings: "Settings") -> str:
     if not find_method(settings.method).uses_model:
         return settings.method
     model = f" {Path(settings.model).name}" if settings.model else ""
+    model += f" + adapter {Path(settings.adapter).name}" if settings.adapter else ""
     return printable(f"{settings.method}{model}{', simulated critic' if settings.critic_is_simulated else ''}")
 
 

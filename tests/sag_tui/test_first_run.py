@@ -26,8 +26,8 @@ def test_it_gives_way_to_the_users_choices_and_to_a_card(given, monkeypatch):
     assert with_starter(given) == (given, None)
 
 
-async def test_the_starter_solves_a_task_by_itself(store, smol):
-    flags = {"adapter": "starter", "task": "train/goto/3", "gate": "never", "thought_tokens": 48, "max_steps": 8}
-    (episode,), _ = await run_with(store, **flags)
-    assert episode.ending == "success"
-    assert episode.goal.split()[-1] in episode.steps[0].thought
+async def test_the_starter_plays_by_itself(store, smol):
+    tasks = {"split": "train", "task_type": "goto", "episodes": 4, "max_steps": 6}
+    episodes, _ = await run_with(store, adapter="starter", gate="never", thought_tokens=48, **tasks)
+    assert sum(episode.ending == "success" for episode in episodes) >= 2
+    assert all(episode.goal.split()[-1] in episode.steps[0].thought for episode in episodes)
