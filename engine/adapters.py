@@ -1,9 +1,7 @@
 """Adapters as users name them: a PEFT folder, a stored run's, or the starter that ships for a benchmark."""
 
 import json
-from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +18,8 @@ _RECORDED = {"model", "think", "thought_tokens", "demos"}
 _METADATA_KEY = "sag_tui"
 
 
-@dataclass(frozen=True)
-class DistantDatabase:
-    """In place of a database's path, when it and the user's folders are on another machine."""
-
-    find_adapter: Callable[[str, str], tuple[str, Adapter]]
-
-
-def find_adapter(name: str, env: str, db: Path | DistantDatabase | None) -> tuple[str, Adapter]:
+def find_adapter(name: str, env: str, db: Path | None) -> tuple[str, Adapter]:
     """A name that means the same later and from any folder, and the adapter."""
-    if isinstance(db, DistantDatabase):
-        return db.find_adapter(name, env)
     if name.lower() == STARTER:
         if not has_starter(env):
             known = " and ".join(sorted(folder.name for folder in _STARTERS.iterdir()))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from engine.adapters import find_adapter
 from engine.agent import Agent
 from engine.configure import validated
 from engine.records import Run
@@ -70,9 +69,7 @@ def _as_stored(given: Mapping[str, Any], store: Store, run: Run) -> dict[str, st
     """Other runs are stored by id and folders by their whole path, however they were given."""
     settled: dict[str, str | None] = {}
     if (adapter := str(given.get("adapter", "")).strip()) and adapter != run.settings.adapter:
-        settled["adapter"] = (
-            None if adapter.lower() == "none" else find_adapter(adapter, run.settings.env, store.path)[0]
-        )
+        settled["adapter"] = None if adapter.lower() == "none" else store.named_adapter(adapter, run.settings.env)[0]
     if "experience" in given:
         settled["experience"] = str(store.run(given["experience"]).id)
     return settled

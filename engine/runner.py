@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
-from engine.adapters import find_adapter
 from engine.agent import Agent
 from engine.briefing import brief
 from engine.budget import block_start, threshold_for
@@ -38,7 +37,7 @@ class Runner:
             check_unchanged(resumed, agent, tasks)
             self.run = replace(resumed, settings=settings)
         else:
-            adapter = find_adapter(settings.adapter, settings.env, store.path)[1] if settings.adapter else None
+            adapter = store.named_adapter(settings.adapter, settings.env)[1] if settings.adapter else None
             provenance = provenance_of(agent, environment, leaks(settings, tasks, store))
             self.run = store.add_run(settings, provenance, tasks, adapter)
         self._experience = Experience(self.run, store)

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from typing import Any
 
-from engine.adapters import DistantDatabase, find_adapter
 from engine.store.liveness import run_lock
 from engine.store.store import Store
 from envs.errors import BadInputError, RunHaltedError
@@ -17,7 +16,6 @@ class RemoteStore:
 
     def __init__(self, send: Callable[[bytes], bytes]) -> None:
         self._send = send
-        self.path = DistantDatabase(partial(self._call, "find_adapter"))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if not callable(getattr(Store, name)):
@@ -43,17 +41,14 @@ class Lease:
     def __init__(self, store: Store, name: str, say: Callable[[str], None]) -> None:
         self._store, self._name, self._ended = store, name, False
         self._held = ExitStack()
-        self._services: dict[str, Callable[..., Any]] = {
-            "say": say,
-            "find_adapter": partial(find_adapter, db=store.path),
-        }
+        self._say = say
 
     def answer(self, request: bytes) -> bytes:
         try:
             if self._ended:
                 raise RunHaltedError(f"This worker was given up for lost, and may no longer write to {self._name}.")
             method, arguments, keywords = pickle.loads(request)
-            result = (self._services.get(method) or getattr(self._store, method))(*arguments, **keywords)
+            result = (self._say if method == "say" else getattr(self._store, method))(*arguments, **keywords)
             return pickle.dumps((self._portable(result), None))
         except Exception as error:
             return pickle.dumps((None, error))

@@ -12,6 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from engine.adapters import find_adapter
 from engine.records import Adapter, Ending, Episode, EpisodeSummary, Origin, Preparation, Run, RunStatus, Step, Update
 from engine.settings import Settings
 from engine.store.connection import connect, writing
@@ -249,6 +250,10 @@ class Store:
                 Update(losses=tuple(json.loads(row.pop("losses"))), diverged=bool(row.pop("diverged")), **row)
             )
         return updates
+
+    def named_adapter(self, name: str, env: str) -> tuple[str, Adapter]:
+        """What --adapter means where this file is, which is not where a cluster's worker is."""
+        return find_adapter(name, env, self.path)
 
     def last_adapter(self, run: int) -> Adapter:
         updates = self.updates(run)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from engine.adapters import find_adapter
 from engine.configure import build_settings
 from engine.methods import find_method
 from engine.records import Run
@@ -89,7 +88,7 @@ def _check_same_adapter(run: Run, db: Path) -> None:
     """A folder can be taught again, and the sweep would then mix two adapters under one name."""
     if name := run.settings.adapter:
         with closing(Store(db)) as store:
-            if store.adapter(run.id, 0) != find_adapter(name, run.settings.env, db)[1]:
+            if store.adapter(run.id, 0) != store.named_adapter(name, run.settings.env)[1]:
                 raise BadInputError(
                     f"The adapter {name} has changed since run {run.id} started from it. Change the sweep's name or "
                     "its --db, or move the run aside with `sag-tui runs rename`."
