@@ -10,14 +10,12 @@ from pydantic import ValidationError
 from engine.adapters import find_adapter, recorded_settings
 from engine.methods import METHODS, Method, find_method
 from engine.settings import Settings, environment_name
-from engine.toml_file import read_toml
+from engine.user_files import read_text, read_toml
 from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
-from envs.paths import expanded
 from envs.registry import Benchmark, find_benchmark, is_location
 
 PAPER_MODEL = "Qwen/Qwen2.5-7B-Instruct"
-_MOST_CHARACTERS = 1_000_000
 
 
 def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[str, Any]:
@@ -66,7 +64,7 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
     if settings.critic_budget and settings.gate not in ("sag", "entropy"):
         raise BadInputError(f"--critic-budget sets tau, which --gate {settings.gate} cannot use. Leave one out.")
     if settings.critic_prompt:
-        role = read_user_text(settings.critic_prompt, "critic prompt").strip()
+        role = read_text(settings.critic_prompt, "critic prompt").strip()
         if not role:
             raise BadInputError(f"The critic prompt {settings.critic_prompt} is empty. Write the critic's role in it.")
         settings = settings.model_copy(update={"critic_role": role})
@@ -84,19 +82,6 @@ def validated(options: Mapping[str, Any]) -> Settings:
         return Settings.model_validate(options)
     except ValidationError as error:
         raise BadInputError("\n".join(map(_explain, error.errors()))) from None
-
-
-def read_user_text(path: Path, what: str) -> str:
-    try:
-        with expanded(path).open(encoding="utf-8-sig") as file:
-            text = file.read(_MOST_CHARACTERS + 1)
-    except OSError as error:
-        raise BadInputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise BadInputError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > _MOST_CHARACTERS:
-        raise BadInputError(f"The {what} {path} has more than {_MOST_CHARACTERS:,} characters. Check the path.")
-    return text
 
 
 def _implied_split(given: Mapping[str, Any], benchmark: Benchmark) -> str:

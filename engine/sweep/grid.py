@@ -10,7 +10,7 @@ from typing import Any
 from engine.adapters import STARTER
 from engine.references import RUN_OPTIONS
 from engine.settings import Settings
-from engine.toml_file import read_toml
+from engine.user_files import read_toml
 from envs.errors import BadInputError, unknown_name
 
 MAX_RUNS = 1000

@@ -10,8 +10,8 @@ import typer
 from rich.columns import Columns
 from rich.text import Text
 
-from engine.configure import read_user_text
 from engine.settings import Settings
+from engine.user_files import read_text
 from envs.errors import BadInputError
 from envs.protocol import Environment, Observation
 from sag_tui.cli.opening import environment_and_tasks
@@ -28,7 +28,7 @@ def play(
     as_json: JsonOption = False,
 ) -> None:
     by_hand = actions is None and sys.stdin.isatty()
-    lines = _typed_lines() if actions is None else iter(read_user_text(actions, "action file").splitlines())
+    lines = _typed_lines() if actions is None else iter(read_text(actions, "action file").splitlines())
     show = partial(_show, sys.stdout, as_json=as_json, with_menu=by_hand)
     with environment_and_tasks(settings) as (environment, (task, *_)):
         observation = environment.reset(task.id)

@@ -1,4 +1,4 @@
-"""Read a TOML file that a person wrote, refusing quickly one that no person would."""
+"""Read the text and TOML files that people write, refusing quickly those that no person would."""
 
 import re
 import tomllib
@@ -9,12 +9,26 @@ from typing import Any
 from envs.errors import BadInputError
 from envs.paths import expanded
 
+MAX_CHARACTERS = 1_000_000
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 8
 # Text pasted from a page has no-break spaces, which TOML does not count as spaces.
 _KEY_AND_SPACES = re.compile(r"^([\w-]++)\s*+=\s*")
 # The parser's time and memory grow with the square of a dotted key's length, so a long one must not reach it.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
+
+
+def read_text(path: Path, what: str) -> str:
+    try:
+        with expanded(path).open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+    except OSError as error:
+        raise BadInputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise BadInputError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > MAX_CHARACTERS:
+        raise BadInputError(f"The {what} {path} has more than {MAX_CHARACTERS:,} characters. Check the path.")
+    return text
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:
