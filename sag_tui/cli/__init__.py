@@ -17,15 +17,15 @@ _COMMANDS = {
     "sweep": ("sweep:sweep", "Play a grid of runs, skipping what is finished and resuming what is not."),
     "report": ("report:report", "Compare runs: success, cost, learning and the gate's quality."),
     "teach": ("teach:teach", "Train an adapter on an expert's play, or on a stored run's successes."),
-    "runs": ("stored:runs", "List the stored runs, or rename or delete them."),
-    "export": ("stored:export", "Write out a run's steps, or its adapter."),
+    "runs": ("runs:runs", "List the stored runs, or rename or delete them."),
+    "export": ("export:export", "Write out a run's steps, or its adapter."),
     "play": ("play:play", "Play a task by hand or from a list of actions, with no model."),
     "doctor": (
         "doctor:doctor",
         "Check the device, models, extras, data and database, and say how to mend them.",
     ),
 }
-_SUBCOMMANDS = {"runs": {"rename": "upkeep:rename", "delete": "upkeep:delete"}}
+_SUBCOMMANDS = {"runs": {"rename": "runs:rename", "delete": "runs:delete"}}
 
 
 class _LazyCommands(TyperGroup):

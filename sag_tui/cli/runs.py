@@ -1,4 +1,4 @@
-"""`sag-tui runs rename` and `sag-tui runs delete`."""
+"""`sag-tui runs`, with `rename` and `delete`."""
 
 from contextlib import closing
 from pathlib import Path
@@ -7,9 +7,29 @@ from typing import Annotated
 import typer
 
 from envs.errors import BadInputError
-from sag_tui.cli.options import DEFAULT_DB, DbOption
-from sag_tui.cli.output import say
+from envs.paths import expanded
+from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
+from sag_tui.cli.output import console, print_json, say
 from sag_tui.text import plural
+
+
+def runs(context: typer.Context, db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
+    if context.invoked_subcommand:
+        return
+    from engine.metrics import summarise
+    from engine.store import Store
+    from sag_tui.cli.tables import runs_table
+
+    summaries = []
+    if expanded(db).exists():
+        with closing(Store(db)) as store:
+            summaries = [summarise(store, run) for run in store.runs()]
+    if as_json:
+        print_json({"runs": summaries})
+    elif summaries:
+        console().print(runs_table(summaries))
+    else:
+        say(f"There are no runs in {db}. Make one with `sag-tui eval` or `sag-tui watch`.")
 
 
 def rename(
@@ -30,7 +50,7 @@ def rename(
 
 def delete(
     context: typer.Context,
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Each a run's id, its name, or last.")],
+    references: Annotated[list[str], typer.Argument(metavar="RUN...", help="Each a run's id, its name, or last.")],
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     db: DbOption = DEFAULT_DB,
 ) -> None:
@@ -39,7 +59,7 @@ def delete(
     from engine.store.upkeep import check_deletable, delete_runs, described
 
     with closing(Store(_database(context, db), create=False)) as store:
-        found = list({run.id: run for run in map(store.run, runs)}.values())
+        found = list({run.id: run for run in map(store.run, references)}.values())
         check_deletable(store, found)
         if not yes:
             for run in found:

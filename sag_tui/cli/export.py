@@ -1,4 +1,4 @@
-"""`sag-tui runs` and `sag-tui export`."""
+"""`sag-tui export`."""
 
 from contextlib import closing
 from pathlib import Path
@@ -8,27 +8,8 @@ import typer
 
 from envs.paths import expanded
 from sag_tui.cli.destination import OutputOption, check_output, destination, writing_errors
-from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
-from sag_tui.cli.output import console, print_json, say
-
-
-def runs(context: typer.Context, db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
-    if context.invoked_subcommand:
-        return
-    from engine.metrics import summarise
-    from engine.store import Store
-    from sag_tui.cli.tables import runs_table
-
-    summaries = []
-    if expanded(db).exists():
-        with closing(Store(db)) as store:
-            summaries = [summarise(store, run) for run in store.runs()]
-    if as_json:
-        print_json({"runs": summaries})
-    elif summaries:
-        console().print(runs_table(summaries))
-    else:
-        say(f"There are no runs in {db}. Make one with `sag-tui eval` or `sag-tui watch`.")
+from sag_tui.cli.options import DEFAULT_DB, DbOption
+from sag_tui.cli.output import say
 
 
 def export(
