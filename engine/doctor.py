@@ -19,7 +19,7 @@ _EXTRAS = {
     "alfworld": ("alfworld", 'pip install ".[alfworld]"'),
     "4-bit weights": ("bitsandbytes", 'pip install ".[quantize]"'),
     "Ray": ("ray", 'pip install ".[ray]"'),
-    "hosted critic": ("openai", 'pip install ".[api]"'),
+    "hosted models": ("openai", 'pip install ".[api]"'),
     "WebShop's tagger": ("en_core_web_sm", 'pip install ".[tagger]" && python -m spacy download en_core_web_sm'),
 }
 _DATA_FIXES = {
@@ -69,7 +69,7 @@ def _extra(name: str) -> Finding:
 def _key() -> Finding:
     if os.environ.get(KEY_VARIABLE):
         return Finding("API key", True, f"${KEY_VARIABLE} is set")
-    return Finding("API key", False, "not set; only a hosted critic needs one", f"export {KEY_VARIABLE}=KEY")
+    return Finding("API key", False, "not set; only a hosted model needs one", f"export {KEY_VARIABLE}=KEY")
 
 
 def _data(env: str, on_progress: Callable[[str, float], None]) -> Finding:

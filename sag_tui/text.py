@@ -51,20 +51,32 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def critic_name(settings: "Settings") -> str:
-    return f"{settings.critic} (simulated)" if settings.critic_is_simulated else settings.critic
-
-
 def pass_labels(pass_at: dict[str, float]) -> str:
     return ", ".join(f"pass@{attempts} {rate:.0%}" for attempts, rate in pass_at.items())
 
 
 def agent_name(settings: "Settings") -> str:
+    """Short enough for a column."""
     if not find_method(settings.method).uses_model:
         return settings.method
     model = f" {Path(settings.model).name}" if settings.model else ""
     model += f" + adapter {Path(settings.adapter).name}" if settings.adapter else ""
-    return printable(f"{settings.method}{model}{', simulated critic' if settings.critic_is_simulated else ''}")
+    simulated = settings.critic_is_simulated and settings.gate != "never"
+    return printable(f"{settings.method}{model}{', simulated critic' if simulated else ''}")
+
+
+def agent_in_full(settings: "Settings") -> str:
+    if not find_method(settings.method).uses_model:
+        return settings.method
+    parts = [settings.method, settings.model, settings.adapter and f"adapter {settings.adapter}"]
+    if settings.has_critic:
+        if settings.gate != "sag":
+            parts.append(f"gate {settings.gate}")
+        if settings.critic_budget:
+            parts.append(f"budget {settings.critic_budget:g}")
+        if settings.gate != "never":
+            parts.append(f"critic {settings.critic}{' (simulated)' if settings.critic_is_simulated else ''}")
+    return ", ".join(filter(None, parts))
 
 
 def update_summary(update: "Update") -> str:

@@ -10,7 +10,7 @@ from engine.metrics import counted, hosted_usage, totals
 from engine.records import Run
 from engine.store import Store
 from sag_tui.cli.output import console
-from sag_tui.text import abbreviated, critic_name, dollars, duration, plural, printable, update_summary
+from sag_tui.text import abbreviated, agent_in_full, dollars, duration, plural, printable, update_summary, world_name
 
 
 class ProgressDriver(Driver):
@@ -26,14 +26,10 @@ class ProgressDriver(Driver):
 
     def __enter__(self) -> Self:
         settings = self._run.settings
-        critic = f", critic {critic_name(settings)}" if settings.has_critic else ""
         episodes = plural(len(self._run.tasks), "episode")
-        adapter = f", adapter {settings.adapter}" if settings.adapter else ""
         batch = f", up to {settings.batch} at once" if min(settings.batch or 1, len(self._run.tasks)) > 1 else ""
-        self._print(
-            f"Run {self._run.id}: {episodes} of {settings.env} {settings.split}, "
-            f"{settings.method}{adapter}{critic}{batch}."
-        )
+        world = f"{world_name(settings.env)} {settings.split}"
+        self._print(f"Run {self._run.id}: {episodes} of {world}, {agent_in_full(settings)}{batch}.")
         if self._earlier:
             self._print(f"Resuming after {plural(self._earlier, 'finished episode')}.")
         self._bar.start()

@@ -20,14 +20,15 @@ def runs(context: typer.Context, db: DbOption = DEFAULT_DB, as_json: JsonOption 
     from engine.store import Store
     from sag_tui.cli.tables import runs_table
 
-    summaries = []
+    stored, summaries = [], []
     if expanded(db).exists():
         with closing(Store(db)) as store:
-            summaries = [summarise(store, run) for run in store.runs()]
+            stored = store.runs()
+            summaries = [summarise(store, run) for run in stored]
     if as_json:
         print_json({"runs": summaries})
     elif summaries:
-        console().print(runs_table(summaries))
+        console().print(runs_table(stored, summaries))
     else:
         say(f"There are no runs in {db}. Make one with `sag-tui eval` or `sag-tui watch`.")
 

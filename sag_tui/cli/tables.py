@@ -13,7 +13,8 @@ from engine.records import Run
 from sag_tui.text import (
     NOT_A_BENCHMARK_SCORE,
     abbreviated,
-    critic_name,
+    agent_in_full,
+    agent_name,
     dollars,
     duration,
     pass_labels,
@@ -42,12 +43,9 @@ def metrics_table(run: Run, summary: Summary) -> Group:
         table.add_row(Text(printable(name)), *map(cells.get, headings), style="bold" if name == "all" else None)
 
     settings = run.settings
-    title = f"Run {run.id}: {world_name(settings.env)} {settings.split}, {settings.method}"
+    title = f"Run {run.id}: {world_name(settings.env)} {settings.split}, {agent_in_full(settings)}"
     notes = ["Horizon is the mean steps of the episodes won; the rest are means over all."]
     if summary["model"]:
-        title += f", {settings.model}"
-        title += f", critic {critic_name(settings)}" if settings.has_critic else ""
-        title += f", adapter {settings.adapter}" if settings.adapter else ""
         notes.append(
             f"{duration(summary['seconds'])} of model time; {plural(summary['updates'], 'update')}"
             f" on {abbreviated(summary['training_tokens'])} training tokens."
@@ -86,15 +84,14 @@ def _method_notes(run: Run, summary: Summary) -> list[str]:
     return notes
 
 
-def runs_table(summaries: list[Summary]) -> Table:
+def runs_table(runs: list[Run], summaries: list[Summary]) -> Table:
     table = _table(["run", "name", "env", "agent", "status"], ["won", "critic", "tokens"])
-    for summary in summaries:
-        agent = " ".join([summary["method"], (summary["model"] or "").rstrip("/").rpartition("/")[2]])
+    for run, summary in zip(runs, summaries, strict=True):
         table.add_row(
             str(summary["run"]),
             Text(printable(summary["name"] or ""), overflow="fold"),
             Text(world_name(summary["env"])),
-            Text(printable(agent) + (", simulated critic" if summary["critic_simulated"] else ""), overflow="fold"),
+            Text(agent_name(run.settings), overflow="fold"),
             summary["status"],
             won_of(
                 summary["successes"], summary["episodes"], summary["steered_episodes"], marked=bool(summary["caveats"])
