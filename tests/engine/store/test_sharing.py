@@ -1,17 +1,21 @@
+import asyncio
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
+from pathlib import Path
 from threading import Barrier
 
 import sag_tui
 from engine.store import Store
 
 from helpers import result_of
+from inspecting import inspecting
 from sweeping import episodes_of
 
-# Each waits at the door with everything imported, so that all four find no file.
+# Each waits at the door with everything imported, so that all four write at once.
 EVALUATION = """
 import json, sys, sag_tui, sag_tui.api, envs.babyai.environment
 print(flush=True)
@@ -20,22 +24,32 @@ print(json.dumps(sag_tui.evaluate(method="random", episodes=3, db=sys.argv[1])))
 """
 
 
-def test_four_evaluations_create_and_write_one_database_while_it_is_read(tmp_path):
-    db, pipes = tmp_path / "shared.db", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+async def test_four_evaluations_write_one_database_while_replay_reads_it():
+    db, pipes = Path(os.environ["SAG_DB"]), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     writers = [subprocess.Popen([sys.executable, "-c", EVALUATION, db], **pipes) for _ in range(4)]
     for writer in writers:
         writer.stdout.readline()
-    for writer in writers:
-        writer.stdin.close()
+
+    async def follow(person):
+        await person.sees("random")
+        await person.press("enter")
+        await person.sees("Episodes: ")
+        await person.until(lambda: "Episodes: 0" not in person.text())
+        await person.press("F")
+        await person.sees("episode 2")
 
     sizes_seen = set()
     with closing(Store(db)) as reader:
-        while playing := [writer for writer in writers if writer.poll() is None]:
-            episodes = [episode for run in reader.runs() for episode in episodes_of(reader, run)]
-            assert all(step.action for episode in episodes for step in episode.steps)
-            sizes_seen.add(sum(len(episode.steps) for episode in episodes))
-            with suppress(subprocess.TimeoutExpired):
-                playing[0].wait(0.1)
+        async with inspecting(lambda app: app.browse()) as person:
+            following = asyncio.create_task(follow(person))
+            for writer in writers:
+                writer.stdin.close()
+            while any(writer.poll() is None for writer in writers):
+                episodes = [episode for run in reader.runs() for episode in episodes_of(reader, run)]
+                assert all(step.action for episode in episodes for step in episode.steps)
+                sizes_seen.add(sum(len(episode.steps) for episode in episodes))
+                await asyncio.sleep(0.05)
+            await following
 
         assert [writer.returncode for writer in writers] == [0] * 4
         summaries = [json.load(writer.stdout) for writer in writers]
