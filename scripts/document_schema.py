@@ -27,11 +27,13 @@ def page() -> str:
     lines = [_OPENING]
     for table, purpose, body in _CREATED.findall(source):
         comments = dict(_DEFINED.findall(body))
+        references = {key.column: f"a row of `{key.other_table}`" for key in db[table].foreign_keys}
         lines += [f"## {table}\n", *([f"{_sentence(purpose)}\n"] if purpose else [])]
         lines += ["| Column | Type | |", "| --- | --- | --- |"]
         for column in db[table].columns:
             name = f"**`{column.name}`**" if column.is_pk else f"`{column.name}`"
-            comment = comments.get(column.name) or added.get((table, column.name))
+            reference = references.get(column.name) if not column.is_pk else None
+            comment = comments.get(column.name) or added.get((table, column.name)) or reference
             lines.append(f"| {name} | {column.type.lower()} | {comment or ''} |")
         lines.append("")
     return "\n".join(lines)

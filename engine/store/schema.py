@@ -14,27 +14,26 @@ CREATE TABLE runs (
     settings TEXT NOT NULL,         -- JSON
     provenance TEXT NOT NULL,       -- JSON: package versions and model revisions
     tasks TEXT NOT NULL,            -- JSON: the ordered list of [id, type]
-    fork_run INTEGER REFERENCES runs, -- these three say where a fork branched off
+    fork_run INTEGER REFERENCES runs, -- with the next two, where a fork branched off
     fork_episode INTEGER,
     fork_step INTEGER
 );
 CREATE TABLE episodes (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-    episode INTEGER NOT NULL,
+    episode INTEGER NOT NULL,       -- from 0, in the order of the run's tasks
     task TEXT NOT NULL,
     task_type TEXT NOT NULL,
     goal TEXT NOT NULL,
-    adapter_version INTEGER NOT NULL,
+    adapter_version INTEGER NOT NULL, -- how many updates came before it
     ending TEXT,                    -- success, failure, step_limit, interrupted, error, or null while in play
     error TEXT,
-    -- These six are sums over the steps, committed with each one.
-    steps INTEGER NOT NULL DEFAULT 0,
+    steps INTEGER NOT NULL DEFAULT 0, -- like the other totals, committed with each step
     critic_calls INTEGER NOT NULL DEFAULT 0,
     tokens INTEGER NOT NULL DEFAULT 0,
     computed_tokens INTEGER NOT NULL DEFAULT 0,
-    seconds REAL NOT NULL DEFAULT 0,
+    seconds REAL NOT NULL DEFAULT 0, -- model time
     gate_score_sum REAL,
-    steered INTEGER NOT NULL DEFAULT 0,
+    steered INTEGER NOT NULL DEFAULT 0, -- 1 if a person overrode any step
     last_observation TEXT NOT NULL, -- JSON: what followed the last step
     PRIMARY KEY (run, episode)
 );
@@ -52,27 +51,27 @@ CREATE TABLE steps (
     margin REAL,                    -- null when infinite
     gate_score REAL,
     gate_open INTEGER,
-    gate_rule TEXT,
-    tau REAL,
+    gate_rule TEXT,                 -- null for a method with no gate
+    tau REAL,                       -- in force, after any override
     delta REAL,
     gate_lucky INTEGER,             -- the random rule's draw
-    gate_cooling INTEGER,
+    gate_cooling INTEGER,           -- 1 if --cooldown kept it shut
     gate_forced INTEGER,            -- a person's decision, or null
     proposed_tau REAL,              -- the run's own thresholds
     proposed_delta REAL,
-    actor_action TEXT NOT NULL,
+    actor_action TEXT NOT NULL,     -- the actor's top action, or another method's choice
     proposed_action TEXT NOT NULL,  -- what was about to run before a person could change it
-    action TEXT NOT NULL,
+    action TEXT NOT NULL,           -- what ran
     chosen_by TEXT NOT NULL,        -- actor, critic or human
     steered INTEGER NOT NULL,
-    expert_action TEXT,
-    reward REAL NOT NULL,
+    expert_action TEXT,             -- the expert's advice, which the agent never sees
+    reward REAL NOT NULL,           -- after the action, like done and success
     done INTEGER NOT NULL,
     success INTEGER NOT NULL,
     prompt TEXT REFERENCES prompts,
     dropped_turns INTEGER NOT NULL, -- earlier steps that the prompt no longer holds
     thought TEXT,
-    observation TEXT NOT NULL,
+    observation TEXT NOT NULL,      -- before the action
     world TEXT NOT NULL,            -- JSON
     PRIMARY KEY (run, episode, step),
     FOREIGN KEY (run, episode) REFERENCES episodes ON DELETE CASCADE
@@ -110,10 +109,10 @@ CREATE TABLE calls (                -- what each model call cost
     episode INTEGER NOT NULL,
     step INTEGER NOT NULL,
     position INTEGER NOT NULL,
-    role TEXT NOT NULL,
+    role TEXT NOT NULL,             -- actor or critic
     prompt_tokens INTEGER NOT NULL,
     output_tokens INTEGER NOT NULL,
-    scored_tokens INTEGER NOT NULL,
+    scored_tokens INTEGER NOT NULL, -- of all the candidate actions
     computed_tokens INTEGER NOT NULL,
     seconds REAL NOT NULL,
     PRIMARY KEY (run, episode, step, position),
@@ -121,7 +120,7 @@ CREATE TABLE calls (                -- what each model call cost
 ) WITHOUT ROWID;
 CREATE TABLE updates (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-    version INTEGER NOT NULL,
+    version INTEGER NOT NULL,       -- from 1
     after_episode INTEGER NOT NULL,
     episodes INTEGER NOT NULL,      -- successes in the buffer
     pairs INTEGER NOT NULL,
@@ -152,8 +151,9 @@ def m001_first_tables(db: Database) -> None:
 
 @migrations()
 def m002_hosted_critic(db: Database) -> None:
-    # Why a hosted call failed, and whether a call's token counts are estimates.
+    # why a hosted call failed
     db.execute("ALTER TABLE critiques ADD COLUMN error TEXT")
+    # 1 if the server gave no token counts
     db.execute("ALTER TABLE calls ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0")
 
 
@@ -164,22 +164,26 @@ def m003_starting_adapters(db: Database) -> None:
     config TEXT NOT NULL,
     weights BLOB NOT NULL
 )""")
+    # what --adapter gave, or null
     db.execute("ALTER TABLE runs ADD COLUMN starting_adapter TEXT REFERENCES starting_adapters")
-    # A diverged update's version has the weights of the one before.
+    # 1 if the loss stopped being finite, so that this version has the weights of the one before
     db.execute("ALTER TABLE updates ADD COLUMN diverged INTEGER NOT NULL DEFAULT 0")
 
 
 _METHODS = """
+-- from 0
 ALTER TABLE steps ADD COLUMN attempt INTEGER NOT NULL DEFAULT 0;
--- The environment's answer, where that ended a failed attempt and another followed.
+-- the environment's answer, where that ended a failed attempt and another followed
 ALTER TABLE steps ADD COLUMN closing TEXT;
+-- 1 if the method ended the attempt here
 ALTER TABLE steps ADD COLUMN gives_up INTEGER NOT NULL DEFAULT 0;
+-- 1 if the action was not admissible
 ALTER TABLE steps ADD COLUMN invalid INTEGER NOT NULL DEFAULT 0;
--- What the agent was told instead, where the action did not reach the environment.
+-- what the agent was told instead, where the action did not reach the environment
 ALTER TABLE steps ADD COLUMN stand_in TEXT;
 ALTER TABLE steps ADD COLUMN embedded_tokens INTEGER NOT NULL DEFAULT 0;
--- These four follow from the steps, and are committed with each one.
 ALTER TABLE episodes ADD COLUMN attempts INTEGER NOT NULL DEFAULT 1;
+-- those of its steps that belong to attempts before the last
 ALTER TABLE episodes ADD COLUMN retried_steps INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE episodes ADD COLUMN invalid_actions INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE episodes ADD COLUMN embedded_tokens INTEGER NOT NULL DEFAULT 0;
