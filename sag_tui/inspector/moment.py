@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from engine.gate import Gate
 from engine.records import Episode, Role, Step
+from engine.settings import Settings
 from envs.protocol import Observation
 
 
@@ -35,6 +36,12 @@ class Moment:
     @property
     def step(self) -> Step | None:
         return self.episode.steps[self.index] if self.index < len(self.episode.steps) else self.draft
+
+    def thresholds(self, settings: Settings) -> Thresholds:
+        """The run's own for this episode. Under a critic budget, tau is not the one in the settings."""
+        gates = (step.proposed_gate for step in self.steps if step.proposed_gate)
+        source = next(gates, settings)
+        return Thresholds(source.tau, source.delta)
 
     @property
     def observation(self) -> Observation:

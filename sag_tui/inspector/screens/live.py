@@ -142,7 +142,8 @@ class LiveScreen(EpisodeScreen):
                     self.tell("The gate changes from the next step on.")
 
         settings = self.session.settings
-        current = {"tau": settings.tau, "delta": settings.delta, "forced": None} | self.debugger.standing_gate
+        own = self.moment.thresholds(settings) if self.moment else settings
+        current = {"tau": own.tau, "delta": own.delta, "forced": None} | self.debugger.standing_gate
         self.app.push_screen(GateDialog(**current), apply)  # type: ignore[arg-type]
 
     def action_next_task(self) -> None:

@@ -80,7 +80,7 @@ class ReplayScreen(EpisodeScreen):
             self.tell(f"This is the run's {'last' if direction > 0 else 'first'} episode.")
 
     def action_shift(self, tau: float, delta: float) -> None:
-        now = self._what_if or Thresholds(self._run.settings.tau, self._run.settings.delta)
+        now = self._what_if or self.moment.thresholds(self._run.settings)
         shifted = Thresholds(round(min(2, max(0, now.tau + tau)), 6), round(max(0, now.delta + delta), 6))
         self._rates = self.store.gate_rates(self._run.id, self._run.settings.gate, shifted.tau, shifted.delta)
         if self._rates:

@@ -111,3 +111,11 @@ def test_the_demo_has_rationales_from_a_real_model():
     critiques = [critique for episode in episodes for step in episode.steps for critique in step.critiques]
     assert critiques
     assert all(critique.rationale and not critique.simulated for critique in critiques)
+
+
+async def test_under_a_budget_tau_moves_from_the_episodes_own(store, tiny):
+    # The first episode of a budget has a tau of 2, and the settings have 0.3.
+    await run_with(store, model=tiny(), critic="expert", critic_budget=0.2, max_steps=2)
+    async with inspecting(replaying) as person:
+        await person.press("enter", "left_square_bracket")
+        await person.sees("τ 1.95 δ 1.00: call rate")
