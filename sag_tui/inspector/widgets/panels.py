@@ -92,8 +92,8 @@ class ReasoningPanel(Panel):
     )
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
-        lines = reasoning_lines(moment, moment.step, width) if moment.step else []
-        self.start_at(len(lines))
+        lines, start = reasoning_lines(moment, moment.step, width) if moment.step else ([], 0)
+        self.start_at(start)
         return lines
 
 
@@ -116,8 +116,9 @@ class TimelinePanel(Panel, can_focus=False):
             f"{abbreviated(sum(step.tokens for step in so_far))} tokens",
             f"{abbreviated(sum(step.computed_tokens for step in so_far))} computed",
             duration(sum(step.seconds for step in so_far)),
-            f"adapter {moment.episode.adapter_version}",
         ]
+        if version := moment.episode.adapter_version:
+            figures.append(f"adapter {version}")
         self.entitle(f"{f'Step {moment.index}' if moment.step else 'End'} · {' · '.join(figures)}")
         return timeline_lines(moment, width, height)
 

@@ -1,3 +1,4 @@
+from helpers import run_with
 from inspecting import inspecting, live
 from scripted import ScriptedModel, in_turn, run_scripted
 
@@ -17,3 +18,11 @@ async def test_replay_shows_attempts_and_notes_as_plain_text(store):
         await person.sees("pass@1 0%, pass@2 100%")
         await person.press("enter", "right")
         await person.sees("click[x] (invalid)", "Attempt 1 failed", "attempt 2 of 3", "reflection Avoid [b]that[/b].")
+
+
+async def test_a_small_screen_opens_the_deliberation_at_the_chosen_action(store, tiny):
+    (episode,), _ = await run_with(store, method="lac", model=tiny(), lac_alpha=0.001, all_actions=True, max_steps=1)
+    rollouts = [note.action for note in episode.steps[0].deliberation if note.kind == "rollout"]
+    assert rollouts.index(episode.steps[0].action) == 0 < len(rollouts) - 3
+    async with inspecting(lambda app: app.browse("last", 0), (80, 24)) as person:
+        await person.sees(f"rollout {rollouts[0]} · prior")
