@@ -33,3 +33,4 @@ def record_all() -> dict[str, tuple[Demonstration, ...]]:
 
 if __name__ == "__main__":
     save_demonstrations(DEMONSTRATIONS_FILE, record_all())
+    print(f"Wrote {DEMONSTRATIONS_FILE}")

@@ -18,3 +18,4 @@ def record_all() -> dict[str, list[Demonstration]]:
 
 if __name__ == "__main__":
     save_demonstrations(DEMONSTRATIONS_FILE, record_all())
+    print(f"Wrote {DEMONSTRATIONS_FILE}")

@@ -8,7 +8,7 @@ import pytest
 from envs.alfworld.briefing import DEMONSTRATIONS, brief
 from envs.alfworld.catalogue import TASK_TYPES
 from envs.alfworld.generator import generate_game
-from envs.alfworld.make_demonstrations import SEEDS, record_all
+from envs.alfworld.record import SEEDS, record_all
 from envs.alfworld.wording import Wording
 from envs.demonstrations import load_demonstrations
 
@@ -58,7 +58,7 @@ def test_old_demonstrations_read_the_same_under_a_real_old_games_rules(
 
 def test_the_shipped_demonstrations_are_current(alfworld_installed):
     recorded = {key: tuple(entries) for key, entries in record_all().items()}
-    assert recorded == load_demonstrations(DEMONSTRATIONS), "run `python -m envs.alfworld.make_demonstrations`"
+    assert recorded == load_demonstrations(DEMONSTRATIONS), "run `python -m envs.alfworld.record`"
 
 
 def test_a_seed_fixes_a_generated_game_in_any_process(alfworld_installed):

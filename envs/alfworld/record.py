@@ -1,4 +1,4 @@
-"""Records the shipped demonstrations anew: `python -m envs.alfworld.make_demonstrations`."""
+"""Rewrites the shipped demonstrations: `python -m envs.alfworld.record`."""
 
 from contextlib import closing
 from pathlib import Path
