@@ -3,25 +3,21 @@
 The installed command runs in a real pseudo-terminal, and each time lasts until the answer is on its screen.
 """
 
-import argparse
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pexpect
 import pyte
 
-from engine.store import Store
-from sag_tui.demo import demo_store
+from benchmarks.support.large_run import STEPS_AN_EPISODE, database_flags, large_database
 
 COMMAND = str(Path(sys.executable).with_name("sag-tui"))
 COLUMNS, ROWS = 160, 48
-STEPS, STEPS_AN_EPISODE = 100_000, 50
 RIGHT, LEFT = "\x1b[C", "\x1b[D"
 
 
@@ -73,22 +69,6 @@ def report(name: str, seconds: list[float]) -> None:
     print(f"{name:42} median {median:6.0f} ms, worst {worst:6.0f} ms of {len(seconds)}")
 
 
-def fill(path: Path) -> None:
-    """One run whose episodes repeat the steps of the demo's ALFWorld recording, prompts and scores included."""
-    with demo_store() as demo, closing(Store(path)) as store:
-        recorded = demo.run("house")
-        source = demo.episode(recorded.id, 0)
-        run = store.add_run(recorded.settings, recorded.provenance, [source.task] * (STEPS // STEPS_AN_EPISODE))
-        for task in run.tasks:
-            episode = store.add_episode(run.id, task, source.steps[0].observation, 0)
-            for number in range(STEPS_AN_EPISODE):
-                step = replace(source.steps[number % len(source.steps)], number=number)
-                store.add_step(
-                    episode, step, step.observation, "step_limit" if number == STEPS_AN_EPISODE - 1 else None
-                )
-        store.set_status(run.id, "finished")
-
-
 def time_replay(db: Path) -> None:
     opening = []
     for _ in range(5):
@@ -137,16 +117,12 @@ def time_live(db: Path, model: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = database_flags(__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--db", type=Path, help="keep the large database here, and use it again next time")
     parser.add_argument("--replay-only", action="store_true")
     options = parser.parse_args()
-    with TemporaryDirectory() as folder:
-        large = options.db or Path(folder, "large.db")
-        if not large.exists():
-            fill(large)
-        print(f"{STEPS:,} steps in {large.stat().st_size / 1e6:,.0f} MB; a terminal of {COLUMNS}x{ROWS}")
+    with large_database(options.db) as large, TemporaryDirectory() as folder:
+        print(f"A terminal of {COLUMNS}x{ROWS}")
         time_replay(large)
         if not options.replay_only:
             time_live(Path(folder, "live.db"), options.model)

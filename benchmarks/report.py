@@ -1,15 +1,13 @@
 """Time `sag-tui report`, from the shell, on a run of 100,000 steps."""
 
-import argparse
 import resource
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from benchmarks.inspector import STEPS, fill
+from benchmarks.support.large_run import database_flags, large_database
 from sag_tui.report import FORMATS
 
 REPEATS = 3
@@ -25,14 +23,8 @@ def time_report(db: Path, form: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--db", type=Path, help="keep the large database here, and use it again next time")
-    options = parser.parse_args()
-    with TemporaryDirectory() as folder:
-        large = options.db or Path(folder, "large.db")
-        if not large.exists():
-            fill(large)
-        print(f"{STEPS:,} steps in {large.stat().st_size / 1e6:,.0f} MB; medians of {REPEATS}")
+    with large_database(database_flags(__doc__).parse_args().db) as large:
+        print(f"Medians of {REPEATS}")
         for form in FORMATS:
             wall, cpu = map(statistics.median, zip(*(time_report(large, form) for _ in range(REPEATS)), strict=True))
             print(f"{form:10} {wall:5.2f} s, {cpu:5.2f} s of CPU")

@@ -1,4 +1,4 @@
-"""Measures WebShop on a generated catalogue of the official size: `python benchmarks/webshop_catalogue.py`.
+"""Measure WebShop on a generated catalogue of the official size.
 
 It needs about 10 GB in the temporary folder, which it empties again. Each phase runs in a fresh process, so that its
 peak memory and its imports are its own.
