@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 import traceback
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ _MOST_ACTIONS, _MOST_CHARACTERS = 2_000, 1_000_000
 class CheckedEnvironment:
     def __init__(self, world: type, options: EnvOptions) -> None:
         self._name, self._options = world.__name__, options
+        self._latest: Observation | None = None
         for method, form in _REQUIRED.items():
             if not callable(getattr(world, method, None)):
                 raise BadInputError(f"{self._name} has no {method} method. An environment needs {form}.")
@@ -54,7 +56,12 @@ class CheckedEnvironment:
         return self._observe("step", action)
 
     def advice(self) -> Advice | None:
-        return self._call("advice", Advice, may_be_none=True) if hasattr(self._world, "advice") else None
+        advice = self._call("advice", Advice, may_be_none=True) if hasattr(self._world, "advice") else None
+        if advice:
+            self._require("advice", _are_texts(advice.action, advice.reason), "an Advice(action, reason), both strings")
+            if (seen := self._latest) and not (seen.done or seen.blank):
+                self._require("advice", advice.action in seen.actions, f"an offered action, not {advice.action!r}")
+        return advice
 
     def briefing(self) -> Briefing:
         return self._call("briefing", Briefing) if hasattr(self._world, "briefing") else _DEFAULT_BRIEFING
@@ -83,12 +90,16 @@ class CheckedEnvironment:
         self._require(method, len(seen.actions) <= _MOST_ACTIONS, f"at most {_MOST_ACTIONS:,} actions")
         fits = sum(map(len, [seen.goal, seen.text, *seen.actions])) <= _MOST_CHARACTERS
         self._require(method, fits, f"a goal, text and actions of at most {_MOST_CHARACTERS:,} characters in all")
+        is_pair = isinstance(seen.blank, list | tuple) and len(seen.blank) == 2 and _are_texts(*seen.blank)
+        self._require(method, seen.blank is None or is_pair, 'a blank of two strings, such as ("say[", "]")')
         try:
-            world, reward = dict(json.loads(json.dumps(seen.world))), float(seen.reward)
+            world, reward = dict(json.loads(json.dumps(seen.world, allow_nan=False))), float(seen.reward)
         except (TypeError, ValueError, RecursionError) as error:
             raise self._broken(method, f"a numeric reward, and a world that is a JSON object ({error})") from None
-        ending = {"done": bool(seen.done or seen.success), "success": bool(seen.success)}
-        return replace(seen, actions=tuple(seen.actions), world=world, reward=reward, **ending)  # type: ignore[arg-type]
+        self._require(method, math.isfinite(reward), f"a finite reward, not {reward}")
+        actions, done, success = tuple(seen.actions), bool(seen.done or seen.success), bool(seen.success)
+        self._latest = replace(seen, actions=actions, world=world, reward=reward, done=done, success=success)
+        return self._latest
 
     def _call(self, method: str, kind: type[Answer], *arguments: Any, may_be_none: bool = False) -> Answer:
         try:

@@ -40,7 +40,9 @@ def load_class(location: str) -> type:
     except Exception as error:
         raise BadInputError(f"Cannot import the environment {source}: {type(error).__name__}: {error}") from error
     classes = dict(inspect.getmembers(module, inspect.isclass))
-    worlds = [key for key, found in classes.items() if hasattr(found, "step")]
+    stepping = [key for key, found in classes.items() if hasattr(found, "step")]
+    # A base class or a simulator that the file imports has a step method too.
+    worlds = [key for key in stepping if classes[key].__module__ == module.__name__] or stepping
     if name in classes or (not name and len(worlds) == 1):
         return classes[name or worlds[0]]
     problem = f"has no class {name}" if name else f"has {len(worlds)} classes with a step method"

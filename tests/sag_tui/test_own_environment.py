@@ -41,6 +41,20 @@ def test_a_module_in_the_users_own_envs_package_that_prints(tmp_path):
     assert json.loads(subprocess.check_output(line, cwd=tmp_path))["successes"] == 9
 
 
+def test_a_class_that_the_file_only_imports_is_not_taken_for_its_environment(tmp_path):
+    shutil.copy(EXAMPLE, tmp_path / "plain_guess.py")
+    (tmp_path / "short.py").write_text(
+        "from plain_guess import Guess\nclass Short(Guess):\n    def tasks(self): return super().tasks()[:2]\n"
+    )
+    assert objects(sag("eval --method expert --json --env", tmp_path / "short.py"))[0]["successes"] == 2
+
+
+def test_advice_may_fill_a_blank(tmp_path):
+    offers_little = EXAMPLE.read_text().replace("text, actions,", "text, actions[:1], blank=('guess ', ''),")
+    (tmp_path / "world.py").write_text(offers_little)
+    assert objects(sag("eval --method expert --json --env", tmp_path / "world.py"))[0]["successes"] == 9
+
+
 def test_an_entry_point(tmp_path, monkeypatch):
     shutil.copy(EXAMPLE, tmp_path / "guess_plugin.py")
     (record := tmp_path / "plugin-1.dist-info").mkdir()
@@ -65,6 +79,11 @@ def test_an_entry_point(tmp_path, monkeypatch):
         ("goal, text, actions,", "goal, text, tuple(map(str, range(2001))),", 2, "at most 2,000 actions"),
         ("goal, text, actions,", "goal, text * 10**5, actions,", 2, "at most 1,000,000 characters"),
         ("world=world", "world={'self': self}", 2, "JSON object"),
+        ("world=world", "world={'distance': float('inf')}", 2, "JSON object"),
+        ("reward=float(won)", "reward=float('nan')", 2, "a finite reward, not nan"),
+        ("world=world", "blank='say[]'", 2, "a blank of two strings"),
+        ('Advice(f"guess ', 'Advice(f"Guess ', 2, "Guess.advice() must return an offered action, not 'Guess 5'"),
+        ('f"It is from {self.low} to {self.high}."', "self", 2, "Advice(action, reason), both strings"),
         ("def advice(self)", "def advice(self, level)", 1, "Guess.advice() raised TypeError"),
         ('int(action.removeprefix("guess "))', "int(action)", 1, "Guess.step() raised ValueError at world.py:17"),
         ("HIGHEST = 9", "import no_such_package", 2, "No module named 'no_such_package'"),
