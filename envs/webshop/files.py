@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envs.errors import BadInputError, MissingDataError
+from envs.paths import expanded
 from envs.protocol import EnvOptions
 
 # The full catalogue comes first, so it wins in a folder that holds both.
@@ -37,12 +38,12 @@ def find_files(options: EnvOptions) -> DataFiles:
     if not named:
         raise MissingDataError(f"There is no WebShop data on this machine. {HOW_TO_GET_DATA}")
     try:
-        place = Path(named).expanduser().absolute()
+        place = expanded(named).absolute()
         if products := _product_file(place):
             return _with_companions(products, options.goals)
         if any((place / name).is_file() for name in (HUMAN_FILE, *ATTRIBUTES_FILE_OF.values())):
             raise BadInputError(f"{place} has no {' or '.join(ATTRIBUTES_FILE_OF)}. {HOW_TO_GET_DATA}")
-    except (OSError, RuntimeError) as error:  # RuntimeError is pathlib's answer to `~nobody`.
+    except OSError as error:
         raise BadInputError(f"Cannot read the WebShop data in {named}: {error}. {HOW_TO_GET_DATA}") from error
     # A wrong --data is a slip to correct, and no reason to fall back to the starter set.
     refusal = BadInputError if options.data else MissingDataError

@@ -30,6 +30,8 @@ def cached_folders(cache):
 
 def test_the_cache_folder_follows_its_variable(own_cache, monkeypatch):
     assert cache_folder() == own_cache
+    monkeypatch.setenv("SAG_CACHE", "~no-such-user/cache")
+    assert cache_folder().parts == ("~no-such-user", "cache")
     monkeypatch.delenv("SAG_CACHE")
     assert "sag-tui" in cache_folder().parts
 
