@@ -1,5 +1,6 @@
-"""The two kinds of error that reach a user as a message instead of a traceback."""
+"""The errors that reach a user as a message instead of a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -31,3 +32,8 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> BadInputError:
     hint = f"Did you mean {nearest[0]!r}?" if nearest else ""
     choices = f"Choose from: {', '.join(names)}." if len(names) <= 12 else ""
     return BadInputError(" ".join(filter(None, [f"Unknown {kind} {name!r}.", hint, choices])))
+
+
+def first_sentence(error: Exception) -> str:
+    """Of a library's message, without its full stop. The rest is usually advice for programmers."""
+    return re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")

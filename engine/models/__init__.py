@@ -1,1 +1,1 @@
-"""Language models. `calls`, `chat`, `hosted`, `hub`, `owner` and `tree` do not bring in torch; the rest do."""
+"""Language models, local and hosted. Making a request of one (`calls`, `hosted_actor`) does not bring in torch."""

@@ -1,7 +1,6 @@
 """Sentence embeddings: the mean of an encoder's last hidden states, at unit length."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -11,10 +10,9 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
-from engine.models.hub import revision
+from engine.models.hub import located, revision
 from engine.records import Step
-from envs.errors import BadInputError
-from envs.paths import expanded
+from envs.errors import BadInputError, first_sentence
 
 _LONGEST_TEXT = 256
 
@@ -23,12 +21,12 @@ class Embedder:
     """It runs on the CPU, one text a pass, so that a vector depends on neither the device nor its neighbours."""
 
     def __init__(self, name: str) -> None:
-        self._name, location = name, str(expanded(name)) if name.startswith("~") else name
+        self._name, location = name, located(name)
         try:
             self._tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
             self._module = AutoModel.from_pretrained(location, dtype=torch.float32, trust_remote_code=False).eval()
         except Exception as error:  # The loaders raise many types, all meaning that this name gives no usable model.
-            reason = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+            reason = first_sentence(error)
             raise BadInputError(f"Cannot load the embedder {name!r}: {reason}. Check --embedder.") from error
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="embedder")
         self._vectors: dict[str, Tensor] = {}

@@ -73,6 +73,7 @@ class HostedCall:
         sampler: Sampler | None = None,
         on_text: OnText | None = None,
     ) -> Written:
+        """As `Call.write`, which a method may be using instead."""
         chat = self._speaker.chat
         *messages, (_, begun) = chat.messages(prompt)
         if self._lines is None:

@@ -1,9 +1,16 @@
-"""What the local Hugging Face cache knows about a model."""
+"""Where a model's files are: in a folder, or in the local Hugging Face cache."""
 
 from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import constants
+
+from envs.paths import expanded
+
+
+def located(name: str) -> str:
+    """What to give `from_pretrained`, which does not expand `~`."""
+    return str(expanded(name)) if name.startswith("~") else name
 
 
 def revision(name: str) -> str | None:

@@ -1,6 +1,5 @@
 """Choose a device and a model, and load it."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,14 +16,13 @@ from engine.models.calls import Speaker
 from engine.models.chat import ChatFormat
 from engine.models.devices import check_quantisation, free_bytes, placement, quantisation, settle_device
 from engine.models.fast import FastBackend, enable_fast_path
-from engine.models.hub import revision
+from engine.models.hub import located, revision
 from engine.models.network import Network
 from engine.models.owner import ModelOwner
 from engine.models.plain import PlainBackend
 from engine.records import Role
 from engine.settings import Settings
-from envs.errors import BadInputError, RunError
-from envs.paths import expanded
+from envs.errors import BadInputError, RunError, first_sentence
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The free GPU memory that each needs to act and train, in bytes.
@@ -38,8 +36,8 @@ class LocalModel:
         self.name = name
         options = {"dtype": getattr(torch, dtype), **placement(device), **quantisation(quantize, dtype)}
         with _explaining_failure(name):
-            self.chat = ChatFormat(AutoTokenizer.from_pretrained(_located(name)))
-            module = AutoModelForCausalLM.from_pretrained(_located(name), **options)
+            self.chat = ChatFormat(AutoTokenizer.from_pretrained(located(name)))
+            module = AutoModelForCausalLM.from_pretrained(located(name), **options)
         if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
             raise RunError(f"{name} does not fit on {device}. Add a card, or try --quantize 4bit.")
         self.network = Network(module)
@@ -94,13 +92,9 @@ def settle_choices(settings: Settings) -> Settings:
 def check_model(name: str) -> None:
     """Refuse a name that will not load, before any weights are fetched."""
     with _explaining_failure(name):
-        config = AutoConfig.from_pretrained(_located(name), trust_remote_code=False)
+        config = AutoConfig.from_pretrained(located(name), trust_remote_code=False)
     if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
         raise BadInputError(f"{name} is a {config.model_type} model, not a causal one. Try {SMALL_MODEL}.")
-
-
-def _located(name: str) -> str:
-    return str(expanded(name)) if name.startswith("~") else name
 
 
 @contextmanager
@@ -117,5 +111,5 @@ def _explaining_failure(name: str) -> Iterator[None]:
         elif isinstance(cause, RepositoryNotFoundError | HFValidationError):
             reason = "there is no such folder, and no such model on Hugging Face"
         else:
-            reason = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+            reason = first_sentence(error)
         raise BadInputError(f"Cannot load the model {name!r}: {reason}. {fix}") from error

@@ -17,7 +17,7 @@ from engine.adapters import describe
 from engine.models.linear import pack_linear_layers, switched_lora
 from engine.records import Adapter
 from engine.settings import Settings
-from envs.errors import BadInputError
+from envs.errors import BadInputError, first_sentence
 
 if TYPE_CHECKING:
     from peft import LoraConfig
@@ -99,7 +99,7 @@ class Network:
             if result.unexpected_keys or any("lora_" in name for name in result.missing_keys):
                 raise ValueError("it was made for other layers")
         except (RuntimeError, ValueError, TypeError, SafetensorError) as error:
-            reason = "its matrices have other shapes" if "size mismatch" in str(error) else str(error).split(". ")[0]
+            reason = "its matrices have other shapes" if "size mismatch" in str(error) else first_sentence(error)
             raise BadInputError(
                 f"The adapter does not fit {self.module.name_or_path}: {reason}. Leave out --model to use its own."
             ) from None

@@ -31,7 +31,10 @@ class Trainer:
         self._model, self._network, self._settings = model, model.network, settings
         self.training_tokens = 0
         torch.manual_seed(seed)
-        self._network.load_adapter(start) if start else self._network.start_adapter(settings)
+        if start:
+            self._network.load_adapter(start)
+        else:
+            self._network.start_adapter(settings)
         self._parameters = list(self._network.adapter_parameters().values())
         self._optimiser = torch.optim.AdamW(self._parameters)
         if start and start.optimiser:
