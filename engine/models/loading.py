@@ -36,8 +36,8 @@ class LocalModel:
         self.name = name
         options = {"dtype": getattr(torch, dtype), **placement(device), **quantisation(quantize, dtype)}
         with _explaining_failure(name):
-            self.chat = ChatFormat(AutoTokenizer.from_pretrained(located(name)))
-            module = AutoModelForCausalLM.from_pretrained(located(name), **options)
+            self.chat = ChatFormat(AutoTokenizer.from_pretrained(located(name), trust_remote_code=False))
+            module = AutoModelForCausalLM.from_pretrained(located(name), trust_remote_code=False, **options)
         if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
             raise RunError(f"{name} does not fit on {device}. Add a card, or try --quantize 4bit.")
         self.network = Network(module)
@@ -54,7 +54,8 @@ class LocalModel:
         module = self.network.module
         config = module.config.get_text_config()
         heads = getattr(config, "num_attention_heads", 1)
-        width = config.hidden_size // heads * (getattr(config, "num_key_value_heads", None) or heads)
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+        width = head_size * (getattr(config, "num_key_value_heads", None) or heads)
         each = 2 * config.num_hidden_layers * width * module.dtype.itemsize * positions
         return int(free_bytes(str(module.device)) / 2 / each)
 
