@@ -18,9 +18,9 @@ _DOMAIN_OBJECT_KINDS = {"ButterKnife", "Knife"}
 _DOMAIN_FURNITURE_KINDS = {"Fridge", "Microwave", "SinkBasin"}
 
 
-def generate_game(task_type: str, seed: int, wording: Wording) -> str:
+def generate_game(task_type: str, seed: int, wording: Wording, *, large: bool = False) -> str:
     """A game file's content. The wording leaves the room as it is, and the goal's phrasing alternates with the seed."""
-    room = draw_room(task_type, seed)
+    room = draw_room(task_type, seed, large=large)
     goal = _goal_library()[task_type]
     names = {"obj": room.target, "recep": room.destination, "toggle": room.destination}
     sentence = goal["templates"][seed % len(goal["templates"])].format(**names).lower()
@@ -35,12 +35,13 @@ def generate_game(task_type: str, seed: int, wording: Wording) -> str:
     return json.dumps(game)
 
 
-def write_game(split_folder: Path, task_type: str, seed: int, wording: Wording) -> str:
+def write_game(split_folder: Path, task_type: str, seed: int, wording: Wording, *, large: bool = False) -> str:
     """Put a generated game into a split in the official layout, and return its task id."""
-    room = draw_room(task_type, seed)
+    room = draw_room(task_type, seed, large=large)
     trial = Path(f"{task_type}-{room.target}-None-{room.destination}-0", f"trial_{seed}")
     (split_folder / trial).mkdir(parents=True, exist_ok=True)
-    (split_folder / trial / GAME_FILE).write_text(generate_game(task_type, seed, wording), encoding="utf-8")
+    game = generate_game(task_type, seed, wording, large=large)
+    (split_folder / trial / GAME_FILE).write_text(game, encoding="utf-8")
     return f"{split_folder.name}/{trial.as_posix()}"
 
 

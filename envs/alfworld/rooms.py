@@ -1,4 +1,4 @@
-"""Seeded small rooms with a task to do in them."""
+"""Seeded rooms with a task to do in them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,11 +6,12 @@ from functools import cache
 from random import Random
 from runpy import run_path
 
-from envs.alfworld.household import usual_places
+from envs.alfworld.household import USUALLY_CLOSED, usual_places
 from envs.alfworld.installation import package_folder
 
 LAMP = "DeskLamp"
-OBJECTS_PER_ROOM = 10
+_OBJECTS_IN_SMALL_ROOM = 10
+_OBJECTS_IN_LARGE_ROOM = 24
 _ABILITY_NEEDED = {
     "pick_clean_then_place_in_recep": "Cleanable",
     "pick_cool_then_place_in_recep": "Coolable",
@@ -25,6 +26,10 @@ class Style:
     essentials: str
     extras: str
     objects: str
+    rows: str
+    """Furniture that a large room has several of."""
+    rare_objects: str
+    """Only in large rooms."""
 
 
 KITCHEN = Style(
@@ -32,21 +37,29 @@ KITCHEN = Style(
     "Cabinet CoffeeMachine CounterTop DiningTable Drawer Drawer GarbageCan Shelf StoveBurner",
     "Apple Bowl Bread Cup DishSponge Egg Fork Knife Lettuce Mug Pan PepperShaker Plate Pot Potato SaltShaker Spatula "
     "Spoon Tomato",
+    "Cabinet Cabinet CounterTop Drawer Shelf StoveBurner",
+    "ButterKnife GlassBottle Kettle Ladle SoapBottle WineBottle",
 )
 BATHROOM = Style(
     "CounterTop SinkBasin Toilet Cabinet",
     "BathtubBasin Cabinet Cart Drawer Drawer GarbageCan Shelf",
     "Candle Cloth DishSponge SoapBar SoapBottle SprayBottle TissueBox ToiletPaper",
+    "Cabinet Drawer HandTowelHolder ToiletPaperHanger",
+    "HandTowel",
 )
 BEDROOM = Style(
     "Bed Desk Drawer",
     "Drawer Dresser GarbageCan Safe Shelf Shelf SideTable",
     "AlarmClock Book CD CellPhone CreditCard KeyChain Laptop Pen Pencil Pillow",
+    "Desk Drawer Shelf SideTable",
+    "BaseballBat BasketBall Bowl Box Mug Statue TeddyBear TennisRacket TissueBox Vase Watch",
 )
 LIVING_ROOM = Style(
     "Sofa CoffeeTable SideTable Drawer",
     "ArmChair Cabinet Drawer Dresser GarbageCan Shelf Shelf",
     "Book Box CreditCard KeyChain Laptop Newspaper Pillow RemoteControl Statue Vase Watch",
+    "ArmChair Cabinet Drawer Shelf SideTable",
+    "CellPhone Pen Plate TissueBox WateringCan",
 )
 _STYLES = {
     "look_at_obj_in_light": (BEDROOM, LIVING_ROOM),
@@ -82,25 +95,32 @@ def package_rules() -> Rules:
     return Rules(constants["VAL_RECEPTACLE_OBJECTS"], constants["VAL_ACTION_OBJECTS"])
 
 
-def draw_room(task_type: str, seed: int) -> Room:
-    """A room whose task can be won, and is not won yet."""
+def draw_room(task_type: str, seed: int, *, large: bool = False) -> Room:
+    """A room whose task can be won, and is not won yet. A large one is about as crowded as the benchmark's."""
     random = Random(f"{task_type}/{seed}")
-    while (room := _try_room(task_type, random)) is None:
+    while (room := _try_room(task_type, random, large)) is None:
         pass
     return room
 
 
-def _try_room(task_type: str, random: Random) -> Room | None:
+def _try_room(task_type: str, random: Random, large: bool) -> Room | None:
     rules = package_rules()
     style = random.choice(_STYLES[task_type])
     furniture = style.essentials.split() + random.sample(style.extras.split(), 3)
     kinds = style.objects.split()
+    if large:
+        furniture += random.sample(style.extras.split(), 3)
+        furniture += [kind for kind in random.sample(style.rows.split(), 3) for _ in range(random.randint(1, 4))]
+        kinds += style.rare_objects.split()
     ability = _ABILITY_NEEDED.get(task_type)
     target = random.choice([kind for kind in kinds if ability is None or kind in rules.abilities[ability]])
 
     def homes(kind: str) -> list[int]:
         usual = [index for index, piece in enumerate(furniture) if piece.lower() in usual_places(kind.lower())]
-        return [index for index in usual if kind == LAMP or kind in rules.fits[furniture[index]]]
+        fitting = [index for index in usual if kind == LAMP or kind in rules.fits[furniture[index]]]
+        # Most things lie in the open, or a row of cabinets would swallow them all.
+        in_view = [index for index in fitting if furniture[index].lower() not in USUALLY_CLOSED]
+        return fitting + in_view * 2 if large else fitting
 
     if not homes(target):
         return None
@@ -109,11 +129,12 @@ def _try_room(task_type: str, random: Random) -> Room | None:
     if not hiding_places:
         return None
     copies = 2 if task_type == "pick_two_obj_and_place" else 1
+    if large:
+        copies += random.randint(0, 2)
     objects = [(target, random.choice(hiding_places)) for _ in range(copies)]
     if destination == LAMP:
         objects.append((LAMP, random.choice(homes(LAMP))))
-    clutter = random.choices(
-        [kind for kind in kinds if kind != target and homes(kind)], k=OBJECTS_PER_ROOM - len(objects)
-    )
+    missing = (_OBJECTS_IN_LARGE_ROOM if large else _OBJECTS_IN_SMALL_ROOM) - len(objects)
+    clutter = random.choices([kind for kind in kinds if kind != target and homes(kind)], k=missing)
     objects += [(kind, random.choice(homes(kind))) for kind in clutter]
     return Room(tuple(furniture), tuple(objects), target, destination)

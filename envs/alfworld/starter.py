@@ -11,8 +11,9 @@ from envs.alfworld.wording import Wording
 from envs.cache import cache_folder
 from envs.errors import BadInputError
 
+_LARGE = "starter_large_train"
 # Apart from each other, and from the demonstrations' seeds.
-STARTER_SEEDS = {"starter": range(2000, 2010), "starter_train": range(3000, 3050)}
+STARTER_SEEDS = {"starter": range(2000, 2010), "starter_train": range(3000, 3050), _LARGE: range(4000, 4050)}
 CAVEAT = "These are generated starter games, so this is not an ALFWorld score."
 # Raise it when the generator changes, so that no cached game of the old kind is played.
 _EDITION = 1
@@ -35,6 +36,6 @@ def _write_split(folder: Path) -> None:
         draft = Path(scratch, folder.name)
         for task_type in TASK_TYPES:
             for seed in STARTER_SEEDS[folder.name]:
-                write_game(draft, task_type, seed, Wording.NEW)
+                write_game(draft, task_type, seed, Wording.NEW, large=folder.name == _LARGE)
         with suppress(OSError):  # Another process got there first, with the same games.
             draft.rename(folder)

@@ -85,3 +85,12 @@ def test_doctor_names_each_problem_with_its_mend(alfworld_games, monkeypatch):
     after = findings()
     assert (after["alfworld data"]["detail"], after["database"]["ok"]) == ("134 tasks in valid_unseen", False)
     assert "sk-test" not in sag("doctor").output
+
+
+async def test_alfworlds_large_rooms_offer_more_places_and_can_be_won(store):
+    places = []
+    for split in ("starter_train", "starter_large_train"):
+        episodes, _ = await run_with(store, env="alfworld", split=split, method="expert", episodes=4)
+        assert {episode.ending for episode in episodes} == {"success"}
+        places.append([len(episode.steps[0].observation.actions) for episode in episodes])
+    assert max(places[0]) < min(places[1])
