@@ -23,6 +23,7 @@ from engine.settings import Settings
 from engine.store import Store
 from envs.errors import BadInputError, BudgetSpentError
 from envs.paths import expanded
+from sag_tui.database import default_database
 
 Record = dict[str, Any]
 PathLike = str | os.PathLike[str]
@@ -101,7 +102,7 @@ class _HandingOver(Driver):
 
 
 def _database(db: PathLike | None) -> Path:
-    return expanded(Path(db or os.environ.get("SAG_DB") or "runs.db"))
+    return expanded(Path(db or default_database()))
 
 
 async def _run(settings: Settings, db: Path, driver: Driver) -> Record:

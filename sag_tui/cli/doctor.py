@@ -5,8 +5,9 @@ from dataclasses import asdict
 from rich.table import Table
 from rich.text import Text
 
-from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
+from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, slow_work_bar
+from sag_tui.database import DEFAULT_DB
 from sag_tui.text import printable
 
 

@@ -11,9 +11,10 @@ from engine.configure import build_settings
 from engine.records import Run
 from engine.settings import Settings
 from envs.errors import BudgetSpentError
-from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
+from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
 from sag_tui.cli.run_options import with_settings
+from sag_tui.database import DEFAULT_DB, default_database
 
 if TYPE_CHECKING:
     from engine.store import Store
@@ -64,5 +65,5 @@ def _play(settings: Settings, db: Path, resumed: Run | None = None) -> int:
 
 
 def _how_to_go_on(store: "Store", run: Run) -> str:
-    where = "" if store.path == DEFAULT_DB else f" --db {shlex.quote(str(store.path))}"
+    where = "" if store.path == default_database() else f" --db {shlex.quote(str(store.path))}"
     return f"To go on: sag-tui eval --resume {run.id}{where}"

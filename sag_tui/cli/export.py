@@ -8,8 +8,9 @@ import typer
 
 from envs.paths import expanded
 from sag_tui.cli.destination import OutputOption, check_output, destination, writing_errors
-from sag_tui.cli.options import DEFAULT_DB, DbOption
+from sag_tui.cli.options import DbOption
 from sag_tui.cli.output import say
+from sag_tui.database import DEFAULT_DB
 
 
 def export(

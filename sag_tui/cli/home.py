@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from envs.errors import BadInputError
-from sag_tui.cli.options import DEFAULT_DB, DbOption
+from sag_tui.cli.options import DbOption
+from sag_tui.database import DEFAULT_DB, default_database
 
 if TYPE_CHECKING:
     from sag_tui.inspector.app import Inspector
@@ -29,7 +30,7 @@ def home(
     if context.invoked_subcommand is None:
         require_terminal()
         open_inspector(db, None)
-    elif db != Path(os.environ.get("SAG_DB") or DEFAULT_DB):
+    elif db != default_database():
         raise BadInputError(f"--db goes after the command, as in: sag-tui {context.invoked_subcommand} --db {db}")
 
 

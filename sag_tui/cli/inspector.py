@@ -11,9 +11,10 @@ from engine.configure import build_settings
 from engine.settings import Settings
 from envs.errors import BadInputError, MissingDataError
 from sag_tui.cli.home import open_inspector, require_terminal
-from sag_tui.cli.options import DEFAULT_DB, DbOption
+from sag_tui.cli.options import DbOption
 from sag_tui.cli.output import say
 from sag_tui.cli.run_options import with_settings
+from sag_tui.database import DEFAULT_DB
 from sag_tui.first_run import with_starter
 
 if TYPE_CHECKING:

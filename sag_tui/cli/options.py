@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
+from sag_tui.database import DB_VARIABLE
+
 Command = Callable[..., None]
-DEFAULT_DB = Path("runs.db")
-DbOption = Annotated[Path, typer.Option("--db", envvar="SAG_DB", metavar="PATH", help="The database of runs.")]
+DbOption = Annotated[Path, typer.Option("--db", envvar=DB_VARIABLE, metavar="PATH", help="The database of runs.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]

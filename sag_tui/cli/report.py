@@ -10,8 +10,9 @@ import typer
 
 from envs.errors import BadInputError, unknown_name
 from sag_tui.cli.destination import OutputOption, check_output, destination
-from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
+from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import say
+from sag_tui.database import DEFAULT_DB
 from sag_tui.report import FORMATS, print_report
 
 

@@ -8,8 +8,9 @@ import typer
 
 from envs.errors import BadInputError
 from envs.paths import expanded
-from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
+from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
+from sag_tui.database import DEFAULT_DB
 from sag_tui.text import plural
 
 

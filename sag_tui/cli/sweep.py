@@ -10,8 +10,9 @@ import typer
 
 from engine.methods import find_method
 from envs.errors import BadInputError, RunError
-from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
+from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
+from sag_tui.database import DEFAULT_DB
 from sag_tui.text import plural, printable
 
 if TYPE_CHECKING:

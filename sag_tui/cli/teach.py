@@ -16,9 +16,10 @@ from engine.records import Episode
 from engine.settings import Settings
 from envs.errors import BadInputError
 from envs.paths import expanded
-from sag_tui.cli.options import DEFAULT_DB, DbOption, JsonOption
+from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import print_json, say, say_loading, slow_work_bar
 from sag_tui.cli.run_options import with_settings
+from sag_tui.database import DEFAULT_DB
 from sag_tui.text import abbreviated, plural
 
 if TYPE_CHECKING:

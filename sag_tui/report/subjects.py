@@ -1,13 +1,12 @@
 """The runs of a report: what each is called, and how to open it."""
 
-import os
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from engine.analysis.played import Figures
 from engine.store import Store
+from sag_tui.database import default_database
 from sag_tui.report.cells import one_line
 from sag_tui.report.document import Plot, Point, Series
 
@@ -43,5 +42,5 @@ class Subjects:
 
     def replay(self, run: int, episode: int, step: int | None = None) -> str:
         words = ["sag-tui", "replay", run, "--episode", episode, *(["--step", step] if step else [])]
-        is_default = self.store.path == Path(os.environ.get("SAG_DB") or "runs.db")
+        is_default = self.store.path == default_database()
         return shlex.join(map(str, words if is_default else [*words, "--db", self.store.path]))
