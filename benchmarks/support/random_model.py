@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from benchmarks.support.recorded import TRANSCRIPTS
-from envs.alfworld.briefing import DEMONSTRATIONS, INSTRUCTION
+from envs.alfworld.briefing import DEMONSTRATIONS_FILE, INSTRUCTION
 
 TINY = {
     "model_type": "llama",
@@ -53,6 +53,6 @@ def _tokenizer() -> PreTrainedTokenizerFast:
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    texts = [path.read_text(encoding="utf-8") for path in (TRANSCRIPTS, DEMONSTRATIONS)]
+    texts = [path.read_text(encoding="utf-8") for path in (TRANSCRIPTS, DEMONSTRATIONS_FILE)]
     tokenizer.train_from_iterator([*texts, INSTRUCTION, "system\nuser\nassistant\nTask:\nThought:\nAction:"], trainer)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=_END_OF_TURN, chat_template=_TEMPLATE)

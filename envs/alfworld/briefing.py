@@ -6,7 +6,7 @@ from envs.alfworld.wording import Wording
 from envs.demonstrations import load_demonstrations
 from envs.protocol import Briefing
 
-DEMONSTRATIONS = Path(__file__).with_name("demonstrations.json")
+DEMONSTRATIONS_FILE = Path(__file__).with_name("demonstrations.json")
 
 INSTRUCTION = """\
 You are doing a household task in a text game. The commands are:
@@ -25,7 +25,7 @@ at an object under a lamp, hold the object and use the lamp. "Nothing happens." 
 
 def brief(task_type: str, wording: Wording) -> Briefing:
     instruction = INSTRUCTION.format(put=wording.put("<object>", "<receptacle>"))
-    return Briefing(instruction, load_demonstrations(DEMONSTRATIONS)[demonstration_key(task_type, wording)])
+    return Briefing(instruction, load_demonstrations(DEMONSTRATIONS_FILE)[demonstration_key(task_type, wording)])
 
 
 def demonstration_key(task_type: str, wording: Wording) -> str:

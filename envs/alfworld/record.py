@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from envs.alfworld.briefing import DEMONSTRATIONS, demonstration_key
+from envs.alfworld.briefing import DEMONSTRATIONS_FILE, demonstration_key
 from envs.alfworld.environment import Alfworld
 from envs.alfworld.generator import write_game
 from envs.alfworld.wording import Wording
@@ -40,5 +40,5 @@ def record_all() -> dict[str, list[Demonstration]]:
 
 
 if __name__ == "__main__":
-    save_demonstrations(DEMONSTRATIONS, record_all())
-    print(f"Wrote {DEMONSTRATIONS}")
+    save_demonstrations(DEMONSTRATIONS_FILE, record_all())
+    print(f"Wrote {DEMONSTRATIONS_FILE}")

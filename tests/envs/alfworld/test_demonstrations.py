@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from envs.alfworld.briefing import DEMONSTRATIONS, brief
+from envs.alfworld.briefing import DEMONSTRATIONS_FILE, brief
 from envs.alfworld.catalogue import TASK_TYPES
 from envs.alfworld.generator import generate_game
 from envs.alfworld.record import SEEDS, record_all
@@ -58,7 +58,7 @@ def test_old_demonstrations_read_the_same_under_a_real_old_games_rules(
 
 def test_the_shipped_demonstrations_are_current(alfworld_installed):
     recorded = {key: tuple(entries) for key, entries in record_all().items()}
-    assert recorded == load_demonstrations(DEMONSTRATIONS), "run `python -m envs.alfworld.record`"
+    assert recorded == load_demonstrations(DEMONSTRATIONS_FILE), "run `python -m envs.alfworld.record`"
 
 
 def test_a_seed_fixes_a_generated_game_in_any_process(alfworld_installed):
