@@ -27,7 +27,7 @@ def page() -> str:
     lines = [_OPENING]
     for table, purpose, body in _CREATED.findall(source):
         comments = dict(_DEFINED.findall(body))
-        references = {key.column: f"a row of `{key.other_table}`" for key in db[table].foreign_keys}
+        references = {key.column: f"a row of `{key.other_table}`" for key in db.table(table).foreign_keys}
         lines += [f"## {table}\n", *([f"{_sentence(purpose)}\n"] if purpose else [])]
         lines += ["| Column | Type | |", "| --- | --- | --- |"]
         for column in db[table].columns:
