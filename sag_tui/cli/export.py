@@ -16,11 +16,13 @@ from sag_tui.database import DEFAULT_DB
 def export(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its name, or last.")],
     form: Annotated[
-        str,
+        str | None,
         typer.Option(
-            "--format", metavar="NAME", help="jsonl or csv: a line a step. sft: the successes' training pairs."
+            "--format",
+            metavar="NAME",
+            help="jsonl or csv: a line a step. sft: the successes' training pairs. Default: jsonl, or csv to a .csv.",
         ),
-    ] = "jsonl",
+    ] = None,
     prompts: Annotated[bool, typer.Option("--prompts", help="Add each step's prompt and all token ids.")] = False,
     output: OutputOption = None,
     adapter_dir: Annotated[
@@ -31,6 +33,7 @@ def export(
     from engine.export import exporter, write_adapter
     from engine.store import Store
 
+    form = form or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
     with closing(Store(db, create=False)) as store:
         run_id = store.run(run).id
         check_output(output, store.path)
@@ -41,3 +44,5 @@ def export(
         if output or not adapter_dir:
             with destination(output) as stream:
                 write(stream)
+    if output:
+        say(f"Wrote {output}.")

@@ -67,3 +67,11 @@ async def test_csv_holds_what_jsonl_does(store, tiny):
         assert row["critic_action"] == (record["critic"] or {}).get("action", "")
         assert (row["observation"], row["prompt"]) == (record["observation"], record["prompt"])
         assert all(json.loads(row[name]) == record[name] for name in ("actions", "entropy", "done", "prompt_ids"))
+
+
+def test_a_csv_file_gets_csv_unless_a_format_is_named(tmp_path):
+    sag("eval --method expert --episodes 1")
+    sag("export last --output", file := tmp_path / "steps.CSV")
+    assert file.read_text().startswith("run,episode,step,")
+    sag("export last --format jsonl --output", file)
+    assert file.read_text().startswith('{"run": 1,')
