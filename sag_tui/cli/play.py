@@ -10,10 +10,12 @@ import typer
 from rich.columns import Columns
 from rich.text import Text
 
+from engine.acting import is_admissible
 from engine.settings import Settings
 from engine.user_files import read_text
-from envs.errors import BadInputError
+from envs.errors import BadInputError, unknown_name
 from envs.protocol import Environment, Observation
+from envs.registry import Benchmark
 from sag_tui.cli.opening import environment_and_tasks
 from sag_tui.cli.options import JsonOption
 from sag_tui.cli.output import console, print_json, say
@@ -21,7 +23,9 @@ from sag_tui.cli.run_options import with_settings
 from sag_tui.text import printable
 
 
-@with_settings("env", "data", "split", "task_type", "task", "seed", "all_actions", "goals")
+@with_settings(
+    "env", "data", "split", "task_type", "seed", "all_actions", "goals", task="The task. Default: the seed's first."
+)
 def play(
     settings: Settings,
     actions: Annotated[Path | None, typer.Option(metavar="FILE", help="Play these actions, one a line.")] = None,
@@ -43,6 +47,7 @@ def play(
             if not action:
                 continue
             try:
+                action = _as_offered(action, observation, settings.benchmark)
                 observation = environment.step(action)
             except BadInputError as error:
                 if not by_hand:
@@ -61,6 +66,17 @@ def _typed_lines() -> Iterator[str]:
         if not (line := sys.stdin.readline()):
             return
         yield line.removeprefix("\ufeff")
+
+
+def _as_offered(action: str, observation: Observation, benchmark: Benchmark) -> str:
+    """A world that takes free text gets it as typed. A user's own is sent only what it has offered."""
+    if benchmark.takes_free_text or is_admissible(action, observation):
+        return action
+    if matches := [offered for offered in observation.actions if offered.lower() == action.lower()]:
+        return matches[0]
+    if benchmark.built_in:
+        return action.lower()
+    raise unknown_name("action", action, observation.actions)
 
 
 def _from_menu(typed: str, observation: Observation, environment: Environment) -> str:

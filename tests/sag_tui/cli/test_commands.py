@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -139,3 +140,11 @@ def test_the_version_and_completion_of_commands_and_their_options():
         words = {"COMP_WORDS": f"sag-tui {typed}", "COMP_CWORD": str(len(typed.split()))}
         asking = os.environ | words | {"_SAG_TUI_COMPLETE": "complete_bash"}
         assert subprocess.check_output([COMMAND], env=asking, text=True).split() == [offered]
+
+
+def test_play_forgives_case_and_sends_a_users_world_only_what_it_offers():
+    assert objects(sag("play --task test/goto/1 --json", typed="Turn Left\nDROP\n"))[-1]["action"] == "drop"
+    guess = Path(__file__).parents[3] / "examples/guess.py"
+    assert objects(sag("play --task 3 --json --env", guess, typed="Guess 3\n"))[-1]["success"]
+    refusal = sag("play --task 3 --env", guess, typed="guess 1\nguess 11\n", status=2).stderr
+    assert "Line 2 of the actions: Unknown action 'guess 11'" in refusal
