@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 from filelock import FileLock, Timeout
 
+from engine.records import Run
 from envs.errors import BadInputError, RunError
 
 
@@ -49,6 +50,12 @@ def run_lock(database: Path, run: int) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def forget_lock(database: Path, run: Run) -> None:
+    """Removing the file could let two processes hold the lock, which is harmless only once nothing is left to play."""
+    if run.status == "finished":
+        lock_file(database, run.id).unlink(missing_ok=True)
 
 
 def being_played(run: int) -> BadInputError:

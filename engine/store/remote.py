@@ -59,9 +59,11 @@ class Lease:
         self._ended = True
         self._held.close()
         # A lost worker could not say that its run stopped. The run may not exist yet, or be another process's.
-        with suppress(BadInputError), run_lock(self._store.path, self._store.run(self._name).id):
+        with suppress(BadInputError):
             if (run := self._store.run(self._name)).status == "running":
-                self._store.set_status(run.id, "interrupted")
+                with run_lock(self._store.path, run.id):
+                    if self._store.run(run.id).status == "running":
+                        self._store.set_status(run.id, "interrupted")
 
     def _portable(self, result: object) -> object:
         if isinstance(result, AbstractContextManager):

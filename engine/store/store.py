@@ -16,7 +16,7 @@ from engine.adapters import find_adapter
 from engine.records import Adapter, Ending, Episode, EpisodeSummary, Origin, Preparation, Run, RunStatus, Step, Update
 from engine.settings import Settings
 from engine.store.connection import connect, writing
-from engine.store.liveness import being_played, is_alive, run_lock, this_process
+from engine.store.liveness import being_played, forget_lock, is_alive, lock_file, run_lock, this_process
 from engine.store.steps import Row, compact_json, insert, read_steps, write_step
 from envs.errors import BadInputError
 from envs.paths import expanded
@@ -90,16 +90,20 @@ class Store:
         process = run.provenance.get("process")
         if run.status == "running" and process and is_alive(process) and process["pid"] != os.getpid():
             raise being_played(run.id)
-        with run_lock(self.path, run.id):
-            pass
+        if lock_file(self.path, run.id).exists():
+            with run_lock(self.path, run.id):
+                pass
 
     @contextmanager
     def claim(self, run: Run) -> Iterator[None]:
         """Be the one process that plays a run, under the settings that it has now."""
         with run_lock(self.path, run.id):
             with writing(self._db):
-                self._db.execute(_CLAIM, [run.settings.model_dump_json(), compact_json(this_process()), run.id])
+                claim = [run.settings.model_dump_json(), compact_json(this_process()), run.id]
+                if not self._db.execute(_CLAIM, claim).rowcount:
+                    raise BadInputError(f"Run {run.id} has just been deleted. Start a new one.")
             yield
+        forget_lock(self.path, self.run(run.id))
 
     def add_fork(self, settings: Settings, provenance: dict[str, Any], source: Episode, step: int) -> Run:
         """A run of one steered episode, which has the source's number and a copy of its steps before `step`."""

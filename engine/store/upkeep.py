@@ -9,7 +9,7 @@ from sqlite_utils import Database
 from engine.records import Run
 from engine.references import runs_named_by
 from engine.store.connection import connect, writing
-from engine.store.liveness import lock_file, run_lock
+from engine.store.liveness import forget_lock, lock_file, run_lock
 from engine.store.store import Store
 from envs.errors import BadInputError
 
@@ -35,6 +35,7 @@ def rename_run(store: Store, run: Run, name: str) -> None:
                 raise BadInputError(f"Run {other.id} is already called {name!r}. Choose another name.")
         rename = "UPDATE runs SET name = :name, settings = json_set(settings, '$.name', :name) WHERE id = :id"
         db.execute(rename, {"name": name, "id": run.id})
+    forget_lock(store.path, run)
 
 
 def check_deletable(store: Store, runs: Sequence[Run]) -> None:

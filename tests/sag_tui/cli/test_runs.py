@@ -10,6 +10,7 @@ import sag_tui
 from engine.prompt import Fragment, Prompt
 from engine.records import Adapter
 from engine.store import Store
+from envs.errors import BadInputError
 
 from commands import sag
 from sweeping import episodes_of
@@ -115,3 +116,17 @@ def test_a_run_is_described_by_its_gate_and_not_by_a_critic_that_it_never_asks(t
     assert "simulated" not in sag("runs").stdout
     assert "budget 0.2, critic expert (simulated)\n" in sag(line, tiny(), "--critic-budget", 0.2).stdout
     assert "simulated critic" in sag("runs").stdout
+
+
+def test_a_finished_run_leaves_no_lock_file(tmp_path):
+    for line in ("eval --method expert --episodes 1", "eval --resume 1", "runs rename 1 done"):
+        sag(line, "--db", tmp_path / "own/runs.db")
+        assert not list((tmp_path / "own").glob(".*"))
+
+
+def test_a_run_that_was_deleted_while_its_model_loaded_is_not_played(store):
+    sag("eval --method expert --episodes 1 --db", store.path)
+    run = store.run(1)
+    sag("runs delete 1 --yes --db", store.path)
+    with pytest.raises(BadInputError, match="just been deleted"), store.claim(run):
+        pass
