@@ -38,8 +38,12 @@ class Agent:
             for model in dict.fromkeys([self.actor, self.critic])
             if model and model.slow_because
         ]
-        unused = settings.critic != "self" and not settings.has_critic
-        return slow + [f"--method {settings.method} does not use --critic, so that is ignored."] * unused
+        for_sag = [] if settings.has_critic else ["critic", "gate", "tau", "critic_budget", "cooldown"]
+        unused = [name for name in for_sag if getattr(settings, name) != Settings.model_fields[name].default]
+        return slow + [
+            f"--method {settings.method} does not use --{name.replace('_', '-')}, so that is ignored."
+            for name in unused
+        ]
 
     @property
     def batch_warnings(self) -> list[str]:

@@ -135,10 +135,15 @@ def _read_config(path: Path) -> dict[str, Any]:
     table = read_toml(path, "settings file")
     if not table:
         raise BadInputError(f"The settings file {path} holds no settings. Add some, or leave out --config.")
+    if table.keys() & {"grid", "arm"}:
+        raise BadInputError(f"{path} is a sweep file. Play it with `sag-tui sweep`.")
+    if "db" in table:
+        raise BadInputError(f"The settings file {path} cannot name the database. Use --db or $SAG_DB.")
     return table
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
     flag = "--" + str(problem["loc"][0]).replace("_", "-")
     rule = problem["msg"].replace("Input should", "it should").partition(", unable")[0]
-    return f"{flag} cannot be {problem['input']!r}: {rule}."
+    several = " To try several values, list them under [grid] in a sweep file." * isinstance(problem["input"], list)
+    return f"{flag} cannot be {problem['input']!r}: {rule}.{several}"

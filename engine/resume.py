@@ -21,6 +21,8 @@ def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Sett
     check_resumable(store, run)
     stored, given = run.settings, {**given, **_as_stored(given, store, run)}
     wanted = validated(stored.model_dump() | {key: value for key, value in given.items() if value != "auto"})
+    if wanted.name != stored.name:
+        raise BadInputError(f"--name is not run {run.id}'s. Leave it out, or change it with `sag-tui runs rename`.")
     for name in given.keys() - _MAY_CHANGE:
         if (now := getattr(wanted, name)) != (then := getattr(stored, name)):
             raise BadInputError(

@@ -100,7 +100,10 @@ class Runner:
                 idle.append(playing.pop(job)[1])
                 errors = errors + 1 if episode.ending == "error" else 0
                 if errors == min(_ERRORS_IN_A_ROW, len(tasks)):
-                    raise RunError(f"The environment fails on one task after another. {episode.error}")
+                    raise RunError(
+                        f"The environment fails on one task after another. {episode.error}\n"
+                        "Those episodes stay failed, also on resuming. If the fault is its own, mend it and start anew."
+                    )
 
     def _may_start(self, number: int, in_play: list[int]) -> bool:
         """Whether an episode started now would be the one that it is at --batch 1."""

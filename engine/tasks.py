@@ -15,7 +15,7 @@ def choose_tasks(settings: Settings, environment: Environment) -> list[Task]:
         seeded(settings.seed, "tasks").shuffle(tasks)
     if settings.episodes and settings.episodes > len(tasks):
         raise BadInputError(
-            f"--episodes {settings.episodes} is more than the {len(tasks)} chosen, and each task is played once. "
+            f"--episodes {settings.episodes} is too many: there are {len(tasks)} such tasks, and each is played once. "
             "Lower it or leave it out."
         )
     tasks = tasks[: settings.episodes]

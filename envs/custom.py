@@ -35,6 +35,8 @@ def anchored(location: str) -> str:
 
 def load_class(location: str) -> type:
     source, name = split_location(location)
+    if source.endswith(".py") and not Path(source).is_file():
+        raise BadInputError(f"Cannot import the environment {source}: there is no such file. Check the path.")
     try:
         module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     except Exception as error:

@@ -50,7 +50,7 @@ def _data(played: Played) -> str:
 
 def _remarks(played: Played) -> Iterator[tuple[str, str]]:
     run, summary = played.run, played.summary
-    if summary["critic_simulated"]:
+    if summary["critic_simulated"] and run.settings.gate != "never":
         critic = summary["critic"]
         yield "simulated_critic", f"the critic {critic} is simulated. It draws on the expert, and costs no tokens."
     for caveat in run.caveats:

@@ -263,7 +263,7 @@ class Store:
         updates = self.updates(run)
         adapter = self.adapter(run, updates[-1].version if updates else 0)
         if adapter is None:
-            raise BadInputError(f"Run {run} has no adapter: it never had enough successes for an update (--sft-every).")
+            raise BadInputError(f"Run {run} has no adapter: it started from none, and had no update (--sft-every).")
         return replace(adapter, optimiser=None)
 
     def adapter(self, run: int, version: int) -> Adapter | None:

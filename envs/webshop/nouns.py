@@ -12,7 +12,7 @@ from typing import Any
 from envs.errors import RunError
 
 MODEL = "en_core_web_sm"
-HOW_TO_GET_TAGGER = f"`pip install spacy && python -m spacy download {MODEL}`"
+HOW_TO_GET_TAGGER = f'`pip install ".[tagger]" && python -m spacy download {MODEL}`'
 _FUNCTION_WORDS = {"a", "an", "and", "by", "for", "from", "in", "of", "on", "or", "the", "to", "with"}
 
 

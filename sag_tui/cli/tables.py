@@ -99,8 +99,11 @@ def runs_table(runs: list[Run], summaries: list[Summary]) -> Table:
             abbreviated(summary["critic_calls"]),
             abbreviated(summary["tokens"]),
         )
-    if any(summary["caveats"] for summary in summaries):
-        table.caption, table.caption_justify = NOT_A_BENCHMARK_SCORE, "left"
+    marked = [NOT_A_BENCHMARK_SCORE] * any(summary["caveats"] for summary in summaries)
+    table.caption, table.caption_justify = (
+        "\n".join([*marked, "Critic calls and tokens are each run's totals."]),
+        "left",
+    )
     return table
 
 

@@ -43,7 +43,9 @@ class CompareScreen(Scrubbable):
 
     def on_mount(self) -> None:
         self.write_note("heading", (f"Task: {self.moment.episode.goal}", "bold"))
-        self.write_note("status", (f"They part at step {self._origin.step}.", ""), "← → step both · esc goes back")
+        self.write_note(
+            "status", (f"The fork starts at step {self._origin.step}.", ""), "← → step both · esc goes back"
+        )
         for name, episode in self._branches.items():
             self.write_note(
                 name, (f"{name.title()}: {ending_words(episode)}", f"bold {ending_tone(episode)}"), f"run {episode.run}"

@@ -148,3 +148,18 @@ def test_play_forgives_case_and_sends_a_users_world_only_what_it_offers():
     assert objects(sag("play --task 3 --json --env", guess, typed="Guess 3\n"))[-1]["success"]
     refusal = sag("play --task 3 --env", guess, typed="guess 1\nguess 11\n", status=2).stderr
     assert "Line 2 of the actions: Unknown action 'guess 11'" in refusal
+
+
+@pytest.mark.parametrize(
+    ("content", "fix"),
+    [("[grid]\nseed = [0]", "sag-tui sweep"), ('db = "x.db"', "Use --db"), ("seed = [0, 1]", "under [grid]")],
+)
+def test_a_misplaced_setting_is_pointed_to_its_place(tmp_path, content, fix):
+    (file := tmp_path / "settings.toml").write_text(content)
+    assert fix in sag("eval --config", file, status=2).stderr
+
+
+def test_a_method_with_no_gate_says_which_options_it_ignores():
+    told = sag("eval --method expert --episodes 1 --gate always --tau 0.5").stderr
+    assert [name for name in ("gate", "tau", "critic") if f"does not use --{name}," in told] == ["gate", "tau"]
+    assert "runs rename" in sag("eval --resume 1 --name other", status=2).stderr

@@ -113,7 +113,7 @@ def test_a_run_is_described_by_its_gate_and_not_by_a_critic_that_it_never_asks(t
     monkeypatch.setenv("COLUMNS", "300")
     line = "eval --episodes 1 --max-steps 1 --demos 0 --no-think --critic expert --model"
     assert f"sag, {tiny()}, gate never\n" in sag(line, tiny(), "--gate", "never").stdout
-    assert "simulated" not in sag("runs").stdout
+    assert "simulated" not in sag("runs").stdout + sag("report last").stdout
     assert "budget 0.2, critic expert (simulated)\n" in sag(line, tiny(), "--critic-budget", 0.2).stdout
     assert "simulated critic" in sag("runs").stdout
 
