@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from sag_tui.cli.home import home
 from sag_tui.cli.options import Command
@@ -28,7 +28,25 @@ _COMMANDS = {
 _SUBCOMMANDS = {"runs": {"rename": "runs:rename", "delete": "runs:delete"}}
 
 
-class _LazyCommands(TyperGroup):
+def _without_types(parameters: list[Any]) -> list[Any]:
+    """Typer's help shows `<bool>` beside a flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+class _LazyCommands(_Group):
     """Lists stand-ins, and imports only the command that is named, which halves the time to `--help`."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
@@ -38,13 +56,13 @@ class _LazyCommands(TyperGroup):
 
 
 def _built(name: str) -> Any:
-    (location, summary), own = _COMMANDS[name], typer.Typer(name=name, add_completion=False)
+    (location, summary), own = _COMMANDS[name], typer.Typer(name=name, cls=_Group, add_completion=False)
     if name in _SUBCOMMANDS:
         own.callback(invoke_without_command=True, help=summary)(_imported(location))
         for subcommand, place in _SUBCOMMANDS[name].items():
-            own.command(subcommand)(_imported(place))
+            own.command(subcommand, cls=_Command)(_imported(place))
     else:
-        own.command(name, help=summary)(_imported(location))
+        own.command(name, cls=_Command, help=summary)(_imported(location))
     return typer.main.get_command(own)
 
 

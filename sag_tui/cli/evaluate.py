@@ -11,6 +11,7 @@ from engine.configure import build_settings
 from engine.records import Run
 from engine.settings import Settings
 from envs.errors import BudgetSpentError
+from sag_tui.cli.completion import run_references
 from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
 from sag_tui.cli.run_options import with_settings
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
 @with_settings()
 def evaluate(
     given: dict[str, Any],
-    resume: Annotated[str | None, typer.Option(metavar="RUN", help="Go on with a run that was stopped.")] = None,
+    resume: Annotated[
+        str | None,
+        typer.Option(metavar="RUN", help="Go on with a run that was stopped.", autocompletion=run_references),
+    ] = None,
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:

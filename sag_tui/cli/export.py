@@ -7,20 +7,22 @@ from typing import Annotated
 import typer
 
 from envs.paths import expanded
+from sag_tui.cli.completion import among
 from sag_tui.cli.destination import OutputOption, check_output, destination, writing_errors
-from sag_tui.cli.options import DbOption
+from sag_tui.cli.options import DbOption, RunArgument
 from sag_tui.cli.output import say
 from sag_tui.database import DEFAULT_DB
 
 
 def export(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its name, or last.")],
+    run: RunArgument,
     form: Annotated[
         str | None,
         typer.Option(
             "--format",
             metavar="NAME",
             help="jsonl or csv: a line a step. sft: the successes' training pairs. Default: jsonl, or csv to a .csv.",
+            autocompletion=among("jsonl", "csv", "sft"),
         ),
     ] = None,
     prompts: Annotated[bool, typer.Option("--prompts", help="Add each step's prompt and all token ids.")] = False,

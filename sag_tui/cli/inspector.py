@@ -10,6 +10,7 @@ import typer
 from engine.configure import build_settings
 from engine.settings import Settings
 from envs.errors import BadInputError, MissingDataError
+from sag_tui.cli.completion import run_references
 from sag_tui.cli.home import open_inspector, require_terminal
 from sag_tui.cli.options import DbOption
 from sag_tui.cli.output import say
@@ -41,7 +42,9 @@ def watch(given: dict[str, Any], db: DbOption = DEFAULT_DB) -> None:
 
 
 def replay(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, its name, or last.")] = None,
+    run: Annotated[
+        str | None, typer.Argument(metavar="RUN", help="A run's id, its name, or last.", autocompletion=run_references)
+    ] = None,
     episode: Annotated[int | None, typer.Option(metavar="N", help="Open this episode of the run, from 0.")] = None,
     step: Annotated[int | None, typer.Option(metavar="N", help="Open that episode at this step, from 0.")] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Show the recordings that ship with sag-tui.")] = False,

@@ -6,8 +6,15 @@ from typing import Annotated
 
 import typer
 
+from sag_tui.cli.completion import run_references
 from sag_tui.database import DB_VARIABLE
 
 Command = Callable[..., None]
 DbOption = Annotated[Path, typer.Option("--db", envvar=DB_VARIABLE, metavar="PATH", help="The database of runs.")]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id, its name, or last.", autocompletion=run_references)
+]
+RunArguments = Annotated[
+    list[str], typer.Argument(metavar="RUN", help="Each a run's id, its name, or last.", autocompletion=run_references)
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]

@@ -9,24 +9,40 @@ from typing import Annotated
 import typer
 
 from envs.errors import BadInputError, unknown_name
+from sag_tui.cli.completion import among, run_references
 from sag_tui.cli.destination import OutputOption, check_output, destination
-from sag_tui.cli.options import DbOption, JsonOption
+from sag_tui.cli.options import DbOption, JsonOption, RunArguments
 from sag_tui.cli.output import say
 from sag_tui.database import DEFAULT_DB
 from sag_tui.report import FORMATS, print_report
 
 
 def report(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN", help="Each a run's id, its name, or last.")],
+    runs: RunArguments,
     baseline: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Pair each run with this one, and give efficiency against it.")
+        str | None,
+        typer.Option(
+            metavar="RUN",
+            help="Pair each run with this one, and give efficiency against it.",
+            autocompletion=run_references,
+        ),
     ] = None,
     reference: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Split the tasks into easy and hard by this run's episodes.")
+        str | None,
+        typer.Option(
+            metavar="RUN",
+            help="Split the tasks into easy and hard by this run's episodes.",
+            autocompletion=run_references,
+        ),
     ] = None,
     form: Annotated[
         str | None,
-        typer.Option("--format", metavar="NAME", help=f"{', '.join(FORMATS)}. Default: by --output's suffix."),
+        typer.Option(
+            "--format",
+            metavar="NAME",
+            help=f"{', '.join(FORMATS)}. Default: by --output's suffix.",
+            autocompletion=among(*FORMATS),
+        ),
     ] = None,
     output: OutputOption = None,
     as_json: JsonOption = False,

@@ -9,13 +9,25 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 import typer
 
 from engine.configure import build_settings, given_options
+from engine.gate import RULES
+from engine.methods import METHODS
 from engine.settings import Settings
+from envs.registry import BENCHMARKS
+from sag_tui.cli.completion import among, run_references
 from sag_tui.cli.options import Command
 
 _ConfigOption = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="A TOML file of these options; flags win.", rich_help_panel="Run"),
 ]
+_COMPLETIONS: dict[str, Callable[..., list[str]]] = {
+    "env": among(*BENCHMARKS),
+    "split": among(*sorted({split for known in BENCHMARKS.values() for split in known.splits})),
+    "task_type": among(*(task_type for known in BENCHMARKS.values() for task_type in known.task_types)),
+    "method": among(*METHODS),
+    "gate": among(*RULES),
+    "experience": run_references,
+}
 _METAVARS = {int: "N", float: "X", Path: "PATH", str: "NAME"}
 
 
@@ -66,5 +78,6 @@ def _option(name: str, hint: Any, own_help: str | None) -> Any:
         metavar=extra["metavar"] or _METAVARS.get(kind),
         rich_help_panel=extra["group"],
         show_default=False,
+        autocompletion=_COMPLETIONS.get(name),
     )
     return Annotated[(list[str] if get_origin(hint) is tuple else kind) | None, option]

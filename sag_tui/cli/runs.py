@@ -8,7 +8,7 @@ import typer
 
 from envs.errors import BadInputError
 from envs.paths import expanded
-from sag_tui.cli.options import DbOption, JsonOption
+from sag_tui.cli.options import DbOption, JsonOption, RunArgument, RunArguments
 from sag_tui.cli.output import console, print_json, say
 from sag_tui.database import DEFAULT_DB
 from sag_tui.text import plural
@@ -36,7 +36,7 @@ def runs(context: typer.Context, db: DbOption = DEFAULT_DB, as_json: JsonOption 
 
 def rename(
     context: typer.Context,
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its name, or last.")],
+    run: RunArgument,
     name: Annotated[str, typer.Argument(metavar="NAME", help="Its new name.")],
     db: DbOption = DEFAULT_DB,
 ) -> None:
@@ -52,7 +52,7 @@ def rename(
 
 def delete(
     context: typer.Context,
-    references: Annotated[list[str], typer.Argument(metavar="RUN...", help="Each a run's id, its name, or last.")],
+    references: RunArguments,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     db: DbOption = DEFAULT_DB,
 ) -> None:

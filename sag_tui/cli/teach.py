@@ -16,6 +16,7 @@ from engine.records import Episode
 from engine.settings import Settings
 from envs.errors import BadInputError
 from envs.paths import expanded
+from sag_tui.cli.completion import run_references
 from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import print_json, say, say_loading, slow_work_bar
 from sag_tui.cli.run_options import with_settings
@@ -42,7 +43,13 @@ def teach(
     given: dict[str, Any],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The PEFT folder to write.")] = Path("adapter"),
     source: Annotated[
-        str | None, typer.Option("--from", metavar="RUN", help="Learn this run's successes, not the expert's play.")
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="RUN",
+            help="Learn this run's successes, not the expert's play.",
+            autocompletion=run_references,
+        ),
     ] = None,
     epochs: Annotated[int, typer.Option(min=1, metavar="N", help="Passes over the episodes.")] = 1,
     held_out: Annotated[

@@ -136,7 +136,11 @@ def test_light_commands_import_neither_torch_nor_textual(line):
 
 def test_the_version_and_completion_of_commands_and_their_options():
     assert sag("--version").stdout.startswith("sag-tui 0.")
-    for typed, offered in [("sw", "sweep"), ("eval --critic-b", "--critic-budget"), ("runs ren", "rename")]:
+    assert "<bool>" not in "".join(sag(f"{command} --help").stdout for command in ("", "eval", "runs", "runs delete"))
+    sag("eval --method expert --episodes 1 --name ceiling")
+    commands = [("sw", "sweep"), ("eval --critic-b", "--critic-budget"), ("runs ren", "rename")]
+    values = [("eval --method ex", "expert"), ("report cei", "ceiling"), ("report last --format h", "html")]
+    for typed, offered in commands + values:
         words = {"COMP_WORDS": f"sag-tui {typed}", "COMP_CWORD": str(len(typed.split()))}
         asking = os.environ | words | {"_SAG_TUI_COMPLETE": "complete_bash"}
         assert subprocess.check_output([COMMAND], env=asking, text=True).split() == [offered]
