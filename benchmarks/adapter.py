@@ -22,7 +22,7 @@ def flags() -> ArgumentParser:
 
 async def measure(options: Namespace) -> None:
     base, tuned, plain = load_ours(options), load_ours(options), load_plain(options)
-    await tuned.owner.work(tuned.network.load_adapter, add_random_adapter(plain))
+    await tuned.scheduler.work(tuned.network.load_adapter, add_random_adapter(plain))
     # Each has the seconds without the adapter, then those with it.
     scoring: tuple[list[float], list[float]] = [], []
     writing: tuple[list[float], list[float]] = [], []

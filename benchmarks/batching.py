@@ -14,7 +14,7 @@ from benchmarks.support.command import common_flags, launch, positive
 from benchmarks.support.figures import at_least, median_ratio, show
 from benchmarks.support.ours import play, run_settings
 from benchmarks.support.recorded import STARTER_GAMES
-from engine.events import Acted, Driver, EpisodeEnded, EpisodeStarted, Event
+from engine.core.events import Acted, Driver, EpisodeEnded, EpisodeStarted, Event
 from envs.errors import BadInputError, RunError
 
 TARGET = at_least(2)

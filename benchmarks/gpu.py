@@ -19,8 +19,8 @@ from benchmarks.support.peers import full_passes
 from benchmarks.support.plain import load_plain
 from benchmarks.support.random_model import TINY, write_config
 from benchmarks.support.recorded import RecordedStep, recorded_steps
-from engine.events import Driver
-from engine.models.loading import LocalModel
+from engine.core.events import Driver
+from engine.models.local.loading import LocalModel
 from envs.errors import RunError
 
 QWEN_7B = {

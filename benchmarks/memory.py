@@ -11,7 +11,7 @@ import psutil
 from benchmarks.support.command import common_flags, launch, positive
 from benchmarks.support.figures import at_most, show
 from benchmarks.support.ours import play, run_settings
-from engine.events import Driver, EpisodeEnded, Event
+from engine.core.events import Driver, EpisodeEnded, Event
 
 TARGET = at_most(1.1)
 TENTHS = 10

@@ -12,9 +12,9 @@ from benchmarks.support.command import common_flags, launch, positive
 from benchmarks.support.figures import at_most, show
 from benchmarks.support.ours import play, run_settings
 from benchmarks.support.recorded import STARTER_GAMES
-from engine.events import Driver
-from engine.prompt import Prompt
-from engine.records import Role, Step
+from engine.core.events import Driver
+from engine.core.prompt import Prompt
+from engine.core.records import Role, Step
 
 TARGET = at_most(1.05)
 

@@ -61,7 +61,7 @@ async def measure(options: Namespace) -> None:
             for name, peer in peers.items():
                 if name not in SLOW_PEERS or turn == options.repeats // 2:
                     # On the engine's thread, so that both sides have the same pool of threads.
-                    theirs = await model.owner.work(peer, step)
+                    theirs = await model.scheduler.work(peer, step)
                     turns[name].append(theirs.seconds)
                     differences[name] += theirs.differences(ours)
         for name, times in turns.items():

@@ -17,9 +17,10 @@ from benchmarks.support.figures import at_least, check_agreement, clock, median_
 from benchmarks.support.ours import load_ours
 from benchmarks.support.plain import add_random_adapter, load_plain
 from benchmarks.support.recorded import DEFAULTS, TRANSCRIPTS, evenly_spaced, recorded_episodes
-from engine.buffer import Segment, packs, segments_of
-from engine.models.training import Trainer
-from engine.records import Episode, Step
+from engine.core.records import Episode, Step
+from engine.core.segments import Segment, packs
+from engine.training.buffer import segments_of
+from engine.training.trainer import Trainer
 
 TARGET = at_least(5)
 _NO_LABEL = -100
@@ -65,7 +66,7 @@ def gradient(module: torch.nn.Module) -> torch.Tensor:
 
 async def measure(options: Namespace) -> None:
     model, plain = load_ours(options), load_plain(options)
-    work, sample = model.owner.work, sys.maxsize if options.all_pairs else options.sample
+    work, sample = model.scheduler.work, sys.maxsize if options.all_pairs else options.sample
     trainer = await work(Trainer, model, DEFAULTS, add_random_adapter(plain), 0)
     plain.train()
 

@@ -12,14 +12,14 @@ from typing import Any
 
 from anyio.from_thread import start_blocking_portal
 
-from engine.configure import build_settings
-from engine.events import Choose, Driver, EpisodeStarted, Event
-from engine.export import step_record, step_records
-from engine.gate import Gate, normalised_entropy, top_two_margin
-from engine.metrics import summarise
-from engine.opening import open_run
-from engine.records import Step
-from engine.settings import Settings
+from engine.analysis.export import step_record, step_records
+from engine.analysis.metrics import summarise
+from engine.config.options import build_settings
+from engine.core.events import Choose, Driver, EpisodeStarted, Event
+from engine.core.gate import Gate, normalised_entropy, top_two_margin
+from engine.core.records import Step
+from engine.core.settings import Settings
+from engine.run.opening import open_run
 from engine.store import Store
 from envs.errors import BadInputError, BudgetSpentError
 from envs.paths import expanded

@@ -3,7 +3,7 @@
 import shutil
 from typing import Any
 
-from engine.adapters import STARTER, has_starter
+from engine.store.adapters import STARTER, has_starter
 
 # Any of these means that the user has an actor in mind, or prompts that the starter was not taught on.
 _OWN_ACTOR = {"model", "adapter", "method", "preset", "think", "demos", "recent_demos", "quantize"}

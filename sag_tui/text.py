@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.methods import find_method
+from engine.core.method_table import find_method
 
 if TYPE_CHECKING:
-    from engine.records import Update
-    from engine.settings import Settings
+    from engine.core.records import Update
+    from engine.core.settings import Settings
 
 NOT_A_BENCHMARK_SCORE = "* Not a benchmark score: starter tasks, other data or an approximate reward."
 # Control characters but for the newline and the tab, and the marks that reverse the direction of text.

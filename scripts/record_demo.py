@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from engine.agent import LoadedModels, load_agent
-from engine.configure import build_settings
-from engine.runner import Runner
+from engine.agent.agent import LoadedModels, load_agent
+from engine.config.options import build_settings
+from engine.run.runner import Runner
+from engine.run.tasks import choose_tasks
 from engine.store import Store
-from engine.tasks import choose_tasks
 from envs.alfworld.generator import write_game
 from envs.alfworld.wording import Wording
 from sag_tui.cli.progress import ProgressDriver

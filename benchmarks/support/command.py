@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from benchmarks.support.random_model import TINY, write_model
-from engine.configure import build_settings
-from engine.models.loading import SMALL_MODEL, quieten_libraries, settle_choices
+from engine.config.options import build_settings
+from engine.models.local.loading import SMALL_MODEL, quieten_libraries, resolve_choices
 from envs.errors import BadInputError, RunError
 
 
@@ -49,7 +49,7 @@ def launch(
     options = flags.parse_args(given)
     quieten_libraries(progress_bars=False)
     try:
-        chosen = settle_choices(build_settings({"device": options.device, "dtype": options.dtype}))
+        chosen = resolve_choices(build_settings({"device": options.device, "dtype": options.dtype}))
         options.device, options.dtype = chosen.device, chosen.dtype
         on_cuda = options.device.startswith("cuda")
         hardware = torch.cuda.get_device_name(options.device) if on_cuda else f"{torch.get_num_threads()} threads"

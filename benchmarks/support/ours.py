@@ -8,17 +8,17 @@ from typing import Any
 
 from benchmarks.support.figures import clock
 from benchmarks.support.recorded import DEFAULTS, Question, RecordedStep
-from engine.agent import Agent, load_agent
-from engine.configure import build_settings
-from engine.events import Driver
-from engine.models.calls import Call, Speaker
-from engine.models.loading import LocalModel
-from engine.prompt import Prompt
-from engine.records import Episode, Step, Update
-from engine.runner import Runner
-from engine.settings import Settings
+from engine.agent.agent import Agent, load_agent
+from engine.config.options import build_settings
+from engine.core.events import Driver
+from engine.core.prompt import Prompt
+from engine.core.records import Episode, Step, Update
+from engine.core.settings import Settings
+from engine.models.calls import Call, ModelSession
+from engine.models.local.loading import LocalModel
+from engine.run.runner import Runner
+from engine.run.tasks import choose_tasks
 from engine.store import Store
-from engine.tasks import choose_tasks
 from envs.protocol import Observation
 
 
@@ -36,11 +36,11 @@ def load_ours(options: Namespace) -> LocalModel:
     return LocalModel(options.model, options.device, options.dtype)
 
 
-def new_actor(model: LocalModel) -> Speaker:
-    return model.speaker("actor", DEFAULTS.max_context)
+def new_actor(model: LocalModel) -> ModelSession:
+    return model.session("actor", DEFAULTS.max_context)
 
 
-async def time_scoring(actor: Speaker, step: RecordedStep) -> Trial:
+async def time_scoring(actor: ModelSession, step: RecordedStep) -> Trial:
     """The step before is scored first, untimed, which leaves the cache as an episode would have it."""
     await _score(actor, step.previous)
     started = clock()
@@ -52,7 +52,7 @@ async def time_scoring(actor: Speaker, step: RecordedStep) -> Trial:
 class Writers:
     """Episodes with a cache each. They share a prompt, so they stop together and the batch stays full."""
 
-    actors: list[Speaker]
+    actors: list[ModelSession]
     prompt: Prompt
     line: str = field(default="", init=False)
     """What they last wrote."""
@@ -61,7 +61,7 @@ class Writers:
     async def ready(cls, model: LocalModel, prompt: Prompt, batch: int) -> "Writers":
         actors = [new_actor(model) for _ in range(batch)]
         for actor in actors:
-            await _call(actor).generate(prompt, 1)
+            await _call(actor).generate_line(prompt, 1)
         return cls(actors, prompt)
 
     async def tokens_a_second(self, limit: int) -> float:
@@ -69,13 +69,13 @@ class Writers:
         counts = await asyncio.gather(*(self._write(actor, limit) for actor in self.actors))
         return sum(counts) / (clock() - started)
 
-    async def _write(self, actor: Speaker, limit: int) -> int:
+    async def _write(self, actor: ModelSession, limit: int) -> int:
         drafts = []
 
         async def note(text: str) -> None:
             drafts.append(text)
 
-        self.line, _ = await _call(actor).generate(self.prompt, limit, on_text=note)
+        self.line, _ = await _call(actor).generate_line(self.prompt, limit, on_text=note)
         # The token that ends a line is generated like any other, but is not announced.
         return min(len(drafts) + 1, limit)
 
@@ -104,9 +104,9 @@ async def play(options: Namespace, settings: Settings, driver: Driver, model: Lo
         return Played([store.episode(run, row.number) for row in store.episodes(run)], store.updates(run), seconds)
 
 
-async def _score(actor: Speaker, question: Question) -> list[float]:
+async def _score(actor: ModelSession, question: Question) -> list[float]:
     return [action.logprob for action in await _call(actor).score(question.prompt, question.actions)]
 
 
-def _call(actor: Speaker) -> Call:
+def _call(actor: ModelSession) -> Call:
     return actor.call(Step(0, Observation("", "", ())))

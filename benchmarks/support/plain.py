@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from benchmarks.support.recorded import DEFAULTS
-from engine.records import Adapter
+from engine.core.records import Adapter
 
 
 def load_plain(options: Namespace) -> PreTrainedModel:

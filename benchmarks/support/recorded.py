@@ -7,11 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
-from engine.actor import transcribe
-from engine.configure import build_settings
-from engine.models.loading import LocalModel
-from engine.prompt import Fragment, Prompt, shared_length
-from engine.records import Episode, Step
+from engine.agent.actor import attach_prompts
+from engine.config.options import build_settings
+from engine.core.prompt import Fragment, Prompt, shared_length
+from engine.core.records import Episode, Step
+from engine.models.local.loading import LocalModel
 from envs.alfworld.briefing import brief
 from envs.alfworld.wording import Wording
 from envs.protocol import Observation, Task
@@ -62,7 +62,7 @@ def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
 
 
 def recorded_episodes(model: LocalModel, transcripts: Path = TRANSCRIPTS) -> list[Episode]:
-    actor, episodes = model.speaker("actor", DEFAULTS.max_context), []
+    actor, episodes = model.session("actor", DEFAULTS.max_context), []
     for number, game in enumerate(json.loads(transcripts.read_text(encoding="utf-8"))):
         played = Episode(0, number, Task(game["task"], game["type"]), game["goal"])
         for index, step in enumerate(game["steps"]):
@@ -70,7 +70,7 @@ def recorded_episodes(model: LocalModel, transcripts: Path = TRANSCRIPTS) -> lis
             played.steps.append(Step(index, seen, thought=step["thought"], action=step["action"]))
         offered = brief(game["type"], Wording.NEW)
         briefing = replace(offered, demonstrations=offered.demonstrations[: DEFAULTS.demos])
-        episodes.append(transcribe(played, briefing, DEFAULTS, actor))
+        episodes.append(attach_prompts(played, briefing, DEFAULTS, actor))
     return episodes
 
 

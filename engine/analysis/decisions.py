@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from statistics import median
 
-from engine.analysis.played import Figures, Played, won
+from engine.analysis.run_data import Metrics, RunData, won
 from engine.analysis.statistics import auroc, mean, ratio
 from engine.store import Store
 from engine.store.steps import Row
@@ -31,7 +31,7 @@ FROM critiques JOIN steps USING (run, episode, step) WHERE run = ?
 VERDICTS = ("agreed", "helped", "hurt", "neither", "unjudged", "unanswered")
 
 
-def judge_decisions(store: Store, played: Played) -> Figures:
+def judge_decisions(store: Store, played: RunData) -> Metrics:
     """Each part is None where the run has nothing for it: no scores, no advice or no critic calls."""
     outcomes = {episode.number: won(episode) for episode in played.episodes}
     scored, answers = (
@@ -51,7 +51,7 @@ def judge_decisions(store: Store, played: Played) -> Figures:
     }
 
 
-def _ambiguity(steps: Sequence[Row]) -> Figures:
+def _ambiguity(steps: Sequence[Row]) -> Metrics:
     margins = [step["margin"] for step in steps if step["margin"] is not None]
     return {
         "steps": len(steps),
@@ -62,7 +62,7 @@ def _ambiguity(steps: Sequence[Row]) -> Figures:
     }
 
 
-def _gate_quality(steps: Sequence[Row]) -> Figures:
+def _gate_quality(steps: Sequence[Row]) -> Metrics:
     wrong = [step["actor_action"] != step["expert_action"] for step in steps]
     scores = [step["gate_score"] for step in steps]
     missed = [step for step, is_wrong in zip(steps, wrong, strict=True) if is_wrong and not step["gate_open"]]
@@ -87,7 +87,7 @@ def _gate_quality(steps: Sequence[Row]) -> Figures:
     }
 
 
-def _quartiles(scores: Sequence[float], wrong: Sequence[bool]) -> Figures:
+def _quartiles(scores: Sequence[float], wrong: Sequence[bool]) -> Metrics:
     """Equal scores stay together in the lower quartile, so a higher one may be empty."""
     ordered = sorted(scores)
     cuts = [ordered[(len(ordered) - 1) * quarter // 4] for quarter in (1, 2, 3, 4)]

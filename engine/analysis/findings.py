@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 
 from engine.analysis.breakdowns import by_difficulty, easy_steps, thirds
-from engine.analysis.cautions import cautions
 from engine.analysis.decisions import judge_decisions
 from engine.analysis.pairing import efficiency_against, pair
-from engine.analysis.played import Figures, Played, with_interval
+from engine.analysis.run_data import Metrics, RunData, with_interval
 from engine.analysis.seeds import over_seeds, repeats
+from engine.analysis.warnings import warnings_about
 from engine.store import Store
 
 
 def analyse(
     store: Store, runs: Sequence[str | int], *, baseline: str | int | None = None, reference: str | int | None = None
-) -> Figures:
+) -> Metrics:
     """Runs go by id, name or `last`. The baseline is shown even if it is not among them; the reference is not."""
-    read: dict[int, Played] = {}
+    read: dict[int, RunData] = {}
 
-    def find(wanted: str | int) -> Played:
+    def find(wanted: str | int) -> RunData:
         run = store.run(wanted)
         if run.id not in read:
-            read[run.id] = Played.read(store, run)
+            read[run.id] = RunData.read(store, run)
         return read[run.id]
 
     shown = list({played.run.id: played for played in map(find, runs)}.values())
@@ -35,11 +35,11 @@ def analyse(
         "reference": yardstick and {"run": yardstick.run.id, "easy_steps": easy_steps(yardstick)},
         "seeds": [over_seeds(group) for group in repeats(shown)],
         "pairs": [pair(played, against) for played in shown if against and played is not against],
-        "warnings": cautions(list(read.values())),
+        "warnings": warnings_about(list(read.values())),
     }
 
 
-def _run_figures(store: Store, played: Played, baseline: Played | None, reference: Played | None) -> Figures:
+def _run_figures(store: Store, played: RunData, baseline: RunData | None, reference: RunData | None) -> Metrics:
     return {
         **with_interval(played.summary),
         "efficiency": baseline and efficiency_against(played, baseline),

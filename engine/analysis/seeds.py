@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from engine.analysis.played import Figures, Played
+from engine.analysis.run_data import Metrics, RunData
 from engine.analysis.statistics import mean_and_spread
 
 _FREE_TO_DIFFER = {"seed", "order_seed", "name", "batch"}
 _PER_EPISODE = ("critic_calls", "tokens", "computed_tokens", "seconds")
 
 
-def repeats(runs: Sequence[Played]) -> list[list[Played]]:
+def repeats(runs: Sequence[RunData]) -> list[list[RunData]]:
     groups = defaultdict(list)
     for played in runs:
         if played.episodes:
@@ -18,7 +18,7 @@ def repeats(runs: Sequence[Played]) -> list[list[Played]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def over_seeds(group: Sequence[Played]) -> Figures:
+def over_seeds(group: Sequence[RunData]) -> Metrics:
     """Each run weighs the same. Costs are for one episode, since the runs may have played different numbers."""
     summaries = [played.summary for played in group]
     return {

@@ -4,21 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from engine.acting import is_admissible
-from engine.actor import ACTION_CUE, choose, longest_action
-from engine.critic import parse_action
-from engine.models.calls import Call, Sampler, Written
-from engine.prompt import Fragment, Prompt
-from engine.records import Note
-from engine.situation import Situation
+from engine.agent.actor import ACTION_CUE, choose, longest_action
+from engine.agent.context import StepContext
+from engine.core.actions import is_admissible, parse_action
+from engine.core.prompt import Fragment, Prompt
+from engine.core.records import Note
+from engine.models.calls import Call, Completion, Sampler
 from envs.protocol import Observation
 
 
 @dataclass(frozen=True)
 class Answer:
     prompt: Prompt
-    thought: Written | None
-    command: Written
+    thought: Completion | None
+    command: Completion
     action: str | None
     """The admissible action that the command names."""
 
@@ -33,18 +32,18 @@ class Answer:
         return Note(kind, text, self.action, values)
 
 
-async def answer(situation: Situation, call: Call, prompt: Prompt, sampler: Sampler, *, think: bool) -> Answer:
+async def answer(context: StepContext, call: Call, prompt: Prompt, sampler: Sampler, *, think: bool) -> Answer:
     thought, before_command = None, prompt
     if think:
-        thought = await call.write(prompt, situation.settings.thought_tokens, sampler=sampler)
+        thought = await call.generate(prompt, context.settings.thought_tokens, sampler=sampler)
         before_command = prompt.then(thought.then(f"\n{ACTION_CUE}"))
-    command = await call.write(before_command, longest_action(situation.actor.chat, situation), sampler=sampler)
-    return Answer(prompt, thought, command, _named_action(command.text, situation.step.observation))
+    command = await call.generate(before_command, longest_action(context.actor.chat, context), sampler=sampler)
+    return Answer(prompt, thought, command, _named_action(command.text, context.step.observation))
 
 
-async def elect(situation: Situation, prompt: Prompt, answers: Sequence[Answer], weights: Sequence[float]) -> None:
+async def elect(context: StepContext, prompt: Prompt, answers: Sequence[Answer], weights: Sequence[float]) -> None:
     """Take the action with the most weight, the earliest on a tie. Only it and its reasoning enter the history."""
-    step, totals = situation.step, defaultdict[str, float](float)
+    step, totals = context.step, defaultdict[str, float](float)
     for one, weight in zip(answers, weights, strict=True):
         if one.action:
             totals[one.action] += weight
@@ -53,10 +52,10 @@ async def elect(situation: Situation, prompt: Prompt, answers: Sequence[Answer],
     step.thought, step.prompt = winner.thought.text if winner.thought else None, prompt.then(*winner.lead)
     step.actor_action = action
     for voted in sorted(totals, key=lambda voted: -totals[voted]):
-        await situation.note(Note("vote", action=voted, values={"total": totals[voted]}))
+        await context.note(Note("vote", action=voted, values={"total": totals[voted]}))
     if action is None:
-        await choose(situation, situation.actor.call(step), step.prompt)
-        await situation.note(Note("fallback", "No answer was admissible, so the top score decides.", step.actor_action))
+        await choose(context, context.actor.call(step), step.prompt)
+        await context.note(Note("fallback", "No answer was admissible, so the top score decides.", step.actor_action))
 
 
 def _named_action(command: str, observation: Observation) -> str | None:

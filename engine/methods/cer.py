@@ -5,25 +5,25 @@ import re
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from engine.actor import context
+from engine.agent.actor import build_prompt
+from engine.agent.context import StepContext
 from engine.methods.answers import Answer, answer, elect
-from engine.models.calls import Call, Written
-from engine.situation import Situation
+from engine.models.calls import Call, Completion
 
 _NOT_NAMES = {"a", "an", "and", "at", "for", "from", "i", "in", "is", "it", "of", "on", "the", "then", "to", "with"}
 
 
-async def decide(situation: Situation) -> None:
-    settings, prompt = situation.settings, context(situation)
+async def decide(context: StepContext) -> None:
+    settings, prompt = context.settings, build_prompt(context)
 
     async def sample(call: Call, number: int) -> Answer:
-        return await answer(situation, call, prompt, situation.sampler(f"chain {number}"), think=settings.think)
+        return await answer(context, call, prompt, context.sampler(f"chain {number}"), think=settings.think)
 
-    chains = await situation.actor.together(situation.step, prompt, sample, range(settings.samples))
-    confidences = [_confidence(situation, chain) for chain in chains]
+    chains = await context.actor.map_branches(context.step, prompt, sample, range(settings.samples))
+    confidences = [_confidence(context, chain) for chain in chains]
     for chain, confidence in zip(chains, confidences, strict=True):
-        await situation.note(chain.note("chain", confidence=confidence))
-    await elect(situation, prompt, chains, confidences)
+        await context.note(chain.note("chain", confidence=confidence))
+    await elect(context, prompt, chains, confidences)
 
 
 def chain_confidence(spans: Sequence[float]) -> float:
@@ -31,7 +31,7 @@ def chain_confidence(spans: Sequence[float]) -> float:
     return sum(place * span for place, span in enumerate(spans, 1)) / sum(range(len(spans) + 1))
 
 
-def named_objects(thought: Written, phrases: Sequence[str]) -> list[float]:
+def named_objects(thought: Completion, phrases: Sequence[str]) -> list[float]:
     """The confidence of each run of words in the thought that the phrases name after their verbs."""
     names = {word for phrase in phrases for word in re.findall(r"\w+", phrase.lower())[1:]} - _NOT_NAMES
     if not names:
@@ -44,8 +44,8 @@ def named_objects(thought: Written, phrases: Sequence[str]) -> list[float]:
     ]
 
 
-def _confidence(situation: Situation, chain: Answer) -> float:
-    spans, observation = situation.settings.confidence, situation.step.observation
+def _confidence(context: StepContext, chain: Answer) -> float:
+    spans, observation = context.settings.confidence, context.step.observation
     if spans == "none":
         return 1.0
     phrases = [observation.goal, *observation.actions]

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from engine.actor import ACTION_CUE, CUE_TOKENS, THOUGHT_CUE, choose, context, longest_action, propose
-from engine.events import Thought
+from engine.agent.actor import ACTION_CUE, CUE_TOKENS, THOUGHT_CUE, build_prompt, choose, longest_action, propose
+from engine.agent.context import StepContext
+from engine.core.events import Thought
+from engine.core.prompt import Fragment, Prompt
+from engine.core.records import Note, ScoredAction
 from engine.models.calls import Call, OnText
-from engine.prompt import Fragment, Prompt
-from engine.records import Note, ScoredAction
-from engine.situation import Situation
 from envs.protocol import Briefing, Demonstration
 
 _VERDICT_CUE = "Verdict:"
@@ -22,59 +22,59 @@ _JUDGING = (
 )
 
 
-async def decide(situation: Situation) -> None:
-    settings, step, actor = situation.settings, situation.step, situation.actor
+async def decide(context: StepContext) -> None:
+    settings, step, actor = context.settings, context.step, context.actor
     if settings.lac_alpha == 0:
         # The judgements in the history are the critic's too, so a critic with no weight leaves the plain actor.
-        await propose(situation)
+        await propose(context)
         return
-    situation = replace(situation, briefing=_with_verdicts(situation.briefing))
-    imagined_step = 2 * settings.thought_tokens + longest_action(actor.chat, situation) + 6 * CUE_TOKENS
-    prompt, call = context(situation, reserve=settings.rollout_steps * imagined_step), actor.call(step)
-    step.thought, odds, judgement = await _judge(situation, call, prompt, situation.show_writing)
-    await situation.driver.notice(Thought(step))
-    await situation.note(Note("verdict", _likeliest(odds)))
+    context = replace(context, briefing=_with_verdicts(context.briefing))
+    imagined_step = 2 * settings.thought_tokens + longest_action(actor.chat, context) + 6 * CUE_TOKENS
+    prompt, call = build_prompt(context, reserve=settings.rollout_steps * imagined_step), actor.call(step)
+    step.thought, odds, judgement = await _judge(context, call, prompt, context.show_writing)
+    await context.driver.notice(Thought(step))
+    await context.note(Note("verdict", _likeliest(odds)))
     prompt = prompt.then(judgement)
-    await choose(situation, call, prompt)
+    await choose(context, call, prompt)
 
     candidates = sorted(step.scores, key=lambda action: -action.score)[: settings.samples]
-    rollouts = await actor.together(step, prompt, partial(_imagine, situation, prompt), candidates)
+    rollouts = await actor.map_branches(step, prompt, partial(_imagine, context, prompt), candidates)
     step.actor_action = max(rollouts, key=lambda rollout: rollout.values["total"]).action
 
 
-async def _imagine(situation: Situation, prompt: Prompt, call: Call, candidate: ScoredAction) -> Note:
-    settings, chat = situation.settings, situation.actor.chat
+async def _imagine(context: StepContext, prompt: Prompt, call: Call, candidate: ScoredAction) -> Note:
+    settings, chat = context.settings, context.actor.chat
     action, story = candidate.text, []
     for depth in range(settings.rollout_steps):
         if depth:
-            action = (await call.write(prompt, longest_action(chat, situation))).text
+            action = (await call.generate(prompt, longest_action(chat, context))).text
             story.append(f"▸ {action} ▸")
         prompt = prompt.then(chat.action(action), chat.encode(chat.to_user, chat.end_of_turn))
-        seen = await call.write(prompt, settings.thought_tokens, stop=chat.end_of_turn)
+        seen = await call.generate(prompt, settings.thought_tokens, stop=chat.end_of_turn)
         prompt = prompt.then(seen.then(chat.to_assistant + THOUGHT_CUE))
-        thought, odds, judgement = await _judge(situation, call, prompt)
+        thought, odds, judgement = await _judge(context, call, prompt)
         prompt = prompt.then(judgement)
         story += [f"“{' '.join(seen.text.split())}”", thought, _likeliest(odds)]
         if _likeliest(odds) != UNKNOWN:
             break
     # Softmax takes the same amount off every score, and this way an unlikely action's prior cannot underflow.
-    best = max(situation.step.scores, key=lambda scored: scored.score)
+    best = max(context.step.scores, key=lambda scored: scored.score)
     prior, q = candidate.score - best.score + math.log(best.prob), odds[GOOD] - odds[BAD]
     values = {"prior": prior, "Q": q, "total": prior + settings.lac_alpha * q}
     rollout = Note("rollout", " ".join(story), candidate.text, values, prompt)
-    await situation.note(rollout)
+    await context.note(rollout)
     return rollout
 
 
 async def _judge(
-    situation: Situation, call: Call, prompt: Prompt, on_text: OnText | None = None
+    context: StepContext, call: Call, prompt: Prompt, on_text: OnText | None = None
 ) -> tuple[str, dict[str, float], Fragment]:
     """A line of judgement, each verdict's log-probability after it, and the fragment that leads on to an action."""
-    line, said = await call.generate(
-        prompt, situation.settings.thought_tokens, then=f"\n{_VERDICT_CUE}", on_text=on_text
+    line, said = await call.generate_line(
+        prompt, context.settings.thought_tokens, then=f"\n{_VERDICT_CUE}", on_text=on_text
     )
-    odds = await call.weigh(prompt.then(said), [GOOD, BAD, UNKNOWN])
-    verdict = situation.actor.chat.encode(f" {_likeliest(odds)}\n{ACTION_CUE}")
+    odds = await call.score_words(prompt.then(said), [GOOD, BAD, UNKNOWN])
+    verdict = context.actor.chat.encode(f" {_likeliest(odds)}\n{ACTION_CUE}")
     return line, odds, Fragment(said.text + verdict.text, said.tokens + verdict.tokens)
 
 

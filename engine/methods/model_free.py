@@ -1,15 +1,15 @@
 """The ceiling and the floor: the environment's expert, and chance."""
 
-from engine.situation import Situation
+from engine.agent.context import StepContext
 
 
-async def follow_expert(situation: Situation) -> None:
-    if situation.advice is None:
-        situation.step.thought = "The expert has no advice here, so this action is random."
-        await pick_at_random(situation)
+async def follow_expert(context: StepContext) -> None:
+    if context.advice is None:
+        context.step.thought = "The expert has no advice here, so this action is random."
+        await pick_at_random(context)
     else:
-        situation.step.thought, situation.step.actor_action = situation.advice.reason, situation.advice.action
+        context.step.thought, context.step.actor_action = context.advice.reason, context.advice.action
 
 
-async def pick_at_random(situation: Situation) -> None:
-    situation.step.actor_action = situation.random("action").choice(situation.step.observation.actions)
+async def pick_at_random(context: StepContext) -> None:
+    context.step.actor_action = context.random("action").choice(context.step.observation.actions)

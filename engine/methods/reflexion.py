@@ -2,13 +2,13 @@
 
 from itertools import pairwise
 
-from engine.acting import is_admissible
-from engine.actor import ACTION_CUE, THOUGHT_CUE, fitted
+from engine.agent.actor import ACTION_CUE, THOUGHT_CUE, fitted
+from engine.agent.context import StepContext
+from engine.core.actions import is_admissible
+from engine.core.prompt import Prompt
+from engine.core.records import Note, Step
 from engine.methods import react
 from engine.models.calls import Sampler
-from engine.prompt import Prompt
-from engine.records import Note, Step
-from engine.situation import Situation
 
 _NOTES_SHOWN, _SHORTEST_REPLY, _TRIES, _WARMER = 3, 5, 6, 0.2
 _PLAN_CUE = "New plan:"
@@ -22,43 +22,43 @@ one was wanted. This time I will look in each place once, and check the colour b
 _QUESTION = f'That attempt failed. Write your plan after "{_PLAN_CUE}".'
 
 
-async def decide(situation: Situation) -> None:
-    step, history = situation.step, situation.history
+async def decide(context: StepContext) -> None:
+    step, history = context.step, context.history
     if step.attempt and not history:
-        await _reflect(situation)
-    notes = _notes(situation)
-    for sampler in _ever_warmer(situation, "reply"):
-        await react.reply(situation, situation.writer.chat.quote(notes) or None, sampler)
+        await _reflect(context)
+    notes = _notes(context)
+    for sampler in _ever_warmer(context, "reply"):
+        await react.reply(context, context.writer.chat.quote(notes) or None, sampler)
         command = str(step.actor_action)
         if len(command) >= _SHORTEST_REPLY or is_admissible(command, step.observation):
             break
     repeats = any((last.thought, last.action) == (step.thought, step.actor_action) for last in history[-1:])
-    if repeats and situation.settings.benchmark.repeating_is_stuck:
+    if repeats and context.settings.benchmark.repeating_is_stuck:
         step.gives_up = True
-        await situation.note(Note("stuck", "The same reply twice in a row, so this attempt ends here."))
+        await context.note(Note("stuck", "The same reply twice in a row, so this attempt ends here."))
 
 
-async def _reflect(situation: Situation) -> None:
-    step, actor, chat = situation.step, situation.writer, situation.writer.chat
-    failed = [past for past in situation.episode.steps if past.attempt == step.attempt - 1]
+async def _reflect(context: StepContext) -> None:
+    step, actor, chat = context.step, context.writer, context.writer.chat
+    failed = [past for past in context.episode.steps if past.attempt == step.attempt - 1]
     assert failed[-1].outcome is not None
     turns = [_turn(did, then.observation.text) for did, then in pairwise(failed)]
     turns.append(_turn(failed[-1], str(failed[-1].outcome.closing)))
 
-    system = chat.opening(f"{_ROLE}\n\nYou were told:\n{situation.briefing.instruction}")
-    task = f"{_notes(situation)}Task: {situation.episode.goal}\nObservation: {failed[0].observation.text}\n"
+    system = chat.opening(f"{_ROLE}\n\nYou were told:\n{context.briefing.instruction}")
+    task = f"{_notes(context)}Task: {context.episode.goal}\nObservation: {failed[0].observation.text}\n"
     opening = Prompt((chat.encode(system, ""), chat.encode(chat.quote(task), "\n")))
     question = chat.encode(_QUESTION + chat.to_assistant + _PLAN_CUE, "\n")
-    limit = 2 * situation.settings.thought_tokens
+    limit = 2 * context.settings.thought_tokens
     told = [[chat.encode(chat.quote(turn), "\n")] for turn in turns]
-    prompt = fitted(situation, opening, told, len(chat.sized(question).tokens) + limit)[0].then(question)
-    for sampler in _ever_warmer(situation, "reflection"):
-        plan = await actor.call(step).write(
-            prompt, limit, stop=chat.end_of_turn, sampler=sampler, on_text=situation.show_writing
+    prompt = fitted(context, opening, told, len(chat.sized(question).tokens) + limit)[0].then(question)
+    for sampler in _ever_warmer(context, "reflection"):
+        plan = await actor.call(step).generate(
+            prompt, limit, stop=chat.end_of_turn, sampler=sampler, on_text=context.show_writing
         )
         if len(plan.text) >= _SHORTEST_REPLY:
             break
-    await situation.note(Note("reflection", " ".join(plan.text.split()), prompt=prompt))
+    await context.note(Note("reflection", " ".join(plan.text.split()), prompt=prompt))
 
 
 def _turn(step: Step, answer: str) -> str:
@@ -66,11 +66,11 @@ def _turn(step: Step, answer: str) -> str:
     return f"{thought}{ACTION_CUE} {step.action}\nObservation: {answer}\n"
 
 
-def _notes(situation: Situation) -> str:
-    steps = [*situation.episode.steps, situation.step]
+def _notes(context: StepContext) -> str:
+    steps = [*context.episode.steps, context.step]
     notes = [f"- {note.text}\n" for step in steps for note in step.deliberation if note.kind == "reflection"]
     return "".join(["Your notes from failed attempts at the next task:\n", *notes[-_NOTES_SHOWN:]]) if notes else ""
 
 
-def _ever_warmer(situation: Situation, purpose: str) -> list[Sampler]:
-    return [Sampler(situation.random(f"{purpose} {tries}"), _WARMER * tries) for tries in range(_TRIES)]
+def _ever_warmer(context: StepContext, purpose: str) -> list[Sampler]:
+    return [Sampler(context.random(f"{purpose} {tries}"), _WARMER * tries) for tries in range(_TRIES)]

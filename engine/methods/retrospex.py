@@ -7,31 +7,32 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from engine.actor import context, score_actions, think
+from engine.agent.actor import build_prompt, score_actions, think
+from engine.agent.context import StepContext
+from engine.core.records import Episode, Note, Preparation
+from engine.core.seeding import seeded
+from engine.core.settings import Settings
 from engine.methods.answers import Answer, answer
 from engine.models.calls import Call
-from engine.models.iql import Transition, ValueCritic, train
-from engine.records import Episode, Note, Preparation
-from engine.settings import Settings
-from engine.situation import Situation, seeded
+from engine.models.local.iql import Transition, ValueCritic, train
 
 _TOP_P = 0.95
 
 
-async def decide(situation: Situation) -> None:
-    settings, step, actor = situation.settings, situation.step, situation.actor
-    assert situation.experience is not None
-    critic = await situation.experience.prepared(partial(_prepare, settings), ValueCritic.load)
+async def decide(context: StepContext) -> None:
+    settings, step, actor = context.settings, context.step, context.actor
+    assert context.experience is not None
+    critic = await context.experience.prepared(partial(_prepare, settings), ValueCritic.load)
     call = actor.call(step)
-    prompt = await think(situation, call, context(situation))
+    prompt = await think(context, call, build_prompt(context))
 
     async def sample(own: Call, number: int) -> Answer:
-        return await answer(situation, own, prompt, situation.sampler(f"reply {number}", _TOP_P), think=False)
+        return await answer(context, own, prompt, context.sampler(f"reply {number}", _TOP_P), think=False)
 
-    candidates = await _candidates(situation, await actor.together(step, prompt, sample, range(settings.samples)))
+    candidates = await _candidates(context, await actor.map_branches(step, prompt, sample, range(settings.samples)))
     # A search that the actor wrote itself is scored like any action.
     step.observation = replace(step.observation, actions=tuple(dict.fromkeys([*step.observation.actions, *candidates])))
-    await score_actions(situation, call, prompt)
+    await score_actions(context, call, prompt)
     fluency = {action.text: math.exp(action.logprob / len(action.token_ids)) for action in step.scores}
     p = [fluency[action] for action in candidates]
     q = await asyncio.to_thread(critic.advantages, step.observation.goal, step.observation.text, candidates)
@@ -41,7 +42,7 @@ async def decide(situation: Situation) -> None:
     step.actor_action = candidates[totals.index(max(totals))]
     for index, action in enumerate(candidates):
         values = {"p": p[index], "q": q[index], "w": w, "total": totals[index]}
-        await situation.note(Note("candidate", action=action, values=values))
+        await context.note(Note("candidate", action=action, values=values))
 
 
 def rescaled(values: Sequence[float]) -> list[float]:
@@ -60,16 +61,16 @@ def transitions(episode: Episode, *, spread_reward: bool) -> Iterator[Transition
             yield Transition(episode.goal, step.observation.text, str(step.action), reward, then, step is steps[-1])
 
 
-async def _candidates(situation: Situation, replies: Sequence[Answer]) -> list[str]:
+async def _candidates(context: StepContext, replies: Sequence[Answer]) -> list[str]:
     """The distinct admissible replies, and for each inadmissible one an action that is close to the replies."""
     kept = list(dict.fromkeys(reply.action for reply in replies if reply.action))
-    others = [action for action in situation.step.observation.actions if action not in kept]
+    others = [action for action in context.step.observation.actions if action not in kept]
     missing = sum(reply.action is None for reply in replies)
     for reply in replies:
-        await situation.note(reply.note("reply"))
+        await context.note(reply.note("reply"))
     if not (missing and others):
         return kept
-    closeness = [await situation.similarities(reply.command.text, others) for reply in replies]
+    closeness = [await context.similarities(reply.command.text, others) for reply in replies]
     overall = dict(zip(others, map(sum, zip(*closeness, strict=True)), strict=True))
     return kept + sorted(others, key=lambda action: -overall[action])[:missing]
 

@@ -1,25 +1,25 @@
 """SAG: the actor proposes, and the critic is asked only when the proposal is ambiguous."""
 
-from engine.actor import propose
-from engine.critic import consult_critic
-from engine.events import Gated
-from engine.gate import Gate, normalised_entropy, top_two_margin
-from engine.settings import split_probability
-from engine.situation import Situation
+from engine.agent.actor import propose
+from engine.agent.context import StepContext
+from engine.agent.critic import consult_critic
+from engine.core.events import Gated
+from engine.core.gate import Gate, normalised_entropy, top_two_margin
+from engine.core.settings import split_probability
 
 
-async def decide(situation: Situation) -> None:
-    step = situation.step
-    await propose(situation)
-    step.gate = step.proposed_gate = _gate(situation)
-    step.gate = await situation.driver.steer_gate(step, step.proposed_gate)
-    await situation.driver.notice(Gated(step))
+async def decide(context: StepContext) -> None:
+    step = context.step
+    await propose(context)
+    step.gate = step.proposed_gate = _gate(context)
+    step.gate = await context.driver.steer_gate(step, step.proposed_gate)
+    await context.driver.notice(Gated(step))
     if step.gate.open:
-        await consult_critic(situation)
+        await consult_critic(context)
 
 
-def _gate(situation: Situation) -> Gate:
-    settings, step = situation.settings, situation.step
+def _gate(context: StepContext) -> Gate:
+    settings, step = context.settings, context.step
     rule, chance = split_probability(settings.gate, default=0)
     scores = [action.score for action in step.scores]
     return Gate(
@@ -28,6 +28,6 @@ def _gate(situation: Situation) -> Gate:
         tau=settings.tau,
         delta=settings.delta,
         rule=rule,
-        lucky=situation.random("gate").random() < chance,
-        cooling=any(past.critiques for past in situation.episode.steps[max(0, step.number - settings.cooldown) :]),
+        random_draw=context.random("gate").random() < chance,
+        cooling=any(past.critiques for past in context.episode.steps[max(0, step.number - settings.cooldown) :]),
     )

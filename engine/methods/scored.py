@@ -1,8 +1,8 @@
 """SAG's actor alone: the control for what choosing among the admissible actions gains without any critic."""
 
-from engine.actor import propose
-from engine.situation import Situation
+from engine.agent.actor import propose
+from engine.agent.context import StepContext
 
 
-async def decide(situation: Situation) -> None:
-    await propose(situation)
+async def decide(context: StepContext) -> None:
+    await propose(context)

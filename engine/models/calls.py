@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from engine.gate import softmax
+from engine.core.gate import softmax
+from engine.core.prompt import Fragment, Prompt
+from engine.core.records import Role, ScoredAction, Step, Usage, top_action
 from engine.models.chat import ChatFormat
 from engine.models.lockstep import Ask, Lockstep
-from engine.models.owner import ModelOwner
-from engine.models.requests import Branch, Memory, Prediction, Reply, Request, Sampling
-from engine.prompt import Fragment, Prompt
-from engine.records import Role, ScoredAction, Step, Usage, top_action
+from engine.models.requests import Branch, CacheSlot, Prediction, Reply, Request, Sampling
+from engine.models.scheduler import Scheduler
 from envs.errors import RunError
 
 Item = TypeVar("Item")
@@ -33,7 +33,7 @@ class Sampler:
 
 
 @dataclass(frozen=True)
-class Written:
+class Completion:
     chat: ChatFormat
     tokens: tuple[int, ...] = ()
     rest: str = ""
@@ -52,20 +52,20 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Speaker:
+class ModelSession:
     """A model playing one role in one episode."""
 
     role: Role
-    owner: ModelOwner
+    scheduler: Scheduler
     chat: ChatFormat
     context_limit: int
-    memory: Memory = field(default_factory=Memory)
+    slot: CacheSlot = field(default_factory=CacheSlot)
 
     def call(self, step: Step) -> "Call":
         """Begin a call, charged to the step."""
         return Call(self.chat, self._ask, step.charge(self.role))
 
-    async def together(
+    async def map_branches(
         self,
         step: Step,
         shared: Prompt,
@@ -77,7 +77,7 @@ class Speaker:
         return await lockstep.run([job(Call(self.chat, lockstep.ask, step.charge(self.role)), item) for item in items])
 
     async def _ask(self, prompt: Prompt, branches: Sequence[Branch]) -> Reply:
-        return await self.owner.ask(Request(prompt, self.memory, self.role == "actor", branches))
+        return await self.scheduler.ask(Request(prompt, self.slot, self.role == "actor", branches))
 
 
 class Call:
@@ -87,7 +87,7 @@ class Call:
         self._chat, self._send, self._usage = chat, ask, usage
         self._drafted_tokens = 0
 
-    async def write(
+    async def generate(
         self,
         prompt: Prompt,
         max_tokens: int,
@@ -95,17 +95,17 @@ class Call:
         stop: str = "\n",
         sampler: Sampler | None = None,
         on_text: OnText | None = None,
-    ) -> Written:
+    ) -> Completion:
         """Write up to `stop` or the end of the turn, greedily unless there is a sampler."""
-        written = await self._write(self._ask, prompt, max_tokens, [stop], sampler=sampler, on_text=on_text)
+        written = await self._generate(self._ask, prompt, max_tokens, [stop], sampler=sampler, on_text=on_text)
         self._count_answer(prompt, min(len(written.tokens) + 1, max_tokens))
         return written
 
-    async def generate(
+    async def generate_line(
         self, prompt: Prompt, max_tokens: int, *, then: str = "", on_text: OnText | None = None
     ) -> tuple[str, Fragment]:
         """Write one line greedily. Returns it, and the fragment that appends it and `then` to the prompt."""
-        line = await self.write(prompt, max_tokens, on_text=on_text)
+        line = await self.generate(prompt, max_tokens, on_text=on_text)
         fragment = line.then(then)
         self._count_answer(prompt, len(fragment.tokens))
         return line.text, fragment
@@ -116,7 +116,7 @@ class Call:
         starts = (await self._ask(prompt, [Branch()])).predictions[0].likeliest
         while wanted := min(len(starts), count - len(phrases)):
             lockstep, firsts, starts = Lockstep(self._ask, prompt), starts[:wanted], starts[wanted:]
-            drafts = [self._write(lockstep.ask, prompt, max_tokens, ["\n", stop], first=first) for first in firsts]
+            drafts = [self._generate(lockstep.ask, prompt, max_tokens, ["\n", stop], first=first) for first in firsts]
             for draft in await lockstep.run(drafts):
                 self._drafted_tokens += len(draft.tokens)
                 phrase = " ".join(draft.text.split())
@@ -139,7 +139,7 @@ class Call:
         self._count_answer(prompt, len(top_action(scored).token_ids))
         return scored
 
-    async def weigh(self, prompt: Prompt, words: Sequence[str]) -> dict[str, float]:
+    async def score_words(self, prompt: Prompt, words: Sequence[str]) -> dict[str, float]:
         """The log-probability that each word comes next, with its leading space and no end marker."""
         logprobs = await self._logprobs(prompt, [self._chat.encode(f" {word}").tokens for word in words])
         self._count_answer(prompt, len(max(logprobs, key=sum)))
@@ -152,7 +152,7 @@ class Call:
         self._usage.scored_tokens += sum(map(len, continuations))
         return logprobs
 
-    async def _write(
+    async def _generate(
         self,
         ask: Ask,
         prompt: Prompt,
@@ -162,7 +162,7 @@ class Call:
         first: int | None = None,
         sampler: Sampler | None = None,
         on_text: OnText | None = None,
-    ) -> Written:
+    ) -> Completion:
         chat = self._chat
         tokens: tuple[int, ...] = ()
         logprobs: tuple[float, ...] = ()
@@ -177,11 +177,11 @@ class Call:
             text = chat.token_text(chosen.token)
             if cuts := [text.index(stop) for stop in stops if stop and stop in text]:
                 rest = text[: min(cuts)]
-                return Written(chat, tokens, rest, (*logprobs, chosen.logprob) if rest.strip() else logprobs)
+                return Completion(chat, tokens, rest, (*logprobs, chosen.logprob) if rest.strip() else logprobs)
             tokens, logprobs = (*tokens, chosen.token), (*logprobs, chosen.logprob)
             if on_text:
                 await on_text(chat.decode(tokens).strip())
-        return Written(chat, tokens, "", logprobs)
+        return Completion(chat, tokens, "", logprobs)
 
     async def _ask(self, prompt: Prompt, branches: Sequence[Branch]) -> Reply:
         self._usage.prompt_tokens = self._usage.prompt_tokens or len(prompt.tokens)

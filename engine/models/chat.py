@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from engine.prompt import Fragment
+from engine.core.prompt import Fragment
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

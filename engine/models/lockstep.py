@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
+from engine.core.prompt import Prompt
 from engine.models.requests import Branch, Reply
-from engine.prompt import Prompt
 
 Result = TypeVar("Result")
 Ask = Callable[[Prompt, Sequence[Branch]], Awaitable[Reply]]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from engine.prompt import Prompt
+from engine.core.prompt import Prompt
 
 ALTERNATIVES = 24
 
 
 @dataclass(eq=False)
-class Memory:
+class CacheSlot:
     """Where a backend keeps what it has computed for one role in one episode. It is freed with the episode."""
 
     cache: Any = None
@@ -39,8 +39,8 @@ class Branch:
 @dataclass(frozen=True)
 class Request:
     prompt: Prompt
-    memory: Memory
-    tuned: bool
+    slot: CacheSlot
+    use_adapter: bool
     """Whether the adapter applies."""
     branches: Sequence[Branch] = (Branch(),)
 
@@ -69,7 +69,7 @@ class Reply:
 class Backend(Protocol):
     @property
     def has_adapter(self) -> bool:
-        """Without one, `tuned` makes no difference."""
+        """Without one, `use_adapter` makes no difference."""
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         """Answer requests that use the same weights and have different memories."""

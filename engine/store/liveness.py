@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 from filelock import FileLock, Timeout
 
-from engine.records import Run
+from engine.core.records import Run
 from envs.errors import BadInputError, RunError
 
 

@@ -5,7 +5,7 @@ import json
 
 from sqlite_utils import Database
 
-from engine.prompt import Fragment, Prompt
+from engine.core.prompt import Fragment, Prompt
 
 
 def write_prompt(db: Database, prompt: Prompt | None) -> str | None:

@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from engine.gate import Gate
-from engine.records import Critique, Note, Outcome, ScoredAction, Step, Usage
+from engine.core.gate import Gate
+from engine.core.records import Critique, Note, Outcome, ScoredAction, Step, Usage
 from engine.store.prompts import PromptReader, write_prompt
 from envs.protocol import Observation
 
@@ -45,7 +45,7 @@ def write_step(db: Database, run: int, episode: int, step: Step) -> None:
         "expert_action": step.expert_action,
         "attempt": step.attempt,
         "invalid": step.invalid,
-        "stand_in": step.stand_in,
+        "stand_in": step.synthetic_observation,
         "gives_up": step.gives_up,
         "embedded_tokens": step.embedded_tokens,
     }
@@ -104,7 +104,7 @@ def read_steps(db: Database, run: int, episode: int, goal: str, count: int) -> l
                 for note in notes[number]
             ],
             invalid=bool(row["invalid"]),
-            stand_in=row["stand_in"],
+            synthetic_observation=row["stand_in"],
             gives_up=bool(row["gives_up"]),
             embedded_tokens=row["embedded_tokens"],
         )
@@ -124,7 +124,7 @@ def _gate_columns(step: Step) -> Row:
         "gate_rule": gate.rule,
         "tau": gate.tau,
         "delta": gate.delta,
-        "gate_lucky": gate.lucky,
+        "gate_lucky": gate.random_draw,
         "gate_cooling": gate.cooling,
         "gate_forced": gate.forced,
         "proposed_tau": proposed.tau,
@@ -141,7 +141,7 @@ def _read_gate(row: Row) -> Gate | None:
         tau=row["tau"],
         delta=row["delta"],
         rule=row["gate_rule"],
-        lucky=bool(row["gate_lucky"]),
+        random_draw=bool(row["gate_lucky"]),
         cooling=bool(row["gate_cooling"]),
         forced=None if row["gate_forced"] is None else bool(row["gate_forced"]),
     )

@@ -12,9 +12,20 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from engine.adapters import find_adapter
-from engine.records import Adapter, Ending, Episode, EpisodeSummary, Origin, Preparation, Run, RunStatus, Step, Update
-from engine.settings import Settings
+from engine.core.records import (
+    Adapter,
+    Ending,
+    Episode,
+    EpisodeSummary,
+    Origin,
+    Preparation,
+    Run,
+    RunStatus,
+    Step,
+    Update,
+)
+from engine.core.settings import Settings
+from engine.store.adapters import find_adapter
 from engine.store.connection import connect, writing
 from engine.store.liveness import being_played, forget_lock, is_alive, lock_file, run_lock, this_process
 from engine.store.steps import Row, compact_json, insert, read_steps, write_step
@@ -205,6 +216,11 @@ class Store:
         won = [episode for episode in self.episodes(run) if episode.ending == "success"]
         return [episode for episode in won if with_steered or not episode.steered]
 
+    def unsteered_episodes(self, run: int) -> list[int]:
+        """The numbers of those that the agent played to their end alone, without an error."""
+        played = (episode for episode in self.episodes(run) if episode.complete and episode.ending != "error")
+        return [episode.number for episode in played if not episode.steered]
+
     def successes_since_update(self, run: int, *, with_steered: bool) -> int:
         return int(self._db.execute(_SUCCESSES_SINCE_UPDATE, {"run": run, "with_steered": with_steered}).fetchone()[0])
 
@@ -257,7 +273,17 @@ class Store:
 
     def named_adapter(self, name: str, env: str) -> tuple[str, Adapter]:
         """What --adapter means where this file is, which is not where a cluster's worker is."""
-        return find_adapter(name, env, self.path)
+        return find_adapter(name, env, self._adapter_of_run)
+
+    def _adapter_of_run(self, name: str) -> tuple[str, Adapter]:
+        try:
+            run = self.run(name).id
+        except BadInputError:
+            raise BadInputError(
+                f"--adapter {name} is neither a folder with adapter_config.json nor a run in {self.path}. "
+                "`sag-tui runs` lists those."
+            ) from None
+        return str(run), self.last_adapter(run)
 
     def last_adapter(self, run: int) -> Adapter:
         updates = self.updates(run)

@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from sqlite_utils import Database
 
-from engine.records import Run
-from engine.references import runs_named_by
+from engine.core.records import Run
+from engine.core.references import runs_named_by
 from engine.store.connection import connect, writing
 from engine.store.liveness import forget_lock, lock_file, run_lock
 from engine.store.store import Store

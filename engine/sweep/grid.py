@@ -7,10 +7,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from engine.adapters import STARTER
-from engine.references import RUN_OPTIONS
-from engine.settings import Settings
-from engine.user_files import read_toml
+from engine.config.user_files import read_toml
+from engine.core.references import RUN_OPTIONS
+from engine.core.settings import Settings
+from engine.store.adapters import STARTER
 from envs.errors import BadInputError, unknown_name
 
 MAX_RUNS = 1000

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from engine.configure import build_settings
-from engine.methods import find_method
-from engine.records import Run
-from engine.resume import settings_to_go_on
-from engine.settings import Settings
+from engine.config.options import build_settings
+from engine.core.method_table import find_method
+from engine.core.records import Run
+from engine.core.settings import Settings
+from engine.run.resume import settings_to_go_on
 from engine.store import Store
 from engine.sweep.grid import Entry
 from envs.errors import BadInputError

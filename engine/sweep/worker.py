@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import cast
 
-from engine.events import Driver, EpisodeEnded, Event
-from engine.metrics import counted
-from engine.opening import OpenRun, open_run
-from engine.records import Run
-from engine.settings import Settings
+from engine.analysis.metrics import counted
+from engine.core.events import Driver, EpisodeEnded, Event
+from engine.core.records import Run
+from engine.core.settings import Settings
+from engine.run.opening import OpenRun, open_run
 from engine.store import Store
 from engine.store.remote import RemoteStore
-from engine.sweep.agenda import explained
+from engine.sweep.run_queue import explained
 
 
 @dataclass(frozen=True)

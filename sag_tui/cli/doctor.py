@@ -12,7 +12,7 @@ from sag_tui.text import printable
 
 
 def doctor(db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
-    from engine.doctor import examine
+    from engine.run.doctor import examine
 
     with slow_work_bar() as on_progress:
         findings = examine(db, on_progress)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from engine.configure import build_settings
-from engine.records import Run
-from engine.settings import Settings
+from engine.config.options import build_settings
+from engine.core.records import Run
+from engine.core.settings import Settings
 from envs.errors import BudgetSpentError
 from sag_tui.cli.completion import run_references
 from sag_tui.cli.options import DbOption, JsonOption
@@ -31,8 +31,8 @@ def evaluate(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    from engine.metrics import summarise
-    from engine.resume import settings_to_resume
+    from engine.analysis.metrics import summarise
+    from engine.run.resume import settings_to_resume
     from engine.store import Store
     from sag_tui.cli.tables import metrics_table
 
@@ -52,7 +52,7 @@ def evaluate(
 
 
 def _play(settings: Settings, db: Path, resumed: Run | None = None) -> int:
-    from engine.agent import load_agent
+    from engine.agent.agent import load_agent
     from sag_tui.cli.opening import play_with_progress, ready_to_play
 
     with ready_to_play(settings, db, resumed, load_agent) as opened:

@@ -32,7 +32,7 @@ def export(
     ] = None,
     db: DbOption = DEFAULT_DB,
 ) -> None:
-    from engine.export import exporter, write_adapter
+    from engine.analysis.export import exporter, write_adapter
     from engine.store import Store
 
     form = form or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")

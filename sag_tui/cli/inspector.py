@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from engine.configure import build_settings
-from engine.settings import Settings
+from engine.config.options import build_settings
+from engine.core.settings import Settings
 from envs.errors import BadInputError, MissingDataError
 from sag_tui.cli.completion import run_references
 from sag_tui.cli.home import open_inspector, require_terminal
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @with_settings()
 def watch(given: dict[str, Any], db: DbOption = DEFAULT_DB) -> None:
-    from engine.agent import check_agent
+    from engine.agent.agent import check_agent
     from engine.store import Store
 
     require_terminal()

@@ -10,19 +10,19 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.records import Run
-from engine.settings import Settings
+from engine.core.records import Run
+from engine.core.settings import Settings
 from envs.protocol import Environment, Task
 from sag_tui.cli.output import say, say_loading, slow_work_bar
 
 if TYPE_CHECKING:
-    from engine.agent import Agent
-    from engine.opening import OpenRun
+    from engine.agent.agent import Agent
+    from engine.run.opening import OpenRun
 
 
 @contextmanager
 def environment_and_tasks(settings: Settings) -> Iterator[tuple[Environment, list[Task]]]:
-    from engine.opening import open_tasks
+    from engine.run.opening import open_tasks
 
     with redirect_stdout(sys.stderr), open_tasks(settings, slow_work_bar) as opened:
         yield opened
@@ -33,7 +33,7 @@ def ready_to_play(
     settings: Settings, db: Path, resumed: Run | None, load: Callable[..., "Agent"]
 ) -> Iterator["OpenRun"]:
     """`load` is `load_agent`, or takes the same arguments."""
-    from engine.opening import open_run
+    from engine.run.opening import open_run
     from engine.store import Store
 
     def load_aloud(settings: Settings) -> "Agent":

@@ -17,7 +17,7 @@ from envs.errors import BadInputError, RunError
 from sag_tui.text import printable
 
 if TYPE_CHECKING:
-    from engine.settings import Settings
+    from engine.core.settings import Settings
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

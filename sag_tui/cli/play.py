@@ -10,9 +10,9 @@ import typer
 from rich.columns import Columns
 from rich.text import Text
 
-from engine.acting import is_admissible
-from engine.settings import Settings
-from engine.user_files import read_text
+from engine.config.user_files import read_text
+from engine.core.actions import is_admissible
+from engine.core.settings import Settings
 from envs.errors import BadInputError, unknown_name
 from envs.protocol import Environment, Observation
 from envs.registry import Benchmark

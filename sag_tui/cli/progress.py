@@ -5,9 +5,9 @@ from typing import Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from engine.events import Acted, Driver, EpisodeEnded, Event, Training, Updated
-from engine.metrics import counted, hosted_usage, totals
-from engine.records import Run
+from engine.analysis.metrics import counted, hosted_usage, totals
+from engine.core.events import Acted, Driver, EpisodeEnded, Event, Training, Updated
+from engine.core.records import Run
 from engine.store import Store
 from sag_tui.cli.output import console
 from sag_tui.text import abbreviated, agent_in_full, dollars, duration, plural, printable, update_summary, world_name

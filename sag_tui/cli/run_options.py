@@ -8,10 +8,10 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
 
-from engine.configure import build_settings, given_options
-from engine.gate import RULES
-from engine.methods import METHODS
-from engine.settings import Settings
+from engine.config.options import build_settings, given_options
+from engine.core.gate import RULES
+from engine.core.method_table import METHODS
+from engine.core.settings import Settings
 from envs.registry import BENCHMARKS
 from sag_tui.cli.completion import among, run_references
 from sag_tui.cli.options import Command

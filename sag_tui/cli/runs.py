@@ -17,7 +17,7 @@ from sag_tui.text import plural
 def runs(context: typer.Context, db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
     if context.invoked_subcommand:
         return
-    from engine.metrics import summarise
+    from engine.analysis.metrics import summarise
     from engine.store import Store
     from sag_tui.cli.tables import runs_table
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from engine.methods import find_method
+from engine.core.method_table import find_method
 from envs.errors import BadInputError, RunError
 from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
@@ -16,9 +16,9 @@ from sag_tui.database import DEFAULT_DB
 from sag_tui.text import plural, printable
 
 if TYPE_CHECKING:
-    from engine.sweep.agenda import Agenda
+    from engine.sweep.model_cache import ModelCache
     from engine.sweep.plan import Planned
-    from engine.sweep.shelf import ModelShelf
+    from engine.sweep.run_queue import RunQueue
 
 _LEAST_SHARE = 0.001
 
@@ -36,9 +36,9 @@ def sweep(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    from engine.sweep.agenda import Agenda
     from engine.sweep.grid import read_sweep
     from engine.sweep.plan import plan_sweep
+    from engine.sweep.run_queue import RunQueue
 
     plan = plan_sweep(read_sweep(file), db)
     left = [planned for planned in plan if planned.state != "finished"]
@@ -48,19 +48,19 @@ def sweep(
     if dry_run:
         _list(plan, as_json)
         return
-    agenda = Agenda(plan, db, say)
+    queue = RunQueue(plan, db, say)
     try:
         if ray is None:
             _check_here(left)
-            _play_here(agenda)
+            _play_here(queue)
         elif left:
-            _play_on_ray(agenda, ray.strip(), gpus_per_run)
+            _play_on_ray(queue, ray.strip(), gpus_per_run)
     except KeyboardInterrupt:
         say(f"Stopped. Every finished step is in {db}. To go on, repeat the command.")
         raise
-    _report(plan, agenda, as_json)
-    if agenda.failures:
-        failures = [f"{name}: {failure}" for name, failure in agenda.failures.items()]
+    _report(plan, queue, as_json)
+    if queue.failures:
+        failures = [f"{name}: {failure}" for name, failure in queue.failures.items()]
         headline = f"{len(failures)} of {plural(len(plan), 'run')} failed. To try again, repeat the command."
         raise RunError("\n".join([headline, *failures]))
 
@@ -94,19 +94,19 @@ def _check_for_ray(plan: list["Planned"], address: str | None, gpus: float | Non
             raise BadInputError(f"{planned.name} names no model, and each node could choose another. Set model.")
 
 
-def _play_on_ray(agenda: "Agenda", address: str, gpus_per_run: float | None) -> None:
+def _play_on_ray(queue: "RunQueue", address: str, gpus_per_run: float | None) -> None:
     from engine.sweep.joining import joined
 
     # Ray puts our working folder on the workers' import path, and it may have an `envs` or `engine` of its own.
     with redirect_stdout(sys.stderr), joined(address, worker_setup="sag_tui.namespace.claim_names"):
         from engine.sweep.cluster import play_on_cluster
 
-        play_on_cluster(agenda, gpus_per_run)
+        play_on_cluster(queue, gpus_per_run)
 
 
 def _check_here(plan: list["Planned"]) -> None:
     """Missing data or a misspelt model should show now, and not hours in."""
-    from engine.agent import check_agent
+    from engine.agent.agent import check_agent
     from sag_tui.cli.opening import environment_and_tasks
 
     def distinct(*fields: str) -> list["Planned"]:
@@ -122,41 +122,41 @@ def _check_here(plan: list["Planned"]) -> None:
         raise BadInputError(f"No run was started.\n{planned.name}: {error}") from None
 
 
-def _play_here(agenda: "Agenda") -> None:
-    from engine.sweep.agenda import explained
-    from engine.sweep.shelf import ModelShelf
+def _play_here(queue: "RunQueue") -> None:
+    from engine.sweep.model_cache import ModelCache
+    from engine.sweep.run_queue import explained
 
-    shelf = ModelShelf()
-    while ready := agenda.ready():
-        if planned := agenda.start(shelf.cheapest(ready)):
+    models = ModelCache()
+    while ready := queue.ready():
+        if planned := queue.start(models.cheapest(ready)):
             say(f"{'Resuming' if planned.stored else 'Starting'} {planned.name}.")
             try:
-                _play(planned, agenda.db, shelf)
+                _play(planned, queue.db, models)
             except Exception as error:  # Whatever broke this run, the others may well work.
-                agenda.end(planned.name, explained(error))
+                queue.end(planned.name, explained(error))
             else:
-                agenda.end(planned.name)
+                queue.end(planned.name)
 
 
-def _play(planned: "Planned", db: Path, shelf: "ModelShelf") -> None:
+def _play(planned: "Planned", db: Path, models: "ModelCache") -> None:
     """A function of its own, so that nothing here holds on to the models once it returns."""
     from sag_tui.cli.opening import play_with_progress, ready_to_play
 
-    with ready_to_play(planned.settings, db, planned.stored, shelf.load) as opened:
+    with ready_to_play(planned.settings, db, planned.stored, models.load) as opened:
         play_with_progress(opened)
 
 
-def _report(plan: list["Planned"], agenda: "Agenda", as_json: bool) -> None:
+def _report(plan: list["Planned"], queue: "RunQueue", as_json: bool) -> None:
     from engine.analysis.findings import analyse
     from engine.store import Store
     from engine.sweep.plan import stored_runs
     from sag_tui.report import print_report
 
-    stored = stored_runs(agenda.db, [planned.entry for planned in plan])
+    stored = stored_runs(queue.db, [planned.entry for planned in plan])
     runs = [stored[planned.name].id for planned in plan if planned.name in stored]
-    with closing(Store(agenda.db)) as store:
+    with closing(Store(queue.db)) as store:
         if as_json:
-            failed = [{"name": name, "error": failure} for name, failure in agenda.failures.items()]
+            failed = [{"name": name, "error": failure} for name, failure in queue.failures.items()]
             print_json(analyse(store, runs) | {"failed": failed})
         elif runs:
             print_report(store, runs)

@@ -8,8 +8,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from engine.methods import find_method
-from engine.records import Run
+from engine.core.method_table import find_method
+from engine.core.records import Run
 from sag_tui.text import (
     NOT_A_BENCHMARK_SCORE,
     abbreviated,

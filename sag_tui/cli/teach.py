@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from engine.adapters import find_adapter, write_folder
-from engine.configure import build_settings
-from engine.records import Episode
-from engine.settings import Settings
+from engine.config.options import build_settings
+from engine.config.sources import resolve_adapter
+from engine.core.records import Episode
+from engine.core.settings import Settings
+from engine.store.adapters import write_folder
 from envs.errors import BadInputError
 from envs.paths import expanded
 from sag_tui.cli.completion import run_references
@@ -24,8 +25,8 @@ from sag_tui.database import DEFAULT_DB
 from sag_tui.text import abbreviated, plural
 
 if TYPE_CHECKING:
-    from engine.agent import Agent
-    from engine.teaching import Lesson
+    from engine.agent.agent import Agent
+    from engine.training.offline import Lesson
 
 _TASK_OPTIONS = ("env", "data", "task_type", "episodes", "max_steps", "goals", "all_actions")
 _PROMPT_OPTIONS = ("model", "think", "thought_tokens", "demos", "max_context")
@@ -64,13 +65,13 @@ def teach(
     held_out = min(20, (len(episodes) + 8) // 10) if held_out is None else held_out
     if held_out >= len(episodes):
         raise BadInputError(f"--held-out {held_out} leaves none of the {len(episodes)} successes to train on.")
-    from engine.teaching import Teacher
+    from engine.training.offline import OfflineSFT
 
     settings = agent.settings
     assert agent.actor is not None
-    start = find_adapter(settings.adapter, settings.env, db)[1] if settings.adapter else None
+    start = resolve_adapter(settings.adapter, settings.env, db)[1] if settings.adapter else None
     with slow_work_bar() as on_progress:
-        lesson = asyncio.run(Teacher(agent.actor, settings, on_progress).teach(episodes, start, epochs, held_out))
+        lesson = asyncio.run(OfflineSFT(agent.actor, settings, on_progress).teach(episodes, start, epochs, held_out))
     write_folder(lesson.adapter, folder)
     if as_json:
         print_json({"output": str(folder)} | {key: value for key, value in asdict(lesson).items() if key != "adapter"})
@@ -90,8 +91,8 @@ def _free_folder(output: Path) -> Path:
 
 
 def _from_expert(given: dict[str, Any], db: Path) -> tuple["Agent", list[Episode]]:
-    from engine.actor import transcribe
-    from engine.examples import expert_successes
+    from engine.agent.actor import attach_prompts
+    from engine.run.examples import expert_successes
     from sag_tui.cli.opening import environment_and_tasks
 
     given = {"split": "train"} | given
@@ -103,13 +104,13 @@ def _from_expert(given: dict[str, Any], db: Path) -> tuple["Agent", list[Episode
         agent = _load(settings)
         with slow_work_bar() as on_progress:
             successes = asyncio.run(expert_successes(settings, environment, tasks, on_progress))
-    actor = agent.cast().actor
+    actor = agent.episode_models().actor
     assert actor is not None
-    return agent, [transcribe(episode, briefing, settings, actor) for episode, briefing in successes]
+    return agent, [attach_prompts(episode, briefing, settings, actor) for episode, briefing in successes]
 
 
 def _from_run(source: str, given: dict[str, Any], db: Path) -> tuple["Agent", list[Episode]]:
-    from engine.examples import stored_successes
+    from engine.run.examples import stored_successes
     from engine.store import Store
 
     for name in given.keys() & {*_TASK_OPTIONS, *_PROMPT_OPTIONS, "split"}:
@@ -121,7 +122,7 @@ def _from_run(source: str, given: dict[str, Any], db: Path) -> tuple["Agent", li
 
 
 def _load(settings: Settings) -> "Agent":
-    from engine.agent import load_agent
+    from engine.agent.agent import load_agent
 
     agent = load_agent(settings, say_loading, progress_bars=sys.stderr.isatty())
     for warning in agent.warnings:

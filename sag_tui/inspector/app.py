@@ -12,10 +12,10 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from engine.agent import LoadedModels
-from engine.fork import fork_settings
-from engine.records import Origin, Run
-from engine.settings import Settings
+from engine.agent.agent import LoadedModels
+from engine.core.records import Origin, Run
+from engine.core.settings import Settings
+from engine.run.fork import fork_settings
 from engine.store import Store
 from envs.errors import BadInputError
 from sag_tui.demo import demo_store

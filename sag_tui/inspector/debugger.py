@@ -6,12 +6,12 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
-from engine import events
-from engine.events import AskCritic, Choose, Driver, Event
-from engine.gate import Gate
-from engine.records import Episode, Role, Step, Update
+from engine.core import events
+from engine.core.events import AskCritic, Choose, Driver, Event
+from engine.core.gate import Gate
+from engine.core.records import Episode, Role, Step, Update
 
-Wish = Choose | AskCritic | None
+Override = Choose | AskCritic | None
 
 
 class Hold(Enum):
@@ -46,8 +46,8 @@ class Debugger(Driver):
         """Fields of `Gate` that a person has set from now on."""
         self._on_change = on_change
         self._pausing = False
-        self._release: asyncio.Future[Wish] | None = None
-        self._answered_at_gate: list[Wish] = []
+        self._release: asyncio.Future[Override] | None = None
+        self._answered_at_gate: list[Override] = []
 
     @property
     def deciding(self) -> bool:
@@ -77,7 +77,7 @@ class Debugger(Driver):
                 self.draft.gate = replace(self.draft.gate, forced=True)
             self._go_on()
         else:
-            # The loop opens the gate for this wish; left open, the critic would first answer without the hint.
+            # The loop opens the gate for this override; left open, the critic would first answer without the hint.
             self._shut_gate()
             self._go_on(AskCritic(hint))
 
@@ -114,13 +114,13 @@ class Debugger(Driver):
     async def steer_gate(self, step: Step, gate: Gate) -> Gate:
         step.gate = replace(gate, **self.standing_gate)
         if self._stops({Until.GATE_OPENS: step.gate.open}):
-            wish = await self._wait(Hold.GATE)
+            override = await self._wait(Hold.GATE)
             # With no critic to wait for, the person has already seen all there is to see of this step.
             if not step.gate.open:
-                self._answered_at_gate.append(wish)
+                self._answered_at_gate.append(override)
         return step.gate
 
-    async def steer_action(self, step: Step) -> Wish:
+    async def steer_action(self, step: Step) -> Override:
         if self._answered_at_gate:
             return self._answered_at_gate.pop()
         assert self.episode is not None
@@ -140,7 +140,7 @@ class Debugger(Driver):
         if self.hold is Hold.GATE and self.draft and self.draft.gate and self.draft.gate.open:
             self.draft.gate = replace(self.draft.gate, forced=False)
 
-    async def _wait(self, hold: Hold) -> Wish:
+    async def _wait(self, hold: Hold) -> Override:
         self.hold, self._pausing = hold, False
         self._release = asyncio.get_running_loop().create_future()
         self._on_change()
@@ -149,8 +149,8 @@ class Debugger(Driver):
         finally:
             self.hold = None
 
-    def _go_on(self, wish: Wish = None) -> None:
+    def _go_on(self, override: Override = None) -> None:
         self.hold, self._pausing, self.stopped_because = None, False, None
         if self._release and not self._release.done():
-            self._release.set_result(wish)
+            self._release.set_result(override)
         self._on_change()

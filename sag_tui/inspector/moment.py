@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from engine.gate import Gate
-from engine.records import Episode, Role, Step
-from engine.settings import Settings
+from engine.core.gate import Gate
+from engine.core.records import Episode, Role, Step
+from engine.core.settings import Settings
 from envs.protocol import Observation
 
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from engine.agent import Agent, LoadedModels, load_agent
-from engine.fork import play_fork
-from engine.records import Origin
-from engine.runner import Runner
-from engine.settings import Settings
+from engine.agent.agent import Agent, LoadedModels, load_agent
+from engine.core.records import Origin
+from engine.core.settings import Settings
+from engine.run.fork import play_fork
+from engine.run.runner import Runner
+from engine.run.tasks import choose_tasks
 from engine.store import Store
-from engine.tasks import choose_tasks
 from envs.errors import BadInputError, RunError
 from envs.protocol import Environment, Task
 from sag_tui.inspector.debugger import Debugger, Until
@@ -75,15 +75,15 @@ class Session:
 
     def train(self, *, with_steered: bool) -> None:
         """Update now. An episode in play keeps the adapter that it began with."""
-        learner, episode = self.runner.learner if self.runner else None, self.debugger.episode
-        assert learner is not None
+        online_sft, episode = self.runner.online_sft if self.runner else None, self.debugger.episode
+        assert online_sft is not None
 
         async def job() -> None:
             try:
-                await learner.update(self.debugger, with_steered=with_steered)
+                await online_sft.update(self.debugger, with_steered=with_steered)
             finally:
                 if episode and episode.ending is None and not _cancelled():
-                    await learner.activate(episode.adapter_version)
+                    await online_sft.activate(episode.adapter_version)
 
         self._training = self._launch(job)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from engine.analysis.played import Figures
+from engine.analysis.run_data import Metrics
 from engine.analysis.statistics import ratio
 from sag_tui.report.document import Table
 from sag_tui.text import abbreviated, printable
@@ -17,11 +17,11 @@ def shown(value: float | None, form: str | Callable[[float], str]) -> str:
     return format(value, form) if isinstance(form, str) else form(value)
 
 
-def per_episode(totals: Figures, name: str) -> float | None:
+def per_episode(totals: Metrics, name: str) -> float | None:
     return ratio(totals[name], totals["episodes"])
 
 
-def success_cells(totals: Figures) -> Cells:
+def success_cells(totals: Metrics) -> Cells:
     low, high = totals["success_interval"]
     return {
         "won": f"{totals['successes']}/{totals['episodes']}",
@@ -30,7 +30,7 @@ def success_cells(totals: Figures) -> Cells:
     }
 
 
-def part_cells(totals: Figures) -> Cells:
+def part_cells(totals: Metrics) -> Cells:
     """For some of a run's episodes."""
     return success_cells(totals) | {
         "horizon": shown(totals["horizon"], ".1f"),

@@ -1,6 +1,6 @@
 """The section on pairs of runs."""
 
-from engine.analysis.played import Figures
+from engine.analysis.run_data import Metrics
 from sag_tui.report.cells import Cells, shown, table
 from sag_tui.report.document import Section, Table
 from sag_tui.report.subjects import Subjects
@@ -20,7 +20,7 @@ def paired(subjects: Subjects) -> Section:
     return Section("Paired", [*table(f"Against {against}, on common tasks", rows, note=note), *flips])
 
 
-def _test_cells(pair: Figures) -> Cells:
+def _test_cells(pair: Metrics) -> Cells:
     counts = {name.replace("_", " "): str(pair[name]) for name in ("tasks", "both_won", "both_lost", "gained", "lost")}
     return counts | {
         "difference": shown(pair["difference"], lambda share: f"{100 * share:+.1f} pts"),
@@ -28,8 +28,8 @@ def _test_cells(pair: Figures) -> Cells:
     }
 
 
-def _flipped(subjects: Subjects, pair: Figures) -> list[Table]:
-    def cells(flip: Figures) -> Cells:
+def _flipped(subjects: Subjects, pair: Metrics) -> list[Table]:
+    def cells(flip: Metrics) -> Cells:
         ours, theirs = (
             subjects.replay(pair["run"], flip["episode"]),
             subjects.replay(pair["against"], flip["against_episode"]),

@@ -1,7 +1,7 @@
 """The section on single steps: does ambiguity find the mistakes, and does the critic mend them?"""
 
 from engine.analysis.decisions import VERDICTS
-from engine.analysis.played import Figures
+from engine.analysis.run_data import Metrics
 from sag_tui.report.cells import MISSING, Cells, shown, table
 from sag_tui.report.document import Point, Section, Table
 from sag_tui.report.subjects import Subjects
@@ -41,7 +41,7 @@ def gate(subjects: Subjects) -> Section:
     return Section("The gate", tables, plots)
 
 
-def _ambiguity_cells(part: tuple[str, str, Figures]) -> Cells:
+def _ambiguity_cells(part: tuple[str, str, Metrics]) -> Cells:
     label, outcome, steps = part
     return {
         "run": label,
@@ -54,7 +54,7 @@ def _ambiguity_cells(part: tuple[str, str, Figures]) -> Cells:
     }
 
 
-def _signal_cells(label: str, run: Figures) -> Cells:
+def _signal_cells(label: str, run: Metrics) -> Cells:
     quality = run["gate_quality"]
     return {
         "run": label,
@@ -63,7 +63,7 @@ def _signal_cells(label: str, run: Figures) -> Cells:
     }
 
 
-def _detection_cells(label: str, run: Figures) -> Cells:
+def _detection_cells(label: str, run: Metrics) -> Cells:
     quality = run["gate_quality"]
     return {
         "run": label,
@@ -75,7 +75,7 @@ def _detection_cells(label: str, run: Figures) -> Cells:
     }
 
 
-def _critic_cells(label: str, quality: Figures) -> Cells:
+def _critic_cells(label: str, quality: Metrics) -> Cells:
     cells = {name: _count_of(quality[name], quality["calls"]) for name in VERDICTS}
     rare = {name: MISSING for name in ("unjudged", "unanswered") if not quality[name]}
     return {"run": label, "calls": f"{quality['calls']:,}"} | cells | rare
@@ -85,7 +85,7 @@ def _count_of(count: int, whole: int) -> str:
     return f"{count:,} ({count / whole:.0%})" if whole else "0"
 
 
-def _confident_mistakes(subjects: Subjects, label: str, run: Figures) -> list[Table]:
+def _confident_mistakes(subjects: Subjects, label: str, run: Metrics) -> list[Table]:
     rows = (
         {
             "actor": step["actor_action"],
@@ -98,6 +98,6 @@ def _confident_mistakes(subjects: Subjects, label: str, run: Figures) -> list[Ta
     return table(f"The most confident mistakes of {label}", rows, words=2, commands=("replay",))
 
 
-def _disagreement(run: Figures) -> list[Point]:
+def _disagreement(run: Metrics) -> list[Point]:
     quartiles = run["gate_quality"]["quartiles"].values() if run["gate_quality"] else ()
     return [Point(index, part["disagreement"]) for index, part in enumerate(quartiles) if part["steps"]]

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from engine.analysis.played import Figures
-from engine.settings import Settings
+from engine.analysis.run_data import Metrics
+from engine.core.settings import Settings
 from sag_tui.report.cells import MISSING, Cells, part_cells, per_episode, shown, success_cells, table
 from sag_tui.report.document import Plot, Point, Section, Table
 from sag_tui.report.subjects import Subjects
@@ -40,7 +40,7 @@ def results(subjects: Subjects) -> Section:
     return Section("Results", [*table("Success and cost", rows, note=note), *_seeds(subjects)], _cost_plots(subjects))
 
 
-def _result_cells(run: Figures, scored: bool, attempts: int) -> Cells:
+def _result_cells(run: Metrics, scored: bool, attempts: int) -> Cells:
     passes = run["pass_at"] if len(run["pass_at"]) > 1 else {}
     return success_cells(run) | {
         **{f"pass@{k}": shown(passes.get(str(k)), ".1%") for k in range(1, attempts + 1)},
@@ -66,11 +66,11 @@ def _seeds(subjects: Subjects) -> list[Table]:
     return table("Over seeds", rows, note=note)
 
 
-def _spread(figure: Figures, form: str | Callable[[float], str]) -> str:
+def _spread(figure: Metrics, form: str | Callable[[float], str]) -> str:
     return " ± ".join(shown(figure[name], form) for name in ("mean", "sd") if figure[name] is not None) or MISSING
 
 
-def _success_at(x: float | None, totals: Figures) -> list[Point]:
+def _success_at(x: float | None, totals: Metrics) -> list[Point]:
     return (
         [Point(x, totals["success_rate"], totals["success_interval"])] if x is not None and totals["episodes"] else []
     )
@@ -102,7 +102,7 @@ def by_task(subjects: Subjects) -> Section:
 
 
 def learning(subjects: Subjects) -> Section:
-    def points(run: Figures) -> list[Point]:
+    def points(run: Metrics) -> list[Point]:
         return [point for index, part in enumerate(run["thirds"].values()) for point in _success_at(index, part)]
 
     rows = (
@@ -124,7 +124,7 @@ def setups(subjects: Subjects) -> Section:
     return Section("Runs", [*agents, *table("Tasks and training", (_setup_cells(*run) for run in runs), words=2)])
 
 
-def _agent_cells(label: str, run: Figures, settings: Settings) -> Cells:
+def _agent_cells(label: str, run: Metrics, settings: Settings) -> Cells:
     budget = f", budget {settings.critic_budget:.0%}" if settings.critic_budget else ""
     return {
         "run": label,
@@ -135,7 +135,7 @@ def _agent_cells(label: str, run: Figures, settings: Settings) -> Cells:
     }
 
 
-def _setup_cells(label: str, run: Figures, settings: Settings) -> Cells:
+def _setup_cells(label: str, run: Metrics, settings: Settings) -> Cells:
     return {
         "run": label,
         "tasks": f"{world_name(run['env'])} {run['split']}",

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from engine.analysis.played import Figures
+from engine.analysis.run_data import Metrics
 from engine.store import Store
 from sag_tui.database import default_database
 from sag_tui.report.cells import one_line
@@ -17,9 +17,9 @@ MARKS = {"not_a_benchmark": "*", "simulated_critic": "†", "unfinished": "‡",
 @dataclass(frozen=True)
 class Subjects:
     store: Store
-    findings: Figures
+    findings: Metrics
 
-    def __iter__(self) -> Iterator[tuple[str, Figures]]:
+    def __iter__(self) -> Iterator[tuple[str, Metrics]]:
         return ((self.label(run["run"]), run) for run in self.findings["runs"])
 
     def label(self, run: int) -> str:
@@ -28,12 +28,12 @@ class Subjects:
         marks = "".join(sorted({MARKS.get(kind, "") for kind in kinds}))
         return one_line(stored.name or f"{stored.settings.method} ({run})") + marks
 
-    def parts(self, analysis: str) -> Iterator[tuple[str, str, Figures]]:
+    def parts(self, analysis: str) -> Iterator[tuple[str, str, Metrics]]:
         """Each run's label, with the name and the figures of each part of an analysis that it has."""
         return ((label, name, part) for label, run in self for name, part in (run[analysis] or {}).items())
 
     def plot(
-        self, title: str, x_label: str, points_of: Callable[[Figures], list[Point]], stages: tuple[str, ...] = ()
+        self, title: str, x_label: str, points_of: Callable[[Metrics], list[Point]], stages: tuple[str, ...] = ()
     ) -> list[Plot]:
         """A plot in a list, or an empty list if no run has a point."""
         series = [Series(label, index, points_of(run)) for index, (label, run) in enumerate(self)]

@@ -4,10 +4,10 @@ import pytest
 import safetensors.torch
 import torch
 
-from engine.agent import load_agent
-from engine.configure import build_settings
-from engine.events import Driver, EpisodeEnded, EpisodeStarted
-from engine.models.fast import FastBackend
+from engine.agent.agent import load_agent
+from engine.config.options import build_settings
+from engine.core.events import Driver, EpisodeEnded, EpisodeStarted
+from engine.models.local.fast import FastBackend
 from envs.errors import RunError
 
 from helpers import result_of, run_with
@@ -62,7 +62,7 @@ async def test_running_out_of_memory_shrinks_the_batch_and_changes_nothing(store
 
     monkeypatch.setattr(FastBackend, "_logits", cramped)
     shrunk, agent = await run_with(store, batch=8, **flags)
-    assert agent.room() == 1
+    assert agent.max_episodes() == 1
     assert result_of(shrunk) == result_of(roomy)
 
     most_spans = 0

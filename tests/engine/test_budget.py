@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.budget import block_start, threshold_above
+from engine.run.budget import block_start, threshold_above
 
 from helpers import run_with
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from engine.configure import build_settings
-from engine.settings import Settings
+from engine.config.options import build_settings
+from engine.core.settings import Settings
 from envs.errors import BadInputError
 
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.critic import ROLE, parse_action, split_reply
+from engine.agent.critic import ROLE, split_reply
+from engine.core.actions import parse_action
 
 from helpers import full_pass_logprob, reference_model, run_with
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.gate import Gate, normalised_entropy, softmax, top_two_margin
+from engine.core.gate import Gate, normalised_entropy, softmax, top_two_margin
 
 scores = st.lists(st.floats(-60, 0), min_size=2, max_size=40)
 

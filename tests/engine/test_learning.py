@@ -4,11 +4,12 @@ from itertools import islice
 import pytest
 import torch
 
-from engine.buffer import Segment, batches, segments_of
-from engine.events import Choose, Driver, Updated
-from engine.export import write_adapter
-from engine.models import training
-from engine.models.loading import LocalModel
+from engine.analysis.export import write_adapter
+from engine.core.events import Choose, Driver, Updated
+from engine.core.segments import Segment
+from engine.models.local.loading import LocalModel
+from engine.training import trainer as training
+from engine.training.buffer import batches, segments_of
 from envs.errors import BadInputError
 
 from helpers import ALWAYS_RIGHT, full_pass_logprob, reference_model, run_with, worst_error
@@ -41,7 +42,7 @@ async def test_an_update_of_a_real_model(store, smol, tmp_path):
         assert full_pass_logprob(tuned, step.prompt.tokens, executed(step).token_ids) > executed(step).logprob
 
     def critic_logits(model):
-        model.network.select(tuned=False)
+        model.network.select(use_adapter=False)
         with torch.no_grad():
             return model.backend.predict([Segment(won.steps[0].prompt.tokens, (5, 100), 1)])[0]
 
@@ -53,7 +54,7 @@ async def test_the_critic_role_is_blind_to_the_adapter(store, tiny):
     step = episode.steps[0]
 
     async def logprobs(role):
-        scores = await agent.actor.speaker(role, 9999).call(step).score(step.prompt, step.observation.actions)
+        scores = await agent.actor.session(role, 9999).call(step).score(step.prompt, step.observation.actions)
         return [action.logprob for action in scores]
 
     before = pytest.approx([action.logprob for action in step.scores], abs=1e-4)
@@ -131,7 +132,7 @@ async def test_segments_that_share_a_pass_give_the_gradient_that_they_give_apart
 
     (together, fewer), (apart, more) = gradient([pack]), gradient([[segment] for segment in pack])
     torch.testing.assert_close(together, apart, atol=1e-4, rtol=1e-4)
-    assert more - fewer >= len(episodes[0].steps[0].prompt.stem)
+    assert more - fewer >= len(episodes[0].steps[0].prompt.prefix)
 
 
 def test_a_batch_takes_whole_segments_until_it_has_enough_pairs():

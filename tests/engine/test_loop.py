@@ -4,9 +4,9 @@ from itertools import groupby
 
 import pytest
 
-from engine.events import Acted, AskCritic, Choose, Driver, EpisodeStarted, Scored
-from engine.metrics import summarise
-from engine.prompt import Fragment, Prompt, fit_history
+from engine.analysis.metrics import summarise
+from engine.core.events import Acted, AskCritic, Choose, Driver, EpisodeStarted, Scored
+from engine.core.prompt import Fragment, Prompt, fit_history
 from envs.errors import BadInputError
 
 from helpers import ALWAYS_RIGHT, run_with

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from engine.records import Adapter, Update
+from engine.core.records import Adapter, Update
 from engine.store import Store
 from envs.errors import BadInputError
 

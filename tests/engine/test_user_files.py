@@ -1,6 +1,6 @@
 import pytest
 
-from engine.user_files import MAX_BYTES, read_toml
+from engine.config.user_files import MAX_BYTES, read_toml
 from envs.errors import BadInputError
 
 CLEAN = 'max_steps = 5\nenv = "babyai"\n[grid]\nseed = [0, 1]\n'

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import engine
-from engine.configure import build_settings
+from engine.config.options import build_settings
 from sag_tui.first_run import with_starter
 
 from helpers import run_with

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.configure import build_settings
+from engine.config.options import build_settings
 from sag_tui.cli.inspector import _playable
 
 from commands import objects, sag

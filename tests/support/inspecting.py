@@ -5,7 +5,7 @@ import os
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from engine.configure import build_settings
+from engine.config.options import build_settings
 from sag_tui.inspector.app import Inspector
 
 from helpers import QUICK

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 
-from engine.events import Training
+from engine.core.events import Training
 from sag_tui.cli import app
 from sag_tui.cli.progress import ProgressDriver
 

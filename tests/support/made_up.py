@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 
-from engine.configure import build_settings
-from engine.gate import Gate
-from engine.records import Critique, Outcome, Step, Usage
+from engine.config.options import build_settings
+from engine.core.gate import Gate
+from engine.core.records import Critique, Outcome, Step, Usage
 from envs.protocol import Dataset, Observation, Task
 
 SEEN = Observation("a goal", "a room", ("left", "right", "up"))

@@ -4,16 +4,16 @@ from math import log
 from pathlib import Path
 from types import SimpleNamespace
 
-from engine.agent import Agent
-from engine.configure import build_settings
-from engine.events import Driver
-from engine.models.calls import Speaker
+from engine.agent.agent import Agent
+from engine.config.options import build_settings
+from engine.core.events import Driver
+from engine.models.calls import ModelSession
 from engine.models.chat import ChatFormat
-from engine.models.embedder import load_embedder
-from engine.models.owner import ModelOwner
+from engine.models.local.embedder import load_embedder
 from engine.models.requests import Prediction, Reply
-from engine.runner import Runner
-from engine.tasks import choose_tasks
+from engine.models.scheduler import Scheduler
+from engine.run.runner import Runner
+from engine.run.tasks import choose_tasks
 
 from tiny_models import CHATML, build_tokenizer
 
@@ -30,12 +30,12 @@ class ScriptedModel:
 
     def __init__(self, say, rate=lambda prompt, text: -1.0):
         self.say, self.rate = say, rate
-        self.chat, self.owner = ChatFormat(build_tokenizer(CHATML)), ModelOwner(self)
-        self.network = SimpleNamespace(tuned_version=0, load_adapter=lambda adapter: None)
+        self.chat, self.scheduler = ChatFormat(build_tokenizer(CHATML)), Scheduler(self)
+        self.network = SimpleNamespace(adapter_version=0, load_adapter=lambda adapter: None)
         self.requests, self._unsaid = [], {}
 
-    def speaker(self, role, limit):
-        return Speaker(role, self.owner, self.chat, limit)
+    def session(self, role, limit):
+        return ModelSession(role, self.scheduler, self.chat, limit)
 
     def provenance(self):
         return {"name": self.name, "revision": None}

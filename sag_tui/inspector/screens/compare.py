@@ -3,7 +3,7 @@
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
-from engine.records import Run
+from engine.core.records import Run
 from engine.store import Store
 from sag_tui.inspector.moment import Moment
 from sag_tui.inspector.screens.episode import Scrubbable

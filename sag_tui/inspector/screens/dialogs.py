@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, RadioButton, RadioSet
 
-from engine.configure import build_settings
+from engine.config.options import build_settings
 from envs.errors import BadInputError
 from sag_tui.inspector.lines import Drawing
 from sag_tui.inspector.widgets.pane import Pane

@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from engine.records import Origin, Step
-from engine.settings import Settings
+from engine.core.records import Origin, Step
+from engine.core.settings import Settings
 from engine.store import Store
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment

@@ -5,7 +5,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Label, OptionList
 
-from engine.configure import build_settings
+from engine.config.options import build_settings
 from sag_tui.first_run import with_starter
 from sag_tui.inspector.screens.base import Page
 

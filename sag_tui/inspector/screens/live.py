@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from engine.methods import find_method
-from engine.records import Step
+from engine.core.method_table import find_method
+from engine.core.records import Step
 from sag_tui.inspector.debugger import Hold, Until
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment

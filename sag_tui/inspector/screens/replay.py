@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from engine.records import Run
+from engine.core.records import Run
 from engine.store import Store
 from sag_tui.inspector.moment import Moment, Thresholds
 from sag_tui.inspector.screens.base import POLL_SECONDS, key

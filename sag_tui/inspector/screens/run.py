@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Input, Label
 
-from engine.metrics import counted, hosted_usage, pass_rates, totals
-from engine.records import EpisodeSummary, Run
+from engine.analysis.metrics import counted, hosted_usage, pass_rates, totals
+from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
 from sag_tui.inspector.screens.replay import ReplayScreen

@@ -2,8 +2,8 @@
 
 from textual.app import ComposeResult
 
-from engine.metrics import Totals, counted, totals
-from engine.records import Run
+from engine.analysis.metrics import Totals, counted, totals
+from engine.core.records import Run
 from engine.store import Store
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page
 from sag_tui.inspector.screens.run import RunScreen

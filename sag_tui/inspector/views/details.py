@@ -1,7 +1,7 @@
 """What opens on demand: each token's log-probability, and the exact prompts."""
 
-from engine.prompt import Prompt
-from engine.records import Step
+from engine.core.prompt import Prompt
+from engine.core.records import Step
 from sag_tui.inspector.lines import BLANK, Line, bar, fit, paragraph
 from sag_tui.text import plural
 

@@ -2,7 +2,7 @@
 
 from rich.cells import cell_len
 
-from engine.records import Step
+from engine.core.records import Step
 from sag_tui.inspector.lines import Line, bar, fit, one_line
 
 _MARKS_WIDTH, _PERCENT_WIDTH, _SHORTEST_BAR = 4, 7, 6

@@ -2,7 +2,7 @@
 
 import math
 
-from engine.gate import Gate
+from engine.core.gate import Gate
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Thresholds
 

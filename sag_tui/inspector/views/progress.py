@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from math import ceil
 from statistics import fmean
 
-from engine.records import EpisodeSummary, Update
+from engine.core.records import EpisodeSummary, Update
 from sag_tui.inspector.lines import Line, Span, column
 
 _LABEL_WIDTH = 18

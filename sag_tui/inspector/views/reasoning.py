@@ -1,6 +1,6 @@
 """The thought, the method's deliberation and the critic's rationale."""
 
-from engine.records import Critique, Note, Step
+from engine.core.records import Critique, Note, Step
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Moment
 

@@ -1,6 +1,6 @@
 """One line on what a live session is doing, and which keys move it on."""
 
-from engine.events import Training
+from engine.core.events import Training
 from sag_tui.inspector.debugger import Debugger, Hold
 from sag_tui.inspector.lines import Span, column
 from sag_tui.inspector.session import Session
@@ -36,7 +36,7 @@ def waiting_status(session: Session, seconds: float) -> tuple[Span, str]:
     if training := session.debugger.training:
         doing = _training(training)
     elif model := session.loading:
-        from engine.models.hub import bytes_downloaded
+        from engine.models.local.hub import bytes_downloaded
 
         if arrived := bytes_downloaded(model):
             doing = f"Downloading {model}: {arrived / 1e6:,.0f} MB"

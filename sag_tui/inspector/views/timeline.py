@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engine.records import Step
+from engine.core.records import Step
 from sag_tui.inspector.lines import Line, Span, column
 from sag_tui.inspector.moment import Moment
 

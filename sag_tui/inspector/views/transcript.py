@@ -1,6 +1,6 @@
 """What was seen and done, up to the moment."""
 
-from engine.records import Episode, Step
+from engine.core.records import Episode, Step
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Moment
 from sag_tui.text import plural

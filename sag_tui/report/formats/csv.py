@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from engine.analysis.played import Figures
-from engine.spreadsheet import write_csv
+from engine.analysis.run_data import Metrics
+from engine.analysis.spreadsheet import write_csv
 from sag_tui.report.document import Document
 
 
@@ -16,7 +16,7 @@ def write(document: Document, stream: TextIO) -> None:
     write_csv(({name: row.get(name) for name in columns} for row in rows), stream)
 
 
-def _about(run: Figures, findings: Figures) -> Figures:
+def _about(run: Metrics, findings: Metrics) -> Metrics:
     number = run["run"]
     return {
         "run": number,
@@ -30,7 +30,7 @@ def _about(run: Figures, findings: Figures) -> Figures:
     }
 
 
-def _leaves(figures: Figures, path: str = "") -> Iterator[tuple[str, Any]]:
+def _leaves(figures: Metrics, path: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in figures.items():
         if name == "success_interval":
             value = dict(zip(("low", "high"), value, strict=True))

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from engine.agent import check_agent
-from engine.configure import build_settings
-from engine.events import Acted, Driver
-from engine.export import step_records
-from engine.methods import METHODS
-from engine.metrics import summarise
-from engine.runner import Runner
-from engine.tasks import choose_tasks
+from engine.agent.agent import check_agent
+from engine.analysis.export import step_records
+from engine.analysis.metrics import summarise
+from engine.config.options import build_settings
+from engine.core.events import Acted, Driver
+from engine.core.method_table import METHODS
+from engine.run.runner import Runner
+from engine.run.tasks import choose_tasks
 from envs.errors import BadInputError, RunHaltedError
 
 from helpers import result_of, run_with

@@ -5,16 +5,16 @@ import random
 import pytest
 import torch
 
-from engine.agent import Agent
-from engine.configure import build_settings
-from engine.events import Driver
-from engine.fork import fork_settings, play_fork
+from engine.agent.agent import Agent
+from engine.analysis.metrics import summarise
+from engine.config.options import build_settings
+from engine.core.events import Driver
+from engine.core.records import Origin
+from engine.core.settings import EMBEDDER
 from engine.methods.retrospex import rescaled, transitions
-from engine.metrics import summarise
-from engine.models import iql
-from engine.models.embedder import load_embedder
-from engine.records import Origin
-from engine.settings import EMBEDDER
+from engine.models.local import iql
+from engine.models.local.embedder import load_embedder
+from engine.run.fork import fork_settings, play_fork
 from envs.errors import BadInputError
 
 from commands import sag

@@ -2,12 +2,12 @@ from random import Random
 
 import pytest
 
-from engine.acting import is_admissible
-from engine.briefing import demonstration_of
-from engine.buffer import batches, segments_of
-from engine.events import Choose, Driver
-from engine.export import sft_pairs
-from engine.metrics import summarise
+from engine.agent.briefing import demonstration_of
+from engine.analysis.export import sft_pairs
+from engine.analysis.metrics import summarise
+from engine.core.actions import is_admissible
+from engine.core.events import Choose, Driver
+from engine.training.buffer import batches, segments_of
 from envs.errors import BadInputError
 from envs.protocol import Observation
 

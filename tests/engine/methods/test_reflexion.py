@@ -1,18 +1,18 @@
 from contextlib import closing
 from itertools import count
 
-from engine.agent import Agent
-from engine.buffer import segments_of
-from engine.events import Driver
-from engine.fork import fork_settings, play_fork
-from engine.metrics import summarise
-from engine.records import Origin
+from engine.agent.agent import Agent
+from engine.analysis.metrics import summarise
+from engine.core.events import Driver
+from engine.core.records import Origin
+from engine.run.fork import fork_settings, play_fork
+from engine.training.buffer import segments_of
 
 from commands import sag
 from scripted import ScriptedModel, in_turn, run_scripted
 
 
-def learner():
+def online_sft():
     """Guesses one more than it has notes."""
     numbers = count(1)
 
@@ -25,7 +25,7 @@ def learner():
 
 
 async def test_a_reflection_reaches_the_next_attempt_and_no_other_task(store):
-    model = learner()
+    model = online_sft()
     second, first, never = await run_scripted(store, model, method="reflexion", task="2,1,9", max_steps=2)
     assert [(step.attempt, step.action) for step in second.steps] == [(0, "guess 1"), (0, "guess 1"), (1, "guess 2")]
     retry = second.steps[2]
@@ -44,7 +44,7 @@ async def test_a_reflection_reaches_the_next_attempt_and_no_other_task(store):
 
 
 async def test_only_the_latest_three_notes_are_shown_and_a_fork_keeps_them(store):
-    model = learner()
+    model = online_sft()
     (source,) = await run_scripted(store, model, method="reflexion", task="9", max_steps=2, attempts=5)
     assert "task:\n- Lesson 2.\n- Lesson 3.\n- Lesson 4.\nTask:" in source.steps[-1].prompt.text
     settings = fork_settings(store, 1)

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from engine.methods.cer import chain_confidence, named_objects
-from engine.models.calls import Written
+from engine.models.calls import Completion
 
 from helpers import run_with
 from scripted import ScriptedModel, in_turn, run_scripted
@@ -66,7 +66,7 @@ def test_objects_in_the_thought_are_earlier_spans_that_weigh_less():
     chat = ScriptedModel(None).chat
     tokens = chat.encode(" I see the red key, so go to the door").tokens
     chances = {" red": 0.5, " key": 0.4, " door": 0.3}
-    thought = Written(chat, tokens, "", tuple(math.log(chances.get(chat.token_text(one), 0.9)) for one in tokens))
+    thought = Completion(chat, tokens, "", tuple(math.log(chances.get(chat.token_text(one), 0.9)) for one in tokens))
     assert named_objects(thought, ["go to the red key", "open door"]) == pytest.approx([0.2, 0.3])
     assert chain_confidence([0.2, 0.3, 0.8]) == pytest.approx((0.2 + 0.6 + 2.4) / 6)
 

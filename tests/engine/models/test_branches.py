@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 import torch
 
-from engine.models.loading import LocalModel
-from engine.models.reading import Reading, read
-from engine.models.requests import Branch, Memory, Request, Sampling
-from engine.prompt import Fragment, Prompt
+from engine.core.prompt import Fragment, Prompt
+from engine.models.local.loading import LocalModel
+from engine.models.local.logits import LogitRows, read
+from engine.models.requests import Branch, CacheSlot, Request, Sampling
 
 from helpers import full_pass_logprob, reference_model
 
@@ -21,7 +21,7 @@ def prompt_of(tokens):
 @pytest.mark.parametrize("family", ["llama", "mistral-sliding", "bloom"])
 def test_any_sequence_of_requests_is_exact(tiny, family):
     model, reference, draw = LocalModel(tiny(family), "cpu", "float32"), reference_model(tiny(family)), random.Random(0)
-    memory, history, chains = Memory(), (), [()]
+    slot, history, chains = CacheSlot(), (), [()]
 
     def some(most):
         return tuple(draw.choices([50, 51], k=draw.randint(1, most)))
@@ -33,7 +33,7 @@ def test_any_sequence_of_requests_is_exact(tiny, family):
             chains = [draw.choice(chains) + some(2)[: draw.randint(0, 2)] for _ in range(3)]
         prompt = prompt_of(history)
         branches = [Branch(chain, [some(3) for _ in range(draw.randint(0, 2))]) for chain in chains]
-        (reply,) = model.backend.answer([Request(prompt, memory, False, branches)])
+        (reply,) = model.backend.answer([Request(prompt, slot, False, branches)])
         for branch, got in zip(branches, reply.predictions, strict=True):
             actions = [(got.token,), *branch.continuations]
             expected = [full_pass_logprob(reference, prompt.tokens + branch.tokens, action) for action in actions]
@@ -41,12 +41,10 @@ def test_any_sequence_of_requests_is_exact(tiny, family):
 
 
 def test_a_growing_branch_costs_only_its_new_token(tiny):
-    backend, memory = LocalModel(tiny(), "cpu", "float32").backend, Memory()
+    backend, slot = LocalModel(tiny(), "cpu", "float32").backend, CacheSlot()
 
     def cost(history, *chains):
-        return backend.answer([Request(prompt_of(history), memory, False, list(map(Branch, chains)))])[
-            0
-        ].computed_tokens
+        return backend.answer([Request(prompt_of(history), slot, False, list(map(Branch, chains)))])[0].computed_tokens
 
     assert [cost((), ()), cost((), (5,), (6,)), cost((), (5, 7), (6, 7)), cost((6, 7, 8), ())] == [30, 2, 2, 1]
 
@@ -57,6 +55,6 @@ def test_a_growing_branch_costs_only_its_new_token(tiny):
 )
 def test_samples_follow_the_distribution(temperature, top_p, expected):
     logits = torch.tensor([[0.6, 0.3, 0.1] + [1e-12] * 30]).log()
-    readings = [Reading(Branch(sampling=Sampling(seed, temperature, top_p)), 0, []) for seed in range(2000)]
+    readings = [LogitRows(Branch(sampling=Sampling(seed, temperature, top_p)), 0, []) for seed in range(2000)]
     counts = Counter(prediction.token for prediction in read(logits, [0], readings))
     assert [counts[token] / 2000 for token in range(3)] == pytest.approx(expected, abs=0.03)

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from engine.models.chat import ChatFormat
+from engine.models.local.tree import ROOT, TokenTree
 from engine.models.requests import Branch
-from engine.models.tree import ROOT, TokenTree
 
 import tiny_models
 from helpers import run_with

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from engine.models.devices import settle_device
-from engine.models.linear import PackedLinear, pack_linear_layers
+from engine.models.local.devices import resolve_device
+from engine.models.local.linear import PackedLinear, pack_linear_layers
 from envs.errors import BadInputError
 
 from helpers import ALWAYS_RIGHT, run_with
@@ -23,7 +23,7 @@ async def test_a_quantised_model_acts_and_trains(store, tiny, bitsandbytes):
 @pytest.mark.parametrize("device", ["cuda:99", "cpu,cuda:99", "tpu", "cpu,"])
 def test_a_device_that_is_not_here_is_refused(device):
     with pytest.raises(BadInputError, match="Choose from"):
-        settle_device(device)
+        resolve_device(device)
 
 
 @pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="weights are packed on x86 only")

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 import torch
 
-from engine.export import write_adapter
-from engine.models.loading import LocalModel
-from engine.prompt import Prompt
-from engine.records import Step, top_action
+from engine.analysis.export import write_adapter
+from engine.core.prompt import Prompt
+from engine.core.records import Step, top_action
+from engine.models.local.loading import LocalModel
 from envs.protocol import Observation
 
 from helpers import ALWAYS_RIGHT, full_pass_logprob, reference_model, run_with, worst_error
@@ -59,7 +59,7 @@ async def test_an_exported_adapter_gives_the_actors_scores(store, tiny, tmp_path
     (episode,), agent = await run_with(store, model=tiny(), sft_every=1, learning_rate=0.01, **ALWAYS_RIGHT)
     write_adapter(store, episode.run, tmp_path / "adapter")
     step = episode.steps[0]
-    (scored,) = await agent.cast().actor.call(step).score(step.prompt, ["drop"])
+    (scored,) = await agent.episode_models().actor.call(step).score(step.prompt, ["drop"])
     expected = full_pass_logprob(reference_model(tiny(), tmp_path / "adapter"), step.prompt.tokens, scored.token_ids)
     assert scored.logprob == pytest.approx(expected, abs=1e-3)
 
@@ -71,7 +71,7 @@ async def test_an_action_can_beat_its_own_prefix(smol, number, other):
     example = f" go to desk 3{model.chat.to_assistant}Action: go to desk 3{model.chat.end_of_turn}{model.chat.to_user}"
     prompt = opening(model, f"{example}Task:{asked}")
     scores = (
-        await model.speaker("actor", 999)
+        await model.session("actor", 999)
         .call(blank_step())
         .score(prompt, [f"go to shelf {other}", f"go to shelf {number}"])
     )
@@ -82,7 +82,7 @@ async def test_an_action_can_beat_its_own_prefix(smol, number, other):
 async def test_generation_is_the_models_own_greedy_text(tiny, family):
     model = LocalModel(tiny(family), "cpu", "float32")
     prompt = opening(model, " go to the red key, then pick up a green ball")
-    _, written = await model.speaker("actor", 999).call(blank_step()).generate(prompt, 12)
+    _, written = await model.session("actor", 999).call(blank_step()).generate_line(prompt, 12)
     ids = torch.tensor([prompt.tokens])
     expected = reference_model(tiny(family)).generate(ids, max_new_tokens=12, do_sample=False)[0, ids.shape[1] :]
     assert written.tokens
@@ -100,8 +100,8 @@ async def test_episodes_waiting_together_share_passes_and_get_their_own_answers(
     model.network.module.register_forward_hook(lambda *_: passes.append(1))
 
     async def think_and_score(text):
-        call, prompt = model.speaker("actor", 999).call(blank_step()), opening(model, text)
-        thought, written = await call.generate(prompt, 4, then="\nAction:")
+        call, prompt = model.session("actor", 999).call(blank_step()), opening(model, text)
+        thought, written = await call.generate_line(prompt, 4, then="\nAction:")
         return thought, [action.logprob for action in await call.score(prompt.then(written), SHELVES)]
 
     texts = [" go to the red key", " pick up a green ball after you open the grey door", " drop"]

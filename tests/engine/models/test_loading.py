@@ -4,8 +4,8 @@ import shutil
 import pytest
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from engine.models import loading
-from engine.models.loading import LocalModel
+from engine.models.local import loading
+from engine.models.local.loading import LocalModel
 from envs.errors import BadInputError
 
 

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from engine.adapters import write_folder
-from engine.configure import build_settings
-from engine.methods import METHODS
+from engine.config.options import build_settings
+from engine.core.method_table import METHODS
+from engine.store.adapters import write_folder
 from engine.store.remote import Lease, RemoteStore
 from engine.sweep.worker import Job, play_job
 

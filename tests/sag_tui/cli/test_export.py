@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from engine.export import sft_pairs
+from engine.analysis.export import sft_pairs
 
 from commands import objects, sag
 from helpers import ALWAYS_RIGHT, run_with

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.events import Acted, Choose, Driver
+from engine.core.events import Acted, Choose, Driver
 from engine.store.liveness import run_lock
 from envs.babyai.environment import BabyAI
 from envs.errors import RunError, RunHaltedError

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import sag_tui
-from engine.prompt import Fragment, Prompt
-from engine.records import Adapter
+from engine.core.prompt import Fragment, Prompt
+from engine.core.records import Adapter
 from engine.store import Store
 from envs.errors import BadInputError
 

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from engine.adapters import write_folder
-from engine.configure import build_settings
-from engine.records import Adapter
+from engine.config.options import build_settings
+from engine.core.records import Adapter
+from engine.store.adapters import write_folder
 from engine.sweep.grid import read_sweep
 
 from commands import sag
@@ -112,7 +112,7 @@ def test_a_failed_run_does_not_stop_the_rest(tmp_path, store):
 
 
 def test_models_load_once_and_adapters_reach_only_the_runs_that_name_them(tmp_path, store, tiny, monkeypatch):
-    from engine.models import loading
+    from engine.models.local import loading
 
     first, second, third = tiny(), *(str(shutil.copytree(tiny(), tmp_path / name)) for name in ("second", "third"))
     held_at_each_load, load = [], loading.LocalModel.__init__

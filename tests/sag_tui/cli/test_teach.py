@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from engine.actor import transcribe
-from engine.adapters import read_folder
-from engine.configure import build_settings
+from engine.agent.actor import attach_prompts
+from engine.config.options import build_settings
+from engine.store.adapters import read_folder
 from envs.babyai.briefing import briefing_for
 from envs.protocol import Briefing
 
@@ -63,7 +63,9 @@ async def test_the_experts_play_is_retold_in_the_actors_own_prompts(store, tiny)
     flags = {"think": False, "task": "test/unlock/1", "max_context": 1000}
     (played,), agent = await run_with(store, model=tiny(), **ALWAYS_RIGHT | flags)
     (expert,), _ = await run_with(store, method="expert", task="test/unlock/1")
-    retold = transcribe(expert, Briefing(briefing_for("unlock").instruction), agent.settings, agent.cast().actor)
+    retold = attach_prompts(
+        expert, Briefing(briefing_for("unlock").instruction), agent.settings, agent.episode_models().actor
+    )
     assert [step.prompt for step in retold.steps] == [step.prompt for step in played.steps]
 
 

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
-from engine.export import step_records
-from engine.records import Origin
+from engine.analysis.export import step_records
+from engine.core.records import Origin
 from envs.babyai.environment import BabyAI
 
 from helpers import ALWAYS_RIGHT, run_with

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from engine.gate import Gate
-from engine.records import Critique
+from engine.core.gate import Gate
+from engine.core.records import Critique
 from sag_tui.inspector.screens.dialogs import Picker
 from sag_tui.inspector.views.gate import arithmetic
 

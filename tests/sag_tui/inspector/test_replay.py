@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from engine.events import Acted, Driver
+from engine.core.events import Acted, Driver
 from sag_tui.demo import RECORDINGS, demo_store
 from sag_tui.inspector.moment import Thresholds
 from sag_tui.inspector.widgets.table import Table

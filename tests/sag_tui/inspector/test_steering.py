@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from engine.metrics import summarise
-from engine.models.fast import FastBackend
+from engine.analysis.metrics import summarise
+from engine.models.local.fast import FastBackend
 from envs.babyai.environment import BabyAI
 from sag_tui.inspector.debugger import Hold
 

@@ -1,0 +1,1 @@
+"""The actor and the critic at work: their prompts, their models and what they may read."""

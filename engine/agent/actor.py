@@ -1,0 +1,172 @@
+"""The actor: its prompt, its thought and its distribution over the admissible actions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+from engine.agent.context import EpisodeModels, StepContext
+from engine.core.events import Driver, Scored, Thought
+from engine.core.prompt import Fragment, Prompt, fit_history
+from engine.core.records import Episode, top_action
+from engine.core.settings import Settings
+from engine.models.calls import Call, ModelSession
+from engine.models.chat import ChatFormat
+from envs.protocol import Briefing, Demonstration
+
+THOUGHT_CUE = "Thought:"
+ACTION_CUE = "Action:"
+_TASK_CUE = "Task:"
+_REPLY_WITH_THOUGHT = f'Reply with one line of reasoning after "{THOUGHT_CUE}", then one action after "{ACTION_CUE}".'
+_REPLY_WITH_ACTION = f'Reply with one action after "{ACTION_CUE}".'
+# Tokens that the cue and the end of the line before it may take.
+CUE_TOKENS = 8
+_OPENING_FRAGMENTS = 2
+_QUERY_TOKENS = 24
+
+
+async def propose(context: StepContext) -> None:
+    """Think, score, and note the top action as the actor's."""
+    prompt, call = build_prompt(context), context.actor.call(context.step)
+    await choose(context, call, await think(context, call, prompt))
+
+
+async def think(context: StepContext, call: Call, prompt: Prompt) -> Prompt:
+    """Write the step's thought, if the run has thoughts, and return the prompt that an action follows."""
+    settings, step = context.settings, context.step
+    if not settings.think:
+        return prompt
+    step.thought, thought = await call.generate_line(
+        prompt, settings.thought_tokens, then="\n" + ACTION_CUE, on_text=context.show_writing
+    )
+    await context.driver.notice(Thought(step))
+    return prompt.then(thought)
+
+
+async def choose(context: StepContext, call: Call, prompt: Prompt) -> None:
+    if context.step.observation.blank:
+        await _fill_blank(context, call, prompt, context.actor.chat)
+    await score_actions(context, call, prompt)
+
+
+async def score_actions(context: StepContext, call: Call, prompt: Prompt) -> None:
+    step = context.step
+    step.scores = await call.score(prompt, step.observation.actions, length_norm=context.settings.length_norm)
+    step.prompt = prompt
+    step.actor_action = top_action(step.scores).text
+    await context.driver.notice(Scored(step))
+
+
+def attach_prompts(episode: Episode, briefing: Briefing, settings: Settings, actor: ModelSession) -> Episode:
+    """An episode that no model played, with the prompts that the actor would have had for its thoughts and actions."""
+    retold = replace(episode, steps=[])
+    for played in episode.steps:
+        step = replace(played)
+        context = StepContext(settings, briefing, retold, step, EpisodeModels(actor), Driver(), advice=None)
+        step.prompt = build_prompt(context)
+        if settings.think:
+            step.prompt = step.prompt.then(thought_fragment(actor.chat, step.thought or ""))
+        retold.steps.append(step)
+    return retold
+
+
+def thought_fragment(chat: ChatFormat, thought: str) -> Fragment:
+    """Someone else's reasoning, as if the actor had written it."""
+    return chat.encode(f" {chat.quote(thought)}\n{ACTION_CUE}")
+
+
+async def _fill_blank(context: StepContext, call: Call, prompt: Prompt, chat: ChatFormat) -> None:
+    """Put the actor's own queries among the step's actions. The environment's make up any shortfall."""
+    observation, wanted = context.step.observation, context.settings.queries
+    assert observation.blank is not None
+    before, after = observation.blank
+    written = await call.alternatives(prompt.then(chat.encode(f" {before}")), wanted, _QUERY_TOKENS, stop=after)
+    offered = [action for action in observation.actions if action.startswith(before)]
+    queries = list(dict.fromkeys([*(f"{before}{words}{after}" for words in written), *offered]))[:wanted]
+    others = [action for action in observation.actions if action not in offered]
+    context.step.observation = replace(observation, actions=(*queries, *others), blank=None)
+
+
+def longest_action(chat: ChatFormat, context: StepContext) -> int:
+    observation = context.step.observation
+    longest = max(len(chat.action(action).tokens) for action in observation.actions)
+    return max(longest, _QUERY_TOKENS + CUE_TOKENS) if observation.blank else longest
+
+
+def line_tokens(context: StepContext) -> int:
+    """The longest line that is written freely, which any admissible action must fit."""
+    return max(context.settings.thought_tokens, longest_action(context.writer.chat, context) + CUE_TOKENS)
+
+
+def build_prompt(
+    context: StepContext, *, cue: str | None = None, preface: str | None = None, reserve: int = 0
+) -> Prompt:
+    """The last step's prompt with its action and the new observation appended. The step notes the turns it lacks.
+
+    `cue` replaces the usual start of the reply. `preface`, already quoted, goes before the task and may change from
+    step to step. `reserve` tokens stay free, beyond those of a thought and an action.
+    """
+    settings, step, chat, history = context.settings, context.step, context.writer.chat, context.history
+    first = [*history, step][0].observation
+    # A preface goes between the prefix and the word that usually ends it, so that episodes still share the prefix.
+    prefix_end, before_goal = (_TASK_CUE, "") if preface is None else ("", preface + _TASK_CUE)
+    task = f"{before_goal} {chat.quote(first.goal)}\n{_asking(context, first.text, cue)}"
+    opening = chat.encode(task) if preface is None else chat.encode(task, "\n")
+    if history:
+        last = history[-1]
+        assert last.prompt is not None and last.action is not None
+        grown = last.prompt.then(chat.action(last.action), next_turn(context, step.observation.text, cue))
+        prefix, later, dropped_before = grown.fragments[0], grown.fragments[_OPENING_FRAGMENTS:], last.dropped_turns
+    else:
+        prefix, later, dropped_before = _fitting_prefix(context, prefix_end), (), 0
+
+    # A turn is its thought if any, its action, and the observation that followed.
+    size = 3 if settings.think else 2
+    turns = [later[start : start + size] for start in range(0, len(later), size)]
+    reserve += longest_action(chat, context) + (settings.thought_tokens + CUE_TOKENS if settings.think else 0)
+    prompt, dropped = fitted(context, Prompt((prefix, opening)), turns, reserve)
+    step.dropped_turns = dropped_before + dropped
+    return prompt
+
+
+def next_turn(context: StepContext, text: str, cue: str | None = None) -> Fragment:
+    """What follows an action: the text as the user's turn, and the start of the reply."""
+    chat = context.writer.chat
+    return chat.encode(chat.to_user + _asking(context, text, cue), chat.end_of_turn)
+
+
+def fitted(
+    context: StepContext, opening: Prompt, turns: Sequence[Sequence[Fragment]], reserve: int
+) -> tuple[Prompt, int]:
+    """`fit_history` in the actor's context, whether or not its tokens are known."""
+    sized, limit = context.writer.chat.sized, context.writer.context_limit
+    measured = Prompt(tuple(map(sized, opening.fragments)))
+    _, dropped = fit_history(measured, [list(map(sized, turn)) for turn in turns], reserve, limit)
+    return opening.then(*chain.from_iterable(turns[dropped:])), dropped
+
+
+def format_demo(chat: ChatFormat, demonstration: Demonstration, *, think: bool, finished: bool = True) -> str:
+    """A demonstration as earlier turns of the conversation."""
+    parts = [f"{_TASK_CUE} {chat.quote(demonstration.goal)}\n"]
+    for turn in demonstration.turns:
+        thought = f"{THOUGHT_CUE} {turn.thought}\n" if think else ""
+        answer = chat.quote(f"{thought}{ACTION_CUE} {turn.action}")
+        parts += [chat.quote(turn.observation), chat.to_assistant, answer, chat.end_of_turn, chat.to_user]
+    return "".join([*parts, "That task is done.\n" if finished else "The rest of that task is left out.\n"])
+
+
+def _asking(context: StepContext, text: str, cue: str | None) -> str:
+    chat, usual = context.writer.chat, THOUGHT_CUE if context.settings.think else ACTION_CUE
+    return f"{chat.quote(text)}{chat.to_assistant}{usual if cue is None else cue}"
+
+
+def _fitting_prefix(context: StepContext, end: str) -> Fragment:
+    """The run's own successes can be long, so the older ones go until half the context is left for the episode."""
+    settings, actor, chat = context.settings, context.writer, context.writer.chat
+    reply = _REPLY_WITH_THOUGHT if settings.think else _REPLY_WITH_ACTION
+    opening = chat.opening(f"{context.briefing.instruction}\n{reply}")
+    shown = [format_demo(chat, one, think=settings.think) for one in context.briefing.demonstrations]
+    while True:
+        prefix = chat.encode("".join([opening, *shown, end]), "")
+        if len(chat.sized(prefix).tokens) <= actor.context_limit // 2 or len(shown) <= settings.demos:
+            return prefix
+        del shown[settings.demos]

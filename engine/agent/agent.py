@@ -1,0 +1,159 @@
+"""The models that a run's settings call for."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from engine.agent.context import EpisodeModels
+from engine.core.method_table import find_method
+from engine.core.settings import Settings
+from engine.models.hosted.actor import HostedSession, estimated_tokens
+from engine.models.hosted.client import HostedModel, check_hosted
+from envs.errors import BadInputError
+
+if TYPE_CHECKING:
+    from engine.models.local.embedder import Embedder
+    from engine.models.local.loading import LocalModel
+
+_USUAL_BATCH, _USUAL_CONTEXT = 8, 4096
+
+
+@dataclass(frozen=True)
+class Agent:
+    settings: Settings
+    """With the model, device and dtype that were really chosen."""
+    actor: "LocalModel | None" = None
+    critic: "LocalModel | None" = None
+    """The actor's own model, another, or None when the critic is simulated, hosted or absent."""
+    hosted: HostedModel | None = None
+    """The actor or the critic, as the settings say."""
+    embedder: "Embedder | None" = None
+
+    @property
+    def warnings(self) -> list[str]:
+        settings = self.settings
+        slow = [
+            f"{model.name} takes the slow exact path, one full pass an action, because {model.slow_because}."
+            for model in dict.fromkeys([self.actor, self.critic])
+            if model and model.slow_because
+        ]
+        for_sag = [] if settings.has_critic else ["critic", "gate", "tau", "critic_budget", "cooldown"]
+        unused = [name for name in for_sag if getattr(settings, name) != Settings.model_fields[name].default]
+        return slow + [
+            f"--method {settings.method} does not use --{name.replace('_', '-')}, so that is ignored."
+            for name in unused
+        ]
+
+    @property
+    def batch_warnings(self) -> list[str]:
+        cause = self._one_at_a_time_because()
+        if cause is None or self.settings.batch == 1:
+            return []
+        return [f"With {cause}, each episode depends on all before it, so they are played one at a time."]
+
+    def batch(self) -> int:
+        """How many episodes may be in play at once."""
+        settings = self.settings
+        if self._one_at_a_time_because():
+            return 1
+        if settings.batch:
+            return settings.batch
+        # A user's environment may not expect several copies of itself.
+        if not settings.benchmark.built_in:
+            return 1
+        if self.actor is None or self.actor.slow_because:
+            return _USUAL_BATCH if settings.hosted_actor else 1
+        caches = self.actor.caches_that_fit(min(settings.max_context, _USUAL_CONTEXT))
+        return max(1, min(_USUAL_BATCH, caches // self._roles(self.actor)))
+
+    def max_episodes(self) -> float:
+        """How many episodes the devices can hold, as far as running out of memory has shown."""
+        limited = [model for model in (self.actor, self.critic) if model and model.scheduler.max_caches]
+        return min(
+            (max(1, (model.scheduler.max_caches or 1) // self._roles(model)) for model in limited), default=math.inf
+        )
+
+    def _roles(self, model: "LocalModel") -> int:
+        return [self.actor, self.critic].count(model)
+
+    def _one_at_a_time_because(self) -> str | None:
+        settings = self.settings
+        if "experience" in find_method(settings.method).options and not settings.experience:
+            return f"--method {settings.method} and no --experience"
+        return "--recent-demos" if settings.recent_demos else "--max-cost" if settings.max_cost else None
+
+    def episode_models(self) -> EpisodeModels:
+        """Fresh model sessions for a new episode."""
+        limit = self.settings.max_context
+        if self.hosted and self.settings.hosted_actor:
+            return EpisodeModels(hosted_actor=HostedSession(self.hosted, limit))
+        return EpisodeModels(
+            actor=self.actor.session("actor", limit) if self.actor else None,
+            critic=self.critic.session("critic", limit) if self.critic else self.hosted,
+            embedder=self.embedder,
+        )
+
+
+LoadedModels = dict[tuple[str, str, str, str | None], "LocalModel"]
+
+
+def check_agent(settings: Settings) -> None:
+    """Refuse a device or a model that will not load, without loading any."""
+    method = find_method(settings.method)
+    # Not a fault of the settings, since a sweep builds them before the run that they will name exists.
+    if method.needs_experience and not settings.experience:
+        raise BadInputError(
+            f"--method {settings.method} trains its critic on a stored run. "
+            "Play one on training tasks, and name it with --experience."
+        )
+    if settings.hosted_role:
+        check_hosted(settings)
+    if method.uses_model and not settings.hosted_actor:
+        from engine.models.local.loading import check_model, quieten_libraries, resolve_choices
+
+        quieten_libraries(progress_bars=False)
+        for name in filter(None, _model_names(resolve_choices(settings))):
+            check_model(name)
+
+
+def load_agent(
+    settings: Settings,
+    on_load: Callable[[str, Settings], None] = lambda name, settings: None,
+    *,
+    progress_bars: bool = False,
+    loaded: LoadedModels | None = None,
+) -> Agent:
+    """Blocks while models download and load, telling `on_load` before each. Those in `loaded` are used again."""
+    check_agent(settings)
+    method = find_method(settings.method)
+    if not method.uses_model:
+        return Agent(settings)
+    if settings.hosted_actor:
+        return Agent(settings, hosted=HostedModel(settings.hosted_actor, settings, estimated_tokens))
+    from engine.models.local.embedder import load_embedder
+    from engine.models.local.loading import LocalModel, quieten_libraries, resolve_choices
+
+    quieten_libraries(progress_bars=progress_bars)
+    settings, loaded = resolve_choices(settings), {} if loaded is None else loaded
+
+    def load(name: str, device: str) -> LocalModel:
+        key = name, device, settings.dtype, settings.quantize
+        if key not in loaded:
+            on_load(name, settings.model_copy(update={"device": device}))
+            loaded[key] = LocalModel(*key)
+        return loaded[key]
+
+    (actor_name, critic_name), name = _model_names(settings), settings.hosted_critic
+    embedder = load_embedder(settings.embedder) if "embedder" in method.options else None
+    actor = load(actor_name, settings.device)
+    critic = load(critic_name, settings.critic_device or settings.device) if critic_name else None
+    hosted = HostedModel(name, settings, lambda text: len(actor.chat.encode(text).tokens)) if name else None
+    return Agent(settings, actor, critic, hosted, embedder)
+
+
+def _model_names(settings: Settings) -> tuple[str, str | None]:
+    actor = str(settings.model)
+    if settings.critic_is_simulated or settings.hosted_critic or not settings.has_critic:
+        return actor, None
+    return actor, actor if settings.critic == "self" else settings.critic

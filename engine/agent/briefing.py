@@ -1,0 +1,32 @@
+"""What an episode's prompts say before its task."""
+
+from dataclasses import replace
+
+from engine.core.records import Episode, Run
+from engine.store import Store
+from envs.protocol import Briefing, Demonstration, Turn
+
+
+def brief(offered: Briefing, episode: Episode, run: Run, store: Store) -> Briefing:
+    """As many of the environment's demonstrations as the run wants, then its own successes before this episode."""
+    settings = run.settings
+    demonstrations = list(offered.demonstrations[: settings.demos])
+    if settings.recent_demos:
+        successes = store.successes(run.id, with_steered=settings.train_on_steered)
+        alike = [past for past in successes if past.task.type == episode.task.type and past.number < episode.number]
+        demonstrations += [
+            demonstration_of(store.episode(run.id, past.number)) for past in alike[-settings.recent_demos :]
+        ]
+    return replace(offered, demonstrations=tuple(demonstrations))
+
+
+def demonstration_of(episode: Episode) -> Demonstration:
+    """A success without its failed attempts and wasted steps."""
+    turns = []
+    for step in episode.exemplary_steps:
+        # The answer to a wasted step does not say what the agent has before it, so look back to the last that did.
+        seen = step.number
+        while seen and episode.steps[seen - 1].wasted and episode.steps[seen - 1].attempt == step.attempt:
+            seen -= 1
+        turns.append(Turn(episode.steps[seen].observation.text, step.thought or "", step.action or ""))
+    return Demonstration(episode.goal, tuple(turns))

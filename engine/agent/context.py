@@ -1,0 +1,77 @@
+"""Everything that a method has to hand for one decision."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from engine.core.events import Driver, Noted, Writing
+from engine.core.records import Episode, Note, Step
+from engine.core.seeding import seeded
+from engine.core.settings import Settings
+from engine.models.calls import ModelSession, Sampler
+from envs.protocol import Advice, Briefing
+
+if TYPE_CHECKING:
+    from engine.agent.experience import Experience
+    from engine.models.hosted.actor import HostedSession
+    from engine.models.hosted.client import HostedModel
+    from engine.models.local.embedder import Embedder
+
+
+@dataclass(frozen=True)
+class EpisodeModels:
+    """The models of one episode. A role that no model plays is None."""
+
+    actor: ModelSession | None = None
+    critic: "ModelSession | HostedModel | None" = None
+    hosted_actor: "HostedSession | None" = None
+    embedder: "Embedder | None" = None
+
+
+@dataclass(frozen=True)
+class StepContext:
+    """Methods keep no state: the past is in `episode.steps`, so an episode can go on from any stored step."""
+
+    settings: Settings
+    briefing: Briefing
+    episode: Episode
+    step: Step
+    models: EpisodeModels
+    driver: Driver
+    advice: Advice | None
+    """For the expert method and the simulated critic only. No prompt may hold it."""
+    experience: "Experience | None" = None
+
+    @property
+    def actor(self) -> ModelSession:
+        assert self.models.actor is not None
+        return self.models.actor
+
+    @property
+    def writer(self) -> "ModelSession | HostedSession":
+        """The actor, for a method that needs only text from it."""
+        return self.models.hosted_actor or self.actor
+
+    @property
+    def history(self) -> list[Step]:
+        """The finished steps of this attempt."""
+        return [past for past in self.episode.steps if past.attempt == self.step.attempt]
+
+    async def note(self, note: Note) -> None:
+        """Add to the step's deliberation, which is stored, exported and shown."""
+        self.step.deliberation.append(note)
+        await self.driver.notice(Noted(self.step))
+
+    async def show_writing(self, text: str) -> None:
+        await self.driver.notice(Writing(self.step, "actor", text))
+
+    async def similarities(self, query: str, texts: Sequence[str]) -> list[float]:
+        assert self.models.embedder is not None
+        return await self.models.embedder.similarities(self.step, query, texts)
+
+    def sampler(self, purpose: str, top_p: float = 1.0) -> Sampler:
+        return Sampler(self.random(purpose), self.settings.temperature, top_p)
+
+    def random(self, purpose: str) -> random.Random:
+        return seeded(self.settings.seed, self.episode.number, self.step.number, purpose)

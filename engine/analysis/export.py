@@ -1,0 +1,134 @@
+"""A stored run in the forms that other programs read."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, TextIO
+
+from engine.analysis.spreadsheet import write_csv
+from engine.core.records import Episode, Note, ScoredAction, Step
+from engine.store import Store
+from engine.store.adapters import write_folder
+from envs.errors import BadInputError, unknown_name
+
+_CRITIC_FIELDS = ("action", "rationale", "parsed", "simulated", "error")
+
+
+def exporter(store: Store, run: int, form: str, *, with_prompts: bool = False) -> Callable[[TextIO], None]:
+    """What writes the run to a stream. Any refusal comes now, before a file has been opened and emptied."""
+    match form:
+        case "jsonl":
+            return partial(_write_lines, step_records(store, run, with_prompts=with_prompts))
+        case "csv":
+            return partial(write_csv, map(_flattened, step_records(store, run, with_prompts=with_prompts)))
+        case "sft":
+            pairs = sft_pairs(store, run)
+            if first := next(pairs, None):
+                return partial(_write_lines, chain([first], pairs))
+            raise BadInputError(
+                f"Run {run} has no pairs to train on. They come from episodes that a local model won, "
+                "with nobody steering. Choose such a run, or use --format jsonl."
+            )
+    raise unknown_name("format", form, ["jsonl", "csv", "sft"])
+
+
+def step_records(store: Store, run: int, *, with_prompts: bool = False) -> Iterator[dict[str, Any]]:
+    """One object a step, ordered by episode and step."""
+    for summary in store.episodes(run):
+        episode = store.episode(run, summary.number)
+        for step in episode.steps:
+            yield step_record(episode, step, with_prompts=with_prompts)
+
+
+def sft_pairs(store: Store, run: int) -> Iterator[dict[str, str]]:
+    """The context and the executed action of each step of the unsteered successes, as the actor had them."""
+    end_of_turn = store.run(run).provenance.get("end_of_turn")
+    for summary in store.successes(run, with_steered=False):
+        for step in store.episode(run, summary.number).exemplary_steps:
+            executed = next((action for action in step.scores if action.text == step.action), None)
+            if step.prompt and executed:
+                yield {"prompt": step.prompt.text, "completion": _completion(executed)}
+            elif step.prompt and end_of_turn:
+                yield {"prompt": step.prompt.text, "completion": f" {step.action}{end_of_turn}"}
+
+
+def write_adapter(store: Store, run: int, folder: Path) -> int:
+    """Write the run's latest adapter as a PEFT folder, and return its version."""
+    write_folder(store.last_adapter(run), folder)
+    return len(store.updates(run))
+
+
+def step_record(episode: Episode, step: Step, *, with_prompts: bool = False) -> dict[str, Any]:
+    gate, critique, outcome = step.gate, step.critique, step.outcome
+    record = {
+        "run": episode.run,
+        "episode": episode.number,
+        "step": step.number,
+        "task": episode.task.id,
+        "task_type": episode.task.type,
+        "goal": episode.goal,
+        "observation": step.observation.text,
+        "thought": step.thought,
+        "actions": _actions(step, with_prompts),
+        "entropy": gate and gate.entropy,
+        "margin": gate.margin if gate and math.isfinite(gate.margin) else None,
+        "gate_score": gate and gate.score,
+        "gate_open": gate and gate.open,
+        "tau": gate and gate.tau,
+        "delta": gate and gate.delta,
+        "critic": critique and {name: getattr(critique, name) for name in _CRITIC_FIELDS},
+        "actor_action": step.actor_action,
+        "proposed_action": step.proposed_action,
+        "action": step.action,
+        "chosen_by": step.chosen_by,
+        "steered": step.steered,
+        "expert_action": step.expert_action,
+        "adapter_version": episode.adapter_version,
+        "dropped_turns": step.dropped_turns,
+        "reward": outcome and outcome.reward,
+        "done": outcome and outcome.done,
+        "success": outcome and outcome.success,
+        "tokens": step.tokens,
+        "computed_tokens": step.computed_tokens,
+        "seconds": step.seconds,
+        "attempt": step.attempt,
+        "invalid": step.invalid,
+        "deliberation": [_note(note, with_prompts) for note in step.deliberation],
+    }
+    if with_prompts:
+        record |= {"prompt": step.prompt and step.prompt.text, "prompt_ids": step.prompt and step.prompt.tokens}
+    return record
+
+
+def _actions(step: Step, with_prompts: bool) -> list[dict[str, Any]]:
+    scores = {action.text: action for action in step.scores}
+    actions = []
+    for text in step.observation.actions:
+        scored = scores.get(text)
+        action = {"text": text, "logprob": scored and scored.logprob, "prob": scored and scored.prob}
+        actions.append(action | {"token_ids": scored and scored.token_ids} if with_prompts else action)
+    return actions
+
+
+def _note(note: Note, with_prompts: bool) -> dict[str, Any]:
+    fields = {"kind": note.kind, "text": note.text, "action": note.action, "values": note.values}
+    return fields | {"prompt": note.prompt and note.prompt.text} if with_prompts else fields
+
+
+def _completion(action: ScoredAction) -> str:
+    spelled = "".join(action.token_texts)
+    # A token that holds only part of a character has no text of its own.
+    return f" {action.text}{action.token_texts[-1]}" if "\ufffd" in spelled else spelled
+
+
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    critic = record.pop("critic") or {}
+    return record | {f"critic_{name}": critic.get(name) for name in _CRITIC_FIELDS}
+
+
+def _write_lines(records: Iterable[dict[str, Any]], stream: TextIO) -> None:
+    for record in records:
+        print(json.dumps(record), file=stream)

@@ -1,0 +1,112 @@
+"""A run's figures, computed from its stored episodes."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from engine.core.method_table import find_method
+from engine.core.records import EpisodeSummary, Run
+from engine.store import Store
+
+
+@dataclass(frozen=True)
+class Totals:
+    episodes: int
+    successes: int
+    success_rate: float
+    score: float
+    """100 times the mean of the episodes' last rewards, which is WebShop's score."""
+    errors: int
+    """Episodes that an error ended. They count as failures."""
+    steps: int
+    horizon: float | None
+    """Mean steps of the successful episodes, without their failed attempts."""
+    mean_steps: float | None
+    critic_calls: int
+    tokens: int
+    computed_tokens: int
+    seconds: float
+    invalid_actions: int
+    invalid_rate: float | None
+    """Their share of the steps."""
+    embedded_tokens: int
+
+
+def counted(episodes: Sequence[EpisodeSummary]) -> list[EpisodeSummary]:
+    """The episodes that a benchmark figure may use: played to their end, and by the agent alone."""
+    return [episode for episode in episodes if episode.complete and not episode.steered]
+
+
+def totals(episodes: Sequence[EpisodeSummary]) -> Totals:
+    won = [episode for episode in episodes if episode.ending == "success"]
+    steps = sum(episode.steps for episode in episodes)
+    invalid = sum(episode.invalid_actions for episode in episodes)
+    return Totals(
+        episodes=len(episodes),
+        successes=len(won),
+        success_rate=len(won) / len(episodes) if episodes else 0.0,
+        score=100 * sum(episode.reward for episode in episodes) / len(episodes) if episodes else 0.0,
+        errors=sum(episode.ending == "error" for episode in episodes),
+        steps=steps,
+        horizon=sum(episode.steps - episode.retried_steps for episode in won) / len(won) if won else None,
+        mean_steps=steps / len(episodes) if episodes else None,
+        critic_calls=sum(episode.critic_calls for episode in episodes),
+        tokens=sum(episode.tokens for episode in episodes),
+        computed_tokens=sum(episode.computed_tokens for episode in episodes),
+        seconds=sum(episode.seconds for episode in episodes),
+        invalid_actions=invalid,
+        invalid_rate=invalid / steps if steps else None,
+        embedded_tokens=sum(episode.embedded_tokens for episode in episodes),
+    )
+
+
+def pass_rates(episodes: Sequence[EpisodeSummary], attempts: int) -> dict[str, float]:
+    """For each number of attempts, the share of the episodes that were won within it."""
+    needed = [episode.attempts for episode in episodes if episode.ending == "success"]
+    return {str(k): sum(used <= k for used in needed) / max(1, len(episodes)) for k in range(1, attempts + 1)}
+
+
+def hosted_usage(store: Store, run: Run) -> dict[str, Any]:
+    """What a hosted model cost, over every stored step: money is spent whether or not an episode counts."""
+    settings = run.settings
+    prompt, output, estimated, failed = store.hosted_usage(run)
+    cost = None if settings.input_price is None else settings.cost(prompt, output)
+    return {"cost": cost, "critic_failures": failed, "estimated_calls": estimated}
+
+
+def summarise(store: Store, run: Run) -> dict[str, Any]:
+    """The object that `eval --json` and `runs --json` print."""
+    stored, updates, settings = store.episodes(run.id), store.updates(run.id), run.settings
+    episodes, method = counted(stored), find_method(settings.method)
+    prepared = store.query("SELECT transitions, updates, seconds FROM preparations WHERE run = ?", [run.id])
+    return {
+        "run": run.id,
+        "name": run.name,
+        "status": run.status,
+        "created_at": run.created_at,
+        "forked_from": run.origin and asdict(run.origin),
+        "env": settings.env,
+        "split": settings.split,
+        "dataset": run.provenance.get("dataset", {}).get("facts", {}),
+        "caveats": run.caveats,
+        "method": settings.method,
+        "model": settings.model if run.provenance["actor"] else None,
+        "critic": settings.critic if settings.has_critic else None,
+        "critic_simulated": settings.critic_is_simulated,
+        "sees_actions": method.sees_actions,
+        "inadmissible": method.inadmissible,
+        "experience": int(settings.experience) if settings.experience else None,
+        "preparation": prepared[0] if prepared else None,
+        **asdict(totals(episodes)),
+        "pass_at": pass_rates(episodes, settings.attempts),
+        **hosted_usage(store, run),
+        "steered_episodes": sum(episode.steered for episode in stored),
+        "adapter": settings.adapter,
+        "updates": len(updates),
+        "diverged_updates": sum(update.diverged for update in updates),
+        "training_tokens": sum(update.training_tokens for update in updates),
+        "by_task_type": {
+            task_type: asdict(totals([episode for episode in episodes if episode.task.type == task_type]))
+            for task_type in sorted({episode.task.type for episode in episodes})
+        },
+    }

@@ -1,0 +1,86 @@
+"""What a reader must know before trusting the figures or comparing them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TypeVar
+
+from engine.analysis.run_data import Metrics, RunData
+from engine.analysis.seeds import repeats
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def warnings_about(runs: Sequence[RunData]) -> list[Metrics]:
+    """Each has a `kind`, the `runs` that it is about and a `message`. Those against comparing come first."""
+    about = defaultdict(list)
+    for played in runs:
+        for remark in _remarks(played):
+            about[remark].append(played)
+    remarks = [_warning(kind, group, f"{_named(group, 'Run')}: {text}") for (kind, text), group in about.items()]
+    return [*_mismatches([played for played in runs if played.episodes]), *remarks]
+
+
+def _mismatches(runs: Sequence[RunData]) -> Iterator[Metrics]:
+    def differing(kind: str, what: str, describe: Callable[[RunData], object]) -> Iterator[Metrics]:
+        groups = _grouped(runs, lambda played: str(describe(played)))
+        if len(groups) > 1:
+            values = "; ".join(f"{value} in {_named(group)}" for value, group in groups.items())
+            yield _warning(kind, runs, f"Different {what}: {values}.")
+
+    task_sets = _grouped(runs, lambda played: frozenset(played.by_task))
+    if len(task_sets) > 1:
+        sizes = "; ".join(f"{len(tasks)} in {_named(group)}" for tasks, group in task_sets.items())
+        common = len(frozenset.intersection(*task_sets))
+        yield _warning("different_tasks", runs, f"Different tasks: {sizes}. Common to all: {common}.")
+    yield from differing("different_data", "data", _data)
+    yield from differing("different_step_caps", "step caps", lambda played: played.run.settings.max_steps)
+    for group in repeats(runs):
+        for same in _grouped(group, lambda played: (played.run.settings.seed, played.run.settings.order_seed)).values():
+            if len(same) > 1:
+                yield _warning("same_seed", same, f"{_named(same, 'Run')} share a seed, so the spread is too small.")
+
+
+def _data(played: RunData) -> str:
+    settings = played.run.settings
+    facts = [f"{name} {value}" for name, value in sorted(played.summary["dataset"].items())]
+    details = [*facts, settings.data and f"from {settings.data}", settings.all_actions and "all actions offered"]
+    said = ", ".join(detail for detail in details if detail)
+    return f"{settings.env} {settings.split}{f' ({said})' if said else ''}"
+
+
+def _remarks(played: RunData) -> Iterator[tuple[str, str]]:
+    run, summary = played.run, played.summary
+    if summary["critic_simulated"] and run.settings.gate != "never":
+        critic = summary["critic"]
+        yield "simulated_critic", f"the critic {critic} is simulated. It draws on the expert, and costs no tokens."
+    for caveat in run.caveats:
+        yield "not_a_benchmark", caveat
+    if run.status != "finished":
+        yield "unfinished", f"unfinished ({run.status}), with {summary['episodes']} of {len(run.tasks)} tasks counted."
+    elif not played.episodes:
+        yield "unfinished", "no episode counts."
+    if summary["errors"]:
+        yield "errors", f"an error ended {summary['errors']} of the episodes. They count as failures."
+    if summary["critic_failures"]:
+        yield "errors", f"{summary['critic_failures']} of the calls to the hosted critic failed."
+    if summary["diverged_updates"]:
+        yield "errors", f"{summary['diverged_updates']} of the updates diverged, and changed no weights."
+    if summary["estimated_calls"]:
+        yield "estimated_tokens", f"the tokens of {summary['estimated_calls']} of the hosted calls are estimates."
+    if summary["steered_episodes"]:
+        yield "steered", f"a person steered {summary['steered_episodes']} of the episodes. They are left out."
+
+
+def _grouped(runs: Sequence[RunData], key: Callable[[RunData], Key]) -> dict[Key, list[RunData]]:
+    groups = defaultdict(list)
+    for played in runs:
+        groups[key(played)].append(played)
+    return groups
+
+
+def _named(runs: Sequence[RunData], noun: str = "run") -> str:
+    return f"{noun}{'s' if len(runs) > 1 else ''} {', '.join(played.run.name or str(played.run.id) for played in runs)}"
+
+
+def _warning(kind: str, runs: Sequence[RunData], message: str) -> Metrics:
+    return {"kind": kind, "runs": [played.run.id for played in runs], "message": message}

@@ -1,0 +1,146 @@
+"""Build the settings from defaults, a preset, a TOML file and flags, each overriding those before it."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from engine.config.sources import resolve_adapter, resolve_experience
+from engine.config.user_files import read_text, read_toml
+from engine.core.adapter_metadata import recorded_settings
+from engine.core.method_table import METHODS, Method, find_method
+from engine.core.settings import PAPER_MODEL, Settings, environment_name
+from engine.store import Store
+from envs.custom import anchored
+from envs.errors import BadInputError, unknown_name
+from envs.registry import Benchmark, find_benchmark, is_location
+
+
+def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[str, Any]:
+    """What the user asked for, in a file and in flags. A flag whose value is None was not given."""
+    given = _read_config(config) if config else {}
+    given |= {key: value for key, value in flags.items() if value is not None}
+    for key in given.keys() - Settings.model_fields.keys():
+        raise unknown_name("setting", key, Settings.model_fields)
+    return given
+
+
+def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Path | None = None) -> Settings:
+    """`db` is where to look for a run that --adapter or --experience names."""
+    given = given_options(flags, config)
+
+    def chosen(key: str) -> str:
+        return str(given.get(key, Settings.model_fields[key].default)).strip().lower()
+
+    env = environment_name(str(given.get("env", chosen("env"))).strip())
+    given["env"] = anchored(env) if is_location(env) else env
+    benchmark, method = find_benchmark(given["env"]), find_method(chosen("method"))
+    defaults: dict[str, Any] = {
+        "split": _implied_split(given, benchmark),
+        "max_steps": benchmark.max_steps,
+        "delta": benchmark.delta,
+        "sft_every": 0,
+        "critic_choice": "parse" if chosen("critic").startswith("api:") else "score",
+        **{name: getattr(benchmark, name) for name in ("actor_decay", "actor_floor") if name in method.options},
+        **method.defaults,
+    }
+    preset = _paper_preset(chosen("env")) if chosen("preset") == "paper" else {}
+    recorded = {}
+    if chosen("adapter") == "none":
+        given.pop("adapter", None)
+    else:
+        given["adapter"], adapter = resolve_adapter(str(given["adapter"]).strip(), given["env"], db)
+        recorded = recorded_settings(adapter)
+    settings = validated(defaults | preset | recorded | given)
+    _check_method(settings, method, unchanged=validated(defaults))
+    if settings.thought_turns:
+        settings = validated(settings.model_dump() | {"think": False})
+    if benchmark.built_in:
+        _check_selection(settings, benchmark)
+    if settings.hosted_critic and settings.critic_choice == "score":
+        raise BadInputError("A hosted critic gives no scores, so its answer is parsed. Leave out --critic-choice.")
+    if settings.critic_budget and settings.gate not in ("sag", "entropy"):
+        raise BadInputError(f"--critic-budget sets tau, which --gate {settings.gate} cannot use. Leave one out.")
+    if settings.critic_prompt:
+        role = read_text(settings.critic_prompt, "critic prompt").strip()
+        if not role:
+            raise BadInputError(f"The critic prompt {settings.critic_prompt} is empty. Write the critic's role in it.")
+        settings = settings.model_copy(update={"critic_role": role})
+    if settings.experience and db:
+        with closing(Store(db, create=False)) as store:
+            settings = resolve_experience(settings, store)
+    return settings
+
+
+def validated(options: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(options)
+    except ValidationError as error:
+        raise BadInputError("\n".join(map(_explain, error.errors()))) from None
+
+
+def _implied_split(given: Mapping[str, Any], benchmark: Benchmark) -> str:
+    """The split that a named task or the data folder belongs to, or else the benchmark's own."""
+    tasks = given.get("task") or ""
+    first_task = str(tasks[0] if isinstance(tasks, list | tuple) else tasks)
+    hints = [Path(str(given.get("data", ""))).name, first_task.strip().partition("/")[0]]
+    return next((hint for hint in hints if hint in benchmark.splits), (*benchmark.splits, "test")[0])
+
+
+def _check_method(settings: Settings, method: Method, unchanged: Settings) -> None:
+    named = f"--method {settings.method}"
+    for name in Settings.model_fields:
+        takers = [other for other, described in METHODS.items() if name in described.options]
+        if takers and name not in method.options and getattr(settings, name) != getattr(unchanged, name):
+            raise BadInputError(f"--{name.replace('_', '-')} is for {', '.join(takers)}, not {named}. Leave it out.")
+    if settings.hosted_actor and method.local_because:
+        raise BadInputError(
+            f"{named} {method.local_because}, which a hosted model does not allow. "
+            "Give a local --model, or use --method react or reflexion."
+        )
+    lacks = "has no model" if not method.uses_model else "has no local model" if settings.hosted_actor else None
+    if lacks and settings.sft_every:
+        raise BadInputError(f"{named} {lacks} to train. Leave out --sft-every.")
+    if lacks and settings.adapter:
+        raise BadInputError(f"{named} {lacks} to adapt. Leave out --adapter.")
+    if method.needs_thoughts and not settings.think:
+        raise BadInputError(f"{named} needs thoughts. Leave out --no-think, or an adapter that was taught with it.")
+
+
+def _check_selection(settings: Settings, benchmark: Benchmark) -> None:
+    if settings.split not in benchmark.splits:
+        raise unknown_name(f"{settings.env} split", settings.split, benchmark.splits)
+    for task_type in settings.task_type:
+        if task_type not in benchmark.task_types:
+            raise unknown_name(f"{settings.env} task type", task_type, benchmark.task_types)
+    if settings.data and settings.data.name in benchmark.splits and settings.data.name != settings.split:
+        raise BadInputError(
+            f"--data is the {settings.data.name} split, not {settings.split}. Give the folder above it."
+        )
+
+
+def _paper_preset(env: str) -> dict[str, Any]:
+    preset: dict[str, Any] = {"model": PAPER_MODEL, "critic_choice": "parse"}
+    if env == "alfworld":
+        preset |= {"cooldown": 4, "recent_demos": 2, "max_steps": 29}
+    return preset
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    table = read_toml(path, "settings file")
+    if not table:
+        raise BadInputError(f"The settings file {path} holds no settings. Add some, or leave out --config.")
+    if table.keys() & {"grid", "arm"}:
+        raise BadInputError(f"{path} is a sweep file. Play it with `sag-tui sweep`.")
+    if "db" in table:
+        raise BadInputError(f"The settings file {path} cannot name the database. Use --db or $SAG_DB.")
+    return table
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    flag = "--" + str(problem["loc"][0]).replace("_", "-")
+    rule = problem["msg"].replace("Input should", "it should").partition(", unable")[0]
+    several = " To try several values, list them under [grid] in a sweep file." * isinstance(problem["input"], list)
+    return f"{flag} cannot be {problem['input']!r}: {rule}.{several}"

@@ -1,0 +1,1 @@
+"""Plain data and pure rules, which every other package builds on."""

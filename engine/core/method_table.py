@@ -1,0 +1,90 @@
+"""What settings and reports need to know of each method, without importing it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from envs.errors import unknown_name
+
+
+@dataclass(frozen=True)
+class Method:
+    location: str
+    """Its `module:function` in `engine.methods`."""
+    uses_model: bool = True
+    has_critic: bool = False
+    """Whether it has SAG's gate and critic."""
+    options: tuple[str, ...] = ()
+    """The settings that it takes and most methods do not."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    local_because: str | None = "scores the admissible actions"
+    """What it does that a hosted model cannot."""
+    needs_thoughts: bool = False
+    needs_experience: bool = False
+    sees_actions: bool = True
+    """Whether its choice draws on the list of admissible actions."""
+    inadmissible: str | None = None
+    """What becomes of an answer that is not admissible, if it can give one: wasted, dropped or replaced."""
+
+
+METHODS = {
+    "sag": Method("sag:decide", has_critic=True, defaults={"sft_every": 10}),
+    "scored": Method("scored:decide"),
+    "react": Method(
+        "react:decide",
+        options=("thought_turns",),
+        defaults={"thought_tokens": 100},
+        local_because=None,
+        sees_actions=False,
+        inadmissible="wasted",
+    ),
+    "reflexion": Method(
+        "reflexion:decide",
+        options=("thought_turns", "attempts"),
+        defaults={"thought_tokens": 100, "attempts": 3},
+        local_because=None,
+        sees_actions=False,
+        inadmissible="wasted",
+    ),
+    "debate": Method(
+        "debate:decide",
+        options=("samples", "temperature", "rounds"),
+        defaults={"samples": 3, "temperature": 1.0},
+        local_because="scores the admissible actions when no copy names one",
+        inadmissible="dropped",
+    ),
+    "cer": Method(
+        "cer:decide",
+        options=("samples", "temperature", "confidence"),
+        defaults={"samples": 10, "temperature": 1.0},
+        local_because="weighs each answer by the probabilities of its tokens",
+        inadmissible="dropped",
+    ),
+    "traj-bootstrap": Method(
+        "traj_bootstrap:decide",
+        options=("examples", "temperature", "experience", "embedder"),
+        defaults={"temperature": 0.1},
+        local_because="changes the examples in the middle of a reply",
+        needs_thoughts=True,
+        sees_actions=False,
+        inadmissible="wasted",
+    ),
+    "lac": Method(
+        "lac:decide", options=("samples", "rollout_steps", "lac_alpha"), defaults={"samples": 5}, needs_thoughts=True
+    ),
+    "retrospex": Method(
+        "retrospex:decide",
+        options=("samples", "temperature", "experience", "embedder", "iql_epochs", "actor_decay", "actor_floor"),
+        defaults={"samples": 4, "temperature": 0.9},
+        needs_experience=True,
+        inadmissible="replaced",
+    ),
+    "expert": Method("model_free:follow_expert", uses_model=False),
+    "random": Method("model_free:pick_at_random", uses_model=False),
+}
+
+
+def find_method(name: str) -> Method:
+    if name not in METHODS:
+        raise unknown_name("method", name, METHODS)
+    return METHODS[name]

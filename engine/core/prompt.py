@@ -1,0 +1,65 @@
+"""Prompts as append-only chains of tokenised fragments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain
+from math import ceil
+
+from envs.errors import BadInputError
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """Text and its token ids. The ids are the truth; the text is for people."""
+
+    text: str
+    tokens: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    fragments: tuple[Fragment, ...]
+
+    @property
+    def prefix(self) -> tuple[int, ...]:
+        """The first fragment's tokens, which many episodes have in common."""
+        return self.fragments[0].tokens
+
+    def then(self, *fragments: Fragment) -> "Prompt":
+        return Prompt(self.fragments + fragments)
+
+    @cached_property
+    def tokens(self) -> tuple[int, ...]:
+        return tuple(chain.from_iterable(fragment.tokens for fragment in self.fragments))
+
+    @property
+    def text(self) -> str:
+        return "".join(fragment.text for fragment in self.fragments)
+
+
+def shared_length(first: tuple[int, ...], second: tuple[int, ...]) -> int:
+    if second[: len(first)] == first:
+        return len(first)
+    return next((index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), len(second))
+
+
+def fit_history(opening: Prompt, turns: Sequence[Sequence[Fragment]], reserve: int, limit: int) -> tuple[Prompt, int]:
+    """The opening with as many of the latest turns as leave `reserve` tokens free, and how many were dropped.
+
+    Every drop means computing the kept turns again, so history goes in blocks of half its room.
+    """
+    sizes = [sum(len(fragment.tokens) for fragment in turn) for turn in turns]
+    needed = len(opening.tokens) + sum(sizes[-1:]) + reserve
+    if needed > limit:
+        raise BadInputError(
+            f"One step needs {needed} tokens of context, but the limit is {limit}. "
+            "Lower --demos, or raise --max-context as far as the model allows."
+        )
+    dropped = 0
+    overflow = len(opening.tokens) + sum(sizes) + reserve - limit
+    if overflow > 0:
+        block = max(1, (limit - len(opening.tokens)) // 2)
+        to_free = ceil(overflow / block) * block
+        dropped = min(len(turns) - 1, 1 + sum(freed < to_free for freed in accumulate(sizes)))
+    return opening.then(*chain.from_iterable(turns[dropped:])), dropped

@@ -1,0 +1,100 @@
+"""A hosted model as the actor. It takes the prompts that a local one does, and can write but not score."""
+
+import math
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from engine.core.prompt import Fragment, Prompt
+from engine.core.records import Step, Usage
+from engine.models.calls import Completion, OnText, Sampler
+from engine.models.chat import ChatFormat
+from engine.models.hosted.client import HostedModel
+
+_ROLE = re.compile(r"<\|(system|user|assistant)\|>\n")
+_END = "<|end|>"
+# Chat models like to set a cue in bold, and to put the action on the thought's line.
+_CUE = re.compile(r"(?:^|(?<=[.!?] ))[*_# ]*(Thought|Action)[*_]*:[*_]*\s*", re.MULTILINE)
+
+
+def estimated_tokens(text: str) -> int:
+    """With no tokeniser to hand, four characters a token."""
+    return math.ceil(len(text) / 4)
+
+
+class HostedChat(ChatFormat):
+    """A template of our own, which is cut into messages again. Its fragments have no token ids."""
+
+    def __init__(self) -> None:
+        self._special = re.compile(r"<\|(?:system|user|assistant|end)\|>")
+        self.encode = lru_cache(maxsize=0)(lambda text, after="": Fragment(text, ()))
+        self.to_assistant, self.end_of_turn, self.to_user = f"{_END}\n<|assistant|>\n", _END, "\n<|user|>\n"
+
+    def opening(self, system: str) -> str:
+        return f"<|system|>\n{self.quote(system)}{_END}{self.to_user}"
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return ""
+
+    def sized(self, fragment: Fragment) -> Fragment:
+        return Fragment(fragment.text, (0,) * estimated_tokens(fragment.text))
+
+    def messages(self, prompt: Prompt) -> list[tuple[str, str]]:
+        """The last is the start of the reply."""
+        _, *parts = _ROLE.split(prompt.text)
+        return [(role, text.removesuffix(f"{_END}\n")) for role, text in zip(parts[::2], parts[1::2], strict=True)]
+
+
+@dataclass(frozen=True)
+class HostedSession:
+    model: HostedModel
+    context_limit: int
+    chat: HostedChat = field(default_factory=HostedChat)
+
+    def call(self, step: Step) -> "HostedCall":
+        return HostedCall(self, step.charge("actor"))
+
+
+class HostedCall:
+    """A server cannot go on with a reply that was begun for it, so the whole is fetched and handed out by lines."""
+
+    def __init__(self, session: HostedSession, usage: Usage) -> None:
+        self._session, self._usage = session, usage
+        self._lines: list[str] | None = None
+
+    async def generate(
+        self,
+        prompt: Prompt,
+        max_tokens: int,
+        *,
+        stop: str = "\n",
+        sampler: Sampler | None = None,
+        on_text: OnText | None = None,
+    ) -> Completion:
+        """As `Call.generate`, which a method may be using instead."""
+        chat = self._session.chat
+        *messages, (_, begun) = chat.messages(prompt)
+        if self._lines is None:
+            reply = await self._fetch(messages, 2 * max_tokens, sampler.temperature if sampler else 0)
+            self._lines = [line.strip() for line in _CUE.sub(r"\n\1: ", reply).splitlines() if line.strip()]
+        cue = begun.rpartition("\n")[2]
+        start = next((index for index, line in enumerate(self._lines) if line.startswith(cue)), 0)
+        end = start + 1 if stop == "\n" else len(self._lines)
+        text, self._lines = "\n".join(self._lines[start:end]).removeprefix(cue), self._lines[end:]
+        if on_text:
+            await on_text(text.strip())
+        return Completion(chat, rest=chat.quote(text))
+
+    async def _fetch(self, messages: list[tuple[str, str]], max_tokens: int, temperature: float) -> str:
+        """A failure is not the agent's, so it wastes no step: ask again, until the model gives up on the run."""
+        usage, started = self._usage, time.perf_counter()
+        while True:
+            reply = await self._session.model.ask(messages, max_tokens, temperature)
+            usage.prompt_tokens += reply.prompt_tokens
+            usage.output_tokens += reply.output_tokens
+            usage.estimated |= reply.estimated
+            if not reply.error:
+                usage.seconds = time.perf_counter() - started
+                return reply.text

@@ -1,0 +1,65 @@
+"""Where a model's weights go, and in what form."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import psutil
+import torch
+
+from envs.errors import BadInputError
+
+# When a model spans cards, the rest of each is left for caches and training.
+_WEIGHTS_SHARE = 0.8
+
+
+def resolve_device(wanted: str) -> str:
+    """One device that is present, or several cards with commas between them."""
+    present = ["cpu"]
+    if torch.backends.mps.is_available():
+        present.insert(0, "mps")
+    if torch.cuda.is_available():
+        present[:0] = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if wanted == "auto":
+        return present[0]
+    devices = list(dict.fromkeys(part.strip() for part in wanted.split(",")))
+    for device in devices:
+        if device not in present:
+            raise BadInputError(f"There is no device {device!r} here. Choose from: auto, {', '.join(present)}.")
+    if len(devices) > 1 and not all(device.startswith("cuda:") for device in devices):
+        raise BadInputError(f"A model can span numbered cards only, as in cuda:0,cuda:1, and not {wanted}.")
+    return ",".join(devices)
+
+
+def free_bytes(device: str) -> int:
+    if device.startswith("cuda"):
+        return sum(torch.cuda.mem_get_info(card)[0] for card in device.split(","))
+    return int(psutil.virtual_memory().available)
+
+
+def placement(device: str) -> dict[str, Any]:
+    """Arguments for `from_pretrained`."""
+    if "," not in device:
+        return {"device_map": device}
+    room = {torch.device(card).index: int(free_bytes(card) * _WEIGHTS_SHARE) for card in device.split(",")}
+    return {"device_map": "balanced", "max_memory": room}
+
+
+def check_quantisation(quantize: str | None) -> None:
+    if quantize and find_spec("bitsandbytes") is None:
+        raise BadInputError('--quantize needs bitsandbytes. Run `pip install ".[quantize]"` in the checkout.')
+
+
+def quantisation(quantize: str | None, dtype: str) -> dict[str, Any]:
+    """Arguments for `from_pretrained`."""
+    if not quantize:
+        return {}
+    from transformers import BitsAndBytesConfig
+
+    return {
+        "quantization_config": BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=getattr(torch, dtype),
+        )
+    }

@@ -1,0 +1,115 @@
+"""Choose a device and a model, and load it."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import huggingface_hub
+import torch
+import transformers
+from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from engine.core.records import Role
+from engine.core.settings import PAPER_MODEL, Settings
+from engine.models.calls import ModelSession
+from engine.models.chat import ChatFormat
+from engine.models.local.devices import check_quantisation, free_bytes, placement, quantisation, resolve_device
+from engine.models.local.fast import FastBackend, enable_fast_path
+from engine.models.local.hub import located, revision
+from engine.models.local.network import Network
+from engine.models.local.plain import PlainBackend
+from engine.models.scheduler import Scheduler
+from envs.errors import BadInputError, RunError, first_sentence
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# The free GPU memory that each needs to act and train, in bytes.
+_GPU_MODELS = {PAPER_MODEL: 22e9, "HuggingFaceTB/SmolLM2-1.7B-Instruct": 10e9}
+
+
+class LocalModel:
+    """A Hugging Face causal model in this process."""
+
+    def __init__(self, name: str, device: str, dtype: str, quantize: str | None = None) -> None:
+        self.name = name
+        options = {"dtype": getattr(torch, dtype), **placement(device), **quantisation(quantize, dtype)}
+        with _explaining_failure(name):
+            self.chat = ChatFormat(AutoTokenizer.from_pretrained(located(name), trust_remote_code=False))
+            module = AutoModelForCausalLM.from_pretrained(located(name), trust_remote_code=False, **options)
+        if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
+            raise RunError(f"{name} does not fit on {device}. Add a card, or try --quantize 4bit.")
+        self.network = Network(module)
+        self.slow_because = enable_fast_path(self.network)
+        self.backend = PlainBackend(self.network) if self.slow_because else FastBackend(self.network)
+        self.scheduler = Scheduler(self.backend)
+
+    def session(self, role: Role, max_context: int) -> ModelSession:
+        positions = getattr(self.network.module.config.get_text_config(), "max_position_embeddings", None)
+        return ModelSession(role, self.scheduler, self.chat, min(max_context, positions or max_context))
+
+    def caches_that_fit(self, positions: int) -> int:
+        """How many contexts of this length would take half of the memory that is free."""
+        module = self.network.module
+        config = module.config.get_text_config()
+        heads = getattr(config, "num_attention_heads", 1)
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+        width = head_size * (getattr(config, "num_key_value_heads", None) or heads)
+        each = 2 * config.num_hidden_layers * width * module.dtype.itemsize * positions
+        return int(free_bytes(str(module.device)) / 2 / each)
+
+    def provenance(self) -> dict[str, Any]:
+        return {"name": self.name, "revision": revision(self.name), "fast_path": not self.slow_because}
+
+
+def quieten_libraries(*, progress_bars: bool) -> None:
+    """Their advice is for programmers, and a progress bar of theirs breaks a full-screen app."""
+    transformers.logging.set_verbosity_error()
+    huggingface_hub.logging.set_verbosity_error()
+    warnings.filterwarnings("ignore", module="peft")
+    if progress_bars:
+        transformers.logging.enable_progress_bar()
+    else:
+        transformers.logging.disable_progress_bar()
+
+
+def resolve_choices(settings: Settings) -> Settings:
+    """The settings with the device, dtype and model spelled out."""
+    device = resolve_device(settings.device)
+    critic_device = settings.critic_device and resolve_device(settings.critic_device)
+    check_quantisation(settings.quantize)
+    on_cuda = device.startswith("cuda")
+    dtype = settings.dtype if settings.dtype != "auto" else "bfloat16" if on_cuda else "float32"
+    model = settings.model
+    if model is None:
+        free = free_bytes(device) * (2.5 if settings.quantize else 1) if on_cuda else 0
+        model = next((name for name, needs in _GPU_MODELS.items() if free >= needs), SMALL_MODEL)
+    return settings.model_copy(
+        update={"device": device, "critic_device": critic_device, "dtype": dtype, "model": model}
+    )
+
+
+def check_model(name: str) -> None:
+    """Refuse a name that will not load, before any weights are fetched."""
+    with _explaining_failure(name):
+        config = AutoConfig.from_pretrained(located(name), trust_remote_code=False)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise BadInputError(f"{name} is a {config.model_type} model, not a causal one. Try {SMALL_MODEL}.")
+
+
+@contextmanager
+def _explaining_failure(name: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise RunError(f"{name} does not fit in the device's memory. Try --quantize 4bit.") from None
+    except Exception as error:  # The loaders raise many types, all meaning that this name gives no usable model.
+        cause = error.__cause__ or error.__context__
+        fix = f"Give a Hugging Face model's name, such as {SMALL_MODEL}, or a folder with its config and weights."
+        if isinstance(cause, GatedRepoError):
+            reason, fix = "it is gated", "Ask for access on its Hugging Face page, then run `hf auth login`."
+        elif isinstance(cause, RepositoryNotFoundError | HFValidationError):
+            reason = "there is no such folder, and no such model on Hugging Face"
+        else:
+            reason = first_sentence(error)
+        raise BadInputError(f"Cannot load the model {name!r}: {reason}. {fix}") from error

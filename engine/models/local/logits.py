@@ -1,0 +1,52 @@
+"""Read predictions off a pass's logits, with two transfers from the device however many actions there are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import torch
+from torch import Tensor
+
+from engine.models.requests import ALTERNATIVES, Branch, Prediction, Sampling
+
+
+@dataclass(frozen=True)
+class LogitRows:
+    """The rows of a pass that predict a branch's next token, and each token of each of its continuations."""
+
+    branch: Branch
+    tip: int
+    paths: Sequence[Sequence[int]]
+
+
+def read(logits: Tensor, projected: Sequence[int], readings: Sequence[LogitRows]) -> list[Prediction]:
+    """`projected` are the rows of the pass that `logits` has."""
+    logprobs, place = logits.float().log_softmax(-1), {row: index for index, row in enumerate(projected)}
+    rows = [reading.tip for reading in readings] + [row for one in readings for row in chain(*one.paths)]
+    scored = [token for reading in readings for token in chain(*reading.branch.continuations)]
+    row_index = torch.tensor([place[row] for row in rows], device=logits.device)
+    scored_index = torch.tensor(scored, dtype=torch.long, device=logits.device)
+
+    tips = logprobs[row_index[: len(readings)]]
+    likeliest = tips.topk(ALTERNATIVES).indices
+    chosen = likeliest[:, 0].clone()
+    for index, reading in enumerate(readings):
+        if reading.branch.sampling:
+            chosen[index] = _sample(tips[index], reading.branch.sampling)
+    values = logprobs[row_index, torch.cat([chosen, scored_index])].tolist()
+    tokens, of_actions = torch.cat([chosen[:, None], likeliest], 1).tolist(), iter(values[len(readings) :])
+    return [
+        Prediction(token, logprob, alternatives, [list(islice(of_actions, len(path))) for path in reading.paths])
+        for reading, (token, *alternatives), logprob in zip(readings, tokens, values, strict=False)
+    ]
+
+
+def _sample(logprobs: Tensor, sampling: Sampling) -> Tensor:
+    """By Gumbel noise, under which rounding changes the token only at a near-tie. A cumulative sum is less stable."""
+    scaled = logprobs / sampling.temperature
+    if sampling.top_p < 1:
+        probs, order = scaled.softmax(-1).sort(descending=True)
+        beyond = torch.empty_like(order, dtype=torch.bool).scatter_(0, order, probs.cumsum(0) - probs >= sampling.top_p)
+        scaled = scaled.masked_fill(beyond, -torch.inf)
+    uniform = torch.rand(len(scaled), generator=torch.Generator().manual_seed(sampling.seed))
+    return (scaled - (-uniform.to(scaled.device).log()).log()).argmax()

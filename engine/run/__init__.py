@@ -1,0 +1,1 @@
+"""One run: starting episodes, the loop, resuming and branching."""

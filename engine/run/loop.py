@@ -1,0 +1,100 @@
+"""The one episode loop. `eval` lets it run; the inspector holds it and steers it."""
+
+from dataclasses import dataclass, replace
+
+from engine.agent.context import EpisodeModels, StepContext
+from engine.agent.critic import consult_critic
+from engine.agent.experience import Experience
+from engine.core.actions import is_admissible
+from engine.core.events import Acted, AskCritic, Driver, EpisodeEnded, EpisodeStarted, StepStarted
+from engine.core.records import Ending, Episode, Outcome, Step
+from engine.core.settings import Settings
+from engine.methods import decide
+from engine.run.acting import NOTHING_HAPPENS, carry_out
+from engine.run.threaded import ThreadedEnvironment
+from engine.store import Store
+from envs.protocol import Briefing, Observation
+
+
+@dataclass(frozen=True)
+class EpisodeLoop:
+    settings: Settings
+    environment: ThreadedEnvironment
+    briefing: Briefing
+    models: EpisodeModels
+    store: Store
+    driver: Driver
+    experience: Experience
+
+    async def play(self, episode: Episode, observation: Observation) -> None:
+        """Play a stored episode from `observation` to its end, committing each step as it happens."""
+        try:
+            await self.driver.notice(EpisodeStarted(episode))
+            while episode.ending is None:
+                observation = await self._step(episode, observation)
+        except BaseException as error:
+            if episode.ending is None:
+                episode.ending, episode.error = "interrupted", str(error) or None
+                self.store.end_episode(episode)
+            raise
+        await self.driver.notice(EpisodeEnded(episode))
+
+    async def _step(self, episode: Episode, observation: Observation) -> Observation:
+        advice = await self.environment.advice()
+        step = Step(len(episode.steps), observation, expert_action=advice.action if advice else None)
+        step.attempt = episode.attempt
+        context = StepContext(
+            self.settings, self.briefing, episode, step, self.models, self.driver, advice, self.experience
+        )
+        await self.driver.notice(StepStarted(step))
+        await decide(context)
+        action = await self._resolve_action(context)
+
+        step.invalid = step.synthetic_observation is None and not is_admissible(action, observation)
+        # A person's mistake goes through, so that they hear of it from the environment.
+        if step.invalid and step.chosen_by != "human" and not (action and self.settings.benchmark.takes_free_text):
+            step.synthetic_observation = NOTHING_HAPPENS
+        after = await carry_out(step, observation, self.environment)
+        ending = self._ending(after, step, steps=len(context.history) + 1)
+        step.outcome = Outcome(after.reward, ending is not None, after.success)
+        if ending not in (None, "success") and step.attempt + 1 < self.settings.attempts:
+            step.outcome = Outcome(after.reward, done=False, success=False, closing=after.text)
+            after, ending = await self.environment.reset(episode.task.id), None
+        self.store.add_step(episode, step, after, ending)
+        episode.steps.append(step)
+        episode.ending, episode.last_observation = ending, after
+        await self.driver.notice(Acted(step))
+        return after
+
+    async def _resolve_action(self, context: StepContext) -> str:
+        """The critic's action if there is one and otherwise the actor's, unless a person says different."""
+        step = context.step
+        step.steered = step.gate != step.proposed_gate
+        step.proposed_action = _take_recommendation(step)
+        while isinstance(override := await self.driver.steer_action(step), AskCritic):
+            step.steered = True
+            if step.gate and not step.gate.open:
+                step.gate = replace(step.gate, forced=True)
+            await consult_critic(context, override.hint)
+            _take_recommendation(step)
+        if override is not None and override.action != step.action:
+            step.action, step.chosen_by, step.steered = override.action, "human", True
+            step.synthetic_observation, step.gives_up = None, False
+        assert step.action is not None
+        return step.action
+
+    def _ending(self, observation: Observation, step: Step, steps: int) -> Ending | None:
+        """How the attempt ends, if it does."""
+        if observation.success:
+            return "success"
+        if observation.done or not observation.actions or step.gives_up:
+            return "failure"
+        return "step_limit" if steps >= self.settings.max_steps else None
+
+
+def _take_recommendation(step: Step) -> str | None:
+    if step.critique and step.critique.parsed:
+        step.action, step.chosen_by = step.critique.action, "critic"
+    else:
+        step.action, step.chosen_by = step.actor_action, "actor"
+    return step.action

@@ -1,0 +1,53 @@
+"""From settings to a run that is ready to play. `eval`, the API and sweeps all start here."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass
+
+from engine.agent.agent import Agent, load_agent
+from engine.core.records import Run
+from engine.core.settings import Settings
+from engine.run.runner import Runner
+from engine.run.tasks import choose_tasks
+from engine.store import Store
+from envs.protocol import Environment, Task
+
+SlowWork = Callable[[], AbstractContextManager[Callable[[str, float], None]]]
+
+
+def _unreported() -> AbstractContextManager[Callable[[str, float], None]]:
+    return nullcontext(lambda doing, share: None)
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    runner: Runner
+    store: Store
+    warnings: list[str]
+
+
+@contextmanager
+def open_tasks(settings: Settings, slow_work: SlowWork = _unreported) -> Iterator[tuple[Environment, list[Task]]]:
+    with ExitStack() as stack:
+        with slow_work() as on_progress:
+            environment = stack.enter_context(closing(settings.open_environment(on_progress)))
+            tasks = choose_tasks(settings, environment)
+        yield environment, tasks
+
+
+@contextmanager
+def open_run(
+    settings: Settings,
+    open_store: Callable[[], Store],
+    resumed: Run | None = None,
+    *,
+    load: Callable[[Settings], Agent] = load_agent,
+    slow_work: SlowWork = _unreported,
+) -> Iterator[OpenRun]:
+    """In the order that makes a mistake cheapest: bad tasks make no database, and a taken name loads no model."""
+    with open_tasks(settings, slow_work) as (environment, tasks), closing(open_store()) as store:
+        if resumed is None:
+            store.check_name_is_free(settings.name)
+        agent = load(settings)
+        runner = Runner(agent, environment, tasks, store, resumed)
+        yield OpenRun(runner, store, [*agent.warnings, *agent.batch_warnings, *runner.run.caveats])

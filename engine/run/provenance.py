@@ -1,0 +1,30 @@
+"""How a run was made, beyond its settings."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from typing import Any
+
+from engine.agent.agent import Agent
+from engine.store.liveness import this_process
+from envs.protocol import Dataset, Environment
+
+
+def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str] = ()) -> dict[str, Any]:
+    dataset = getattr(environment, "dataset", Dataset)()
+    hosted = {"name": agent.settings.model, "revision": None} if agent.settings.hosted_actor else None
+    packages = ["sag-tui", *agent.settings.benchmark.packages]
+    if agent.actor:
+        packages += ["torch", "transformers", "peft"]
+    return {
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "process": this_process(),
+        "packages": {package: version(package) for package in packages},
+        "dataset": asdict(replace(dataset, caveats=(*dataset.caveats, *caveats))),
+        "actor": agent.actor.provenance() if agent.actor else hosted,
+        "end_of_turn": agent.actor.chat.end_of_turn if agent.actor else None,
+        "critic": agent.critic.provenance() if agent.critic else None,
+        "embedder": agent.embedder.provenance() if agent.embedder else None,
+    }

@@ -1,0 +1,29 @@
+"""Bring an environment back to a step of a stored episode."""
+
+from engine.core.records import Episode
+from engine.run.acting import carry_out
+from engine.run.threaded import ThreadedEnvironment
+from envs.errors import RunError
+from envs.protocol import Observation
+
+
+async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment) -> Observation:
+    """A game in progress cannot be copied, so repeat its first actions, checking that it answers as it did."""
+    observation = await environment.reset(episode.task.id)
+    for number, then in enumerate([*(step.observation for step in episode.steps), episode.last_observation]):
+        assert then is not None
+        # Where the agent writes its own actions, the stored ones are not the environment's.
+        same_actions = observation.blank or observation.actions == then.actions
+        if (observation.goal, observation.text) != (then.goal, then.text) or not same_actions:
+            raise RunError(
+                f"The environment no longer reproduces step {number} of episode {episode.number}, so it cannot be "
+                "forked or resumed. Its data or its version has changed since the run."
+            )
+        if number == steps:
+            break
+        step = episode.steps[number]
+        if step.outcome and step.outcome.closing is not None:
+            observation = await environment.reset(episode.task.id)
+        else:
+            observation = await carry_out(step, observation, environment)
+    return observation

@@ -1,0 +1,77 @@
+"""Which runs can go on, and under what settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from engine.agent.agent import Agent
+from engine.config.options import validated
+from engine.core.records import Run
+from engine.core.settings import Settings
+from engine.store import Store
+from envs.errors import BadInputError
+from envs.protocol import Task
+
+# These say where and how fast a run is played, and not what is played.
+_MAY_CHANGE = {"batch", "device", "critic_device", "data", "api_base", "api_timeout", "api_retries", "max_cost"}
+_CHOSEN_AT_THE_START = ("model", "dtype")
+
+
+def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Settings:
+    """The run's own settings. An option may be given again, so that a job's command line can be repeated."""
+    check_resumable(store, run)
+    stored, given = run.settings, {**given, **_as_stored(given, store, run)}
+    wanted = validated(stored.model_dump() | {key: value for key, value in given.items() if value != "auto"})
+    if wanted.name != stored.name:
+        raise BadInputError(f"--name is not run {run.id}'s. Leave it out, or change it with `sag-tui runs rename`.")
+    for name in given.keys() - _MAY_CHANGE:
+        if (now := getattr(wanted, name)) != (then := getattr(stored, name)):
+            raise BadInputError(
+                f"--{name.replace('_', '-')} is {then} in run {run.id}, and {now} would change the experiment. "
+                "Leave it out, or start a new run."
+            )
+    return wanted
+
+
+def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
+    """A run's settings, if they are the experiment that `wanted` describes in full."""
+    asked, stored = wanted.model_dump(), run.settings.model_dump()
+    left_open = {name for name in _CHOSEN_AT_THE_START if asked[name] in (None, "auto")}
+    # The critic's prompt counts by its text, wherever its file now is.
+    fixed = asked.keys() - _MAY_CHANGE - left_open - {"critic_prompt"}
+    if changed := [name for name in asked if name in fixed and asked[name] != stored[name]]:
+        differences = "; ".join(f"{name} is {stored[name]!r} there and {asked[name]!r} here" for name in changed)
+        raise BadInputError(
+            f"Run {run.id} has this name and other settings: {differences}. Change the sweep's name or its --db, "
+            "or move the run aside with `sag-tui runs rename`."
+        )
+    return run.settings.model_copy(update={name: getattr(wanted, name) for name in _MAY_CHANGE})
+
+
+def check_unchanged(run: Run, agent: Agent, tasks: list[Task]) -> None:
+    """The same settings can come to mean other tasks or other weights."""
+    if tasks != run.tasks:
+        raise BadInputError(f"The data now gives other tasks than run {run.id} had. Point --data at its own.")
+    for role, model in [("actor", agent.actor), ("critic", agent.critic)]:
+        if model and (now := model.provenance()["revision"]) != (then := run.provenance[role]["revision"]):
+            raise BadInputError(
+                f"Run {run.id} used revision {then} of {model.name}, but {now} is here now. Start a new run."
+            )
+
+
+def check_resumable(store: Store, run: Run) -> None:
+    episodes, latest = store.episodes(run.id), len(store.updates(run.id))
+    in_order = all(run.tasks[episode.number : episode.number + 1] == [episode.task] for episode in episodes)
+    left_behind = any(not episode.complete and episode.adapter_version != latest for episode in episodes)
+    if run.origin or not in_order or left_behind or any(episode.steered for episode in episodes):
+        raise BadInputError(f"Run {run.id} was steered in the inspector, so it is no benchmark run. Start a new one.")
+    store.check_unclaimed(run)
+
+
+def _as_stored(given: Mapping[str, Any], store: Store, run: Run) -> dict[str, str | None]:
+    """Other runs are stored by id and folders by their whole path, however they were given."""
+    settled: dict[str, str | None] = {}
+    if (adapter := str(given.get("adapter", "")).strip()) and adapter != run.settings.adapter:
+        settled["adapter"] = None if adapter.lower() == "none" else store.named_adapter(adapter, run.settings.env)[0]
+    if "experience" in given:
+        settled["experience"] = str(store.run(given["experience"]).id)
+    return settled

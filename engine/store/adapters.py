@@ -1,0 +1,57 @@
+"""Adapters as users name them: a PEFT folder, a stored run's, or the starter that ships for a benchmark."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from engine.core.adapter_metadata import recorded_settings
+from engine.core.records import Adapter
+from envs.errors import BadInputError
+from envs.paths import expanded
+
+STARTER = "starter"
+_STARTERS = Path(__file__).parents[1] / "starters"
+_CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+
+
+def find_adapter(name: str, env: str, of_run: Callable[[str], tuple[str, Adapter]] | None) -> tuple[str, Adapter]:
+    """The adapter, after a name for it that means the same later and from any folder. `of_run` looks up a run's."""
+    if name.lower() == STARTER:
+        if not has_starter(env):
+            known = " and ".join(sorted(folder.name for folder in _STARTERS.iterdir()))
+            raise BadInputError(f"There are starter adapters for {known} only. Make your own with `sag-tui teach`.")
+        return STARTER, read_folder(_STARTERS / env)
+    folder = expanded(Path(name))
+    if names_a_folder(name) or of_run is None:
+        return str(folder.absolute()), read_folder(folder)
+    return of_run(name)
+
+
+def names_a_folder(name: str) -> bool:
+    return name.lower() == STARTER or (expanded(Path(name)) / _CONFIG).is_file()
+
+
+def has_starter(env: str) -> bool:
+    return env.isalpha() and (_STARTERS / env).is_dir()
+
+
+def read_folder(folder: Path) -> Adapter:
+    try:
+        adapter = Adapter((folder / _CONFIG).read_text(encoding="utf-8-sig"), (folder / _WEIGHTS).read_bytes())
+        is_lora = json.loads(adapter.config)["peft_type"] == "LORA"
+        recorded_settings(adapter)
+    except OSError as error:
+        raise BadInputError(
+            f"Cannot read the adapter's {error.filename}: {error.strerror}. Give a PEFT folder, a run or starter."
+        ) from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise BadInputError(f"The adapter in {folder} is damaged. Write it again.") from None
+    if not is_lora:
+        raise BadInputError(f"The adapter in {folder} is not LoRA, which is the only kind that can be loaded.")
+    return adapter
+
+
+def write_folder(adapter: Adapter, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _CONFIG).write_text(adapter.config, encoding="utf-8")
+    (folder / _WEIGHTS).write_bytes(adapter.weights)

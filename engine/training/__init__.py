@@ -1,0 +1,1 @@
+"""Changing the adapter's weights, during a run or before it."""

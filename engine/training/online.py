@@ -1,0 +1,94 @@
+"""Online fine-tuning: when to update, on what, and which adapter is in force. All of it is read from the store."""
+
+import math
+import time
+from itertools import islice
+
+from engine.core.events import Driver, Training, Updated
+from engine.core.records import Run, Update
+from engine.core.seeding import seeded
+from engine.models.local.loading import LocalModel
+from engine.store import Store
+from engine.training.buffer import batches, segments_of
+from engine.training.trainer import DivergedError, Trainer
+from envs.errors import BadInputError
+
+
+class OnlineSFT:
+    def __init__(self, run: Run, store: Store, model: LocalModel) -> None:
+        self._run, self._store, self._model = run, store, model
+        # The stored version last put into the network, and the network's own count at that moment.
+        self._loaded: tuple[int, int] | None = None
+
+    def latest_version(self) -> int:
+        updates = self._store.updates(self._run.id)
+        return updates[-1].version if updates else 0
+
+    def successes_wanted(self) -> float:
+        """How many more bring on the next update."""
+        settings = self._run.settings
+        so_far = self._store.successes_since_update(self._run.id, with_steered=settings.train_on_steered)
+        return (settings.sft_every or math.inf) - so_far
+
+    async def activate(self, version: int) -> None:
+        """Make a stored adapter the actor's, which also undoes an update that was cut short."""
+        network = self._model.network
+        if self._loaded != (version, network.adapter_version):
+            adapter = self._store.adapter(self._run.id, version)
+            await self._model.scheduler.work(network.load_adapter, adapter)
+            self._loaded = version, network.adapter_version
+
+    async def update(self, driver: Driver, *, with_steered: bool = False) -> None:
+        """Train the latest adapter on the whole buffer, and store the result as the next version."""
+        update = await self._train(driver, with_steered)
+        await self.activate(update.version)
+        await self._model.scheduler.work(self._model.network.free_memory)
+        await driver.notice(Updated(update))
+
+    async def _train(self, driver: Driver, with_steered: bool) -> Update:
+        settings, model, started = self._run.settings, self._model, time.perf_counter()
+        buffer, version = self._buffer(with_steered), self.latest_version() + 1
+        if not buffer:
+            raise BadInputError("There is no successful episode to train on yet.")
+        await driver.notice(Training(version, (), settings.sft_steps))
+        with_thoughts = settings.sft_target == "thought+action"
+        segments = [
+            segment
+            for number in buffer
+            for segment in segments_of(
+                self._store.episode(self._run.id, number), model.chat, with_thoughts=with_thoughts
+            )
+        ]
+        draw = seeded(settings.seed, version, "update")
+        start = self._store.adapter(self._run.id, version - 1)
+        trainer = await model.scheduler.work(Trainer, model, settings, start, draw.getrandbits(63))
+        adapter = await model.scheduler.work(trainer.save)
+
+        losses: list[float] = []
+        diverged = False
+        try:
+            for batch in islice(batches(segments, settings.sft_pairs, draw), settings.sft_steps):
+                losses.append(await trainer.learn(batch, settings.learning_rate))
+                await driver.notice(Training(version, tuple(losses), settings.sft_steps))
+            adapter = await model.scheduler.work(trainer.save)
+        except DivergedError:
+            diverged = True
+
+        update = Update(
+            version=version,
+            after_episode=max(episode.number for episode in self._store.episodes(self._run.id) if episode.ending),
+            episodes=len(buffer),
+            pairs=sum(segment.pairs for segment in segments),
+            losses=tuple(losses),
+            training_tokens=trainer.training_tokens,
+            seconds=time.perf_counter() - started,
+            diverged=diverged,
+        )
+        self._store.add_update(self._run.id, update, adapter, keep_earlier=settings.keep_adapters == "all")
+        return update
+
+    def _buffer(self, with_steered: bool = False) -> list[int]:
+        successes = self._store.successes(
+            self._run.id, with_steered=with_steered or self._run.settings.train_on_steered
+        )
+        return [episode.number for episode in successes]
