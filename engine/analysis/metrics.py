@@ -74,6 +74,13 @@ def hosted_usage(store: Store, run: Run) -> dict[str, Any]:
     return {"cost": cost, "critic_failures": failed, "estimated_calls": estimated}
 
 
+def tokens_per_pass(store: Store, run: Run) -> float | None:
+    """Generated tokens over the forward passes that chose them: 1 without drafts, and None if there were none."""
+    query = "SELECT 1.0 * sum(generated_tokens) / sum(generation_passes) AS ratio FROM calls WHERE run = ?"
+    ratio: float | None = store.query(query, [run.id])[0]["ratio"]
+    return ratio
+
+
 def summarise(store: Store, run: Run) -> dict[str, Any]:
     """The object that `eval --json` and `runs --json` print."""
     stored, updates, settings = store.episodes(run.id), store.updates(run.id), run.settings
@@ -100,6 +107,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         **asdict(totals(episodes)),
         "pass_at": pass_rates(episodes, settings.attempts),
         **hosted_usage(store, run),
+        "tokens_per_pass": tokens_per_pass(store, run),
         "steered_episodes": sum(episode.steered for episode in stored),
         "adapter": settings.adapter,
         "updates": len(updates),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from engine.analysis.run_data import Metrics, RunData
 from engine.analysis.statistics import mean_and_spread
 
-_FREE_TO_DIFFER = {"seed", "order_seed", "name", "batch"}
+_FREE_TO_DIFFER = {"seed", "order_seed", "name", "batch", "speculate"}
 _PER_EPISODE = ("critic_calls", "tokens", "computed_tokens", "seconds")
 
 

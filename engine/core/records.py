@@ -48,6 +48,10 @@ class Usage:
     seconds: float = 0.0
     estimated: bool = False
     """A server gave no counts, so these come from the actor's tokeniser."""
+    generated_tokens: int = 0
+    """Tokens that a local model chose, the ones that end a line included."""
+    generation_passes: int = 0
+    """Forward passes that chose them. Drafts make these fewer."""
 
     @property
     def tokens(self) -> int:

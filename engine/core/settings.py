@@ -141,6 +141,7 @@ class Settings(BaseModel):
         "Actor", "4bit: load the weights as NF4, for a small card.", None, metavar="HOW"
     )
     batch: int | None = option("Actor", "Episodes that eval plays at once. Default: up to 8.", None, ge=1, le=256)
+    speculate: bool = option("Actor", "Draft several tokens a pass. The text is the same either way.", True)
 
     gate: Annotated[Name, AfterValidator(_known_gate)] = option(
         "Gate", "sag, entropy, margin, always, never or random:P.", "sag", metavar="RULE"

@@ -12,7 +12,17 @@ from envs.errors import BadInputError
 from envs.protocol import Task
 
 # These say where and how fast a run is played, and not what is played.
-_MAY_CHANGE = {"batch", "device", "critic_device", "data", "api_base", "api_timeout", "api_retries", "max_cost"}
+_MAY_CHANGE = {
+    "batch",
+    "speculate",
+    "device",
+    "critic_device",
+    "data",
+    "api_base",
+    "api_timeout",
+    "api_retries",
+    "max_cost",
+}
 _CHOSEN_AT_THE_START = ("model", "dtype")
 
 

@@ -214,3 +214,11 @@ CREATE TABLE preparations (         -- what a method learnt from another run bef
 def m004_other_methods(db: Database) -> None:
     for statement in _METHODS.split(";\n"):
         db.execute(statement)
+
+
+@migrations()
+def m005_drafts(db: Database) -> None:
+    # tokens that a local model chose, the ones that end a line included
+    db.execute("ALTER TABLE calls ADD COLUMN generated_tokens INTEGER NOT NULL DEFAULT 0")
+    # forward passes that chose them
+    db.execute("ALTER TABLE calls ADD COLUMN generation_passes INTEGER NOT NULL DEFAULT 0")
