@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from engine.agent.agent import LoadedModels, load_agent
+from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.run.runner import Runner
 from engine.run.tasks import choose_tasks
@@ -30,7 +31,7 @@ BABYAI_TASKS = ["train/goto/1002", "train/pickup/1001", "train/pickup/1003"]
 
 def record(store: Store, loaded: LoadedModels, flags: dict[str, Any]) -> None:
     settings = build_settings(COMMON | flags)
-    with closing(settings.open_environment()) as environment:
+    with closing(open_environment(settings)) as environment:
         # The games lie in a temporary folder, whose path would mean nothing to anyone else.
         agent = load_agent(settings.model_copy(update={"data": None}), loaded=loaded)
         runner = Runner(agent, environment, choose_tasks(settings, environment), store)

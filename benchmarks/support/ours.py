@@ -9,6 +9,7 @@ from typing import Any
 from benchmarks.support.figures import clock
 from benchmarks.support.recorded import DEFAULTS, Question, RecordedStep
 from engine.agent.agent import Agent, load_agent
+from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
 from engine.core.prompt import Prompt
@@ -95,7 +96,7 @@ def run_settings(options: Namespace, **flags: Any) -> Settings:
 
 async def play(options: Namespace, settings: Settings, driver: Driver, model: LocalModel | None = None) -> Played:
     """What `eval` does, in a scratch database. The time leaves out loading the model and listing the tasks."""
-    with closing(settings.open_environment()) as environment, closing(Store(options.scratch / "runs.db")) as store:
+    with closing(open_environment(settings)) as environment, closing(Store(options.scratch / "runs.db")) as store:
         agent = Agent(settings, model) if model else load_agent(settings)
         runner = Runner(agent, environment, choose_tasks(settings, environment), store)
         started = clock()

@@ -11,7 +11,7 @@ from engine.core.actions import parse_action
 from engine.core.events import CriticAsked, Critiqued, Writing
 from engine.core.prompt import Fragment, Prompt, fit_history
 from engine.core.records import Critique, Usage, top_action
-from engine.core.settings import split_probability
+from engine.core.setting_values import split_probability
 from engine.models.calls import ModelSession
 from engine.models.hosted.client import HostedModel
 

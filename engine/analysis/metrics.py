@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from engine.core.cost import hosted_cost
 from engine.core.method_table import find_method
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
@@ -70,7 +71,7 @@ def hosted_usage(store: Store, run: Run) -> dict[str, Any]:
     """What a hosted model cost, over every stored step: money is spent whether or not an episode counts."""
     settings = run.settings
     prompt, output, estimated, failed = store.hosted_usage(run)
-    cost = None if settings.input_price is None else settings.cost(prompt, output)
+    cost = None if settings.input_price is None else hosted_cost(settings, prompt, output)
     return {"cost": cost, "critic_failures": failed, "estimated_calls": estimated}
 
 

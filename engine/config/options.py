@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from engine.config.sources import resolve_adapter, resolve_experience
 from engine.config.user_files import read_text, read_toml
 from engine.core.adapter_metadata import recorded_settings
-from engine.core.method_table import METHODS, Method, find_method
-from engine.core.settings import PAPER_MODEL, Settings, environment_name
+from engine.core.method_table import METHODS, UNUSED_OPTIONS, Method, find_method
+from engine.core.setting_values import environment_name
+from engine.core.settings import PAPER_MODEL, Settings
 from engine.store import Store
 from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
@@ -38,6 +39,7 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
     given["env"] = anchored(env) if is_location(env) else env
     benchmark, method = find_benchmark(given["env"]), find_method(chosen("method"))
     defaults: dict[str, Any] = {
+        **UNUSED_OPTIONS,
         "split": _implied_split(given, benchmark),
         "max_steps": benchmark.max_steps,
         "delta": benchmark.delta,
@@ -76,9 +78,28 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
 
 def validated(options: Mapping[str, Any]) -> Settings:
     try:
-        return Settings.model_validate(options)
+        settings = Settings.model_validate(options)
     except ValidationError as error:
         raise BadInputError("\n".join(map(_explain, error.errors()))) from None
+    _check_fits_together(settings)
+    return settings
+
+
+def _check_fits_together(settings: Settings) -> None:
+    if (settings.input_price is None) != (settings.output_price is None) or (
+        settings.max_cost and settings.input_price is None
+    ):
+        raise BadInputError("A cost needs both --input-price and --output-price, in dollars a million tokens.")
+    if not (settings.hosted_actor or settings.critic.startswith("api:")) and (
+        settings.api_base or settings.input_price is not None
+    ):
+        raise BadInputError(
+            "--api-base and prices are for a hosted model. Add --critic api:MODEL or --model api:MODEL."
+        )
+    if settings.name and (settings.name == "last" or settings.name.isdecimal()):
+        raise BadInputError(f"--name {settings.name} would be read as a run's id or as `last`. Choose another name.")
+    if settings.sft_target == "thought+action" and not settings.think:
+        raise BadInputError("--sft-target thought+action needs thoughts. Leave out --no-think.")
 
 
 def _implied_split(given: Mapping[str, Any], benchmark: Benchmark) -> str:

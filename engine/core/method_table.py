@@ -82,6 +82,8 @@ METHODS = {
     "expert": Method("model_free:follow_expert", uses_model=False),
     "random": Method("model_free:pick_at_random", uses_model=False),
 }
+# What a method that does not take these is stored with.
+UNUSED_OPTIONS = {"samples": 1, "temperature": 0, "attempts": 1, "actor_decay": 1, "actor_floor": 1}
 
 
 def find_method(name: str) -> Method:

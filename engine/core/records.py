@@ -269,6 +269,8 @@ class Run:
     provenance: dict[str, Any]
     tasks: list[Task]
     origin: Origin | None
+    predates: frozenset[str] = frozenset()
+    """The settings that did not exist when it was made."""
 
     @property
     def caveats(self) -> list[str]:

@@ -5,7 +5,7 @@ from engine.agent.context import StepContext
 from engine.agent.critic import consult_critic
 from engine.core.events import Gated
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
-from engine.core.settings import split_probability
+from engine.core.setting_values import split_probability
 
 
 async def decide(context: StepContext) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.models.hosted.client import KEY_VARIABLE
 from engine.models.local.hub import is_downloaded
@@ -75,7 +76,7 @@ def _key() -> Finding:
 def _data(env: str, on_progress: Callable[[str, float], None]) -> Finding:
     settings = build_settings({"env": env})
     try:
-        with closing(settings.open_environment(on_progress)) as environment:
+        with closing(open_environment(settings, on_progress)) as environment:
             return Finding(f"{env} data", True, f"{len(environment.tasks())} tasks in {settings.split}")
     except (BadInputError, RunError) as error:
         return Finding(f"{env} data", False, str(error).partition(". ")[0], _DATA_FIXES[env])

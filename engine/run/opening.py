@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import dataclass
 
 from engine.agent.agent import Agent, load_agent
+from engine.config.environment import open_environment
 from engine.core.records import Run
 from engine.core.settings import Settings
 from engine.run.runner import Runner
@@ -30,7 +31,7 @@ class OpenRun:
 def open_tasks(settings: Settings, slow_work: SlowWork = _unreported) -> Iterator[tuple[Environment, list[Task]]]:
     with ExitStack() as stack:
         with slow_work() as on_progress:
-            environment = stack.enter_context(closing(settings.open_environment(on_progress)))
+            environment = stack.enter_context(closing(open_environment(settings, on_progress)))
             tasks = choose_tasks(settings, environment)
         yield environment, tasks
 

@@ -42,6 +42,11 @@ def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Sett
     return wanted
 
 
+def predated_options(run: Run) -> dict[str, Any]:
+    """The options that would make this run today, of those that did not exist when it was made."""
+    return run.settings.model_dump(include=set(run.predates))
+
+
 def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
     """A run's settings, if they are the experiment that `wanted` describes in full."""
     asked, stored = wanted.model_dump(), run.settings.model_dump()

@@ -9,7 +9,9 @@ from dataclasses import replace
 from engine.agent.agent import Agent
 from engine.agent.briefing import brief
 from engine.agent.experience import Experience
+from engine.config.environment import open_environment
 from engine.config.sources import leaks, resolve_experience
+from engine.core.cost import hosted_cost
 from engine.core.events import Driver, EpisodeEnded
 from engine.core.records import Episode, Run, RunStatus
 from engine.run.budget import block_start, threshold_for
@@ -43,7 +45,7 @@ class Runner:
             self.run = store.add_run(settings, provenance, tasks, adapter)
         self._experience = Experience(self.run, store)
         if agent.hosted:
-            agent.hosted.spent = settings.cost(*store.hosted_usage(self.run)[:2])
+            agent.hosted.spent = hosted_cost(settings, *store.hosted_usage(self.run)[:2])
         self.online_sft = None
         if agent.actor:
             from engine.training.online import OnlineSFT
@@ -90,7 +92,7 @@ class Runner:
                 world = (
                     idle.pop()
                     if idle
-                    else ThreadedEnvironment(opened.enter_context(closing(settings.open_environment())))
+                    else ThreadedEnvironment(opened.enter_context(closing(open_environment(settings))))
                 )
                 playing[asyncio.create_task(self._play(number, tasks[number], world, driver, _TRIES))] = number, world
             if not playing:

@@ -25,6 +25,7 @@ from engine.core.records import (
     Update,
 )
 from engine.core.settings import Settings
+from engine.core.stored_settings import read_settings
 from engine.store.adapters import find_adapter
 from engine.store.connection import connect, writing
 from engine.store.liveness import being_played, forget_lock, is_alive, lock_file, run_lock, this_process
@@ -110,7 +111,8 @@ class Store:
         """Be the one process that plays a run, under the settings that it has now."""
         with run_lock(self.path, run.id):
             with writing(self._db):
-                claim = [run.settings.model_dump_json(), compact_json(this_process()), run.id]
+                settings = run.settings.model_dump_json(exclude=set(run.predates))
+                claim = [settings, compact_json(this_process()), run.id]
                 if not self._db.execute(_CLAIM, claim).rowcount:
                     raise BadInputError(f"Run {run.id} has just been deleted. Start a new one.")
             yield
@@ -329,15 +331,16 @@ def _episode_row(episode: Episode) -> Row:
 
 
 def _run(row: Row) -> Run:
-    provenance = json.loads(row["provenance"])
+    settings, provenance = json.loads(row["settings"]), json.loads(row["provenance"])
     killed = row["status"] == "running" and is_alive(provenance.get("process")) is False
     return Run(
         id=row["id"],
         name=row["name"],
         created_at=row["created_at"],
         status="interrupted" if killed else row["status"],
-        settings=Settings.model_validate_json(row["settings"]),
+        settings=read_settings(settings),
         provenance=provenance,
         tasks=[Task(*task) for task in json.loads(row["tasks"])],
         origin=Origin(row["fork_run"], row["fork_episode"], row["fork_step"]) if row["fork_run"] else None,
+        predates=frozenset(Settings.model_fields.keys() - settings.keys()),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +10,7 @@ from engine.config.options import build_settings
 from engine.core.method_table import find_method
 from engine.core.records import Run
 from engine.core.settings import Settings
-from engine.run.resume import settings_to_go_on
+from engine.run.resume import predated_options, settings_to_go_on
 from engine.store import Store
 from engine.sweep.grid import Entry
 from envs.errors import BadInputError
@@ -60,6 +60,8 @@ def plan_sweep(entries: Sequence[Entry], db: Path) -> list[Planned]:
 
 
 def plan_run(entry: Entry, stored: dict[str, Run], db: Path) -> Planned:
+    if run := stored.get(entry.name):
+        entry = replace(entry, options=predated_options(run) | entry.options)
     finished = {name: str(run.id) for name, run in stored.items() if run.status == "finished"}
     pending = {option: source.name for option, source in entry.sources.items() if source.name not in finished}
     settings = _settings(entry, {option: finished.get(source.name) for option, source in entry.sources.items()}, db)
@@ -70,7 +72,7 @@ def plan_run(entry: Entry, stored: dict[str, Run], db: Path) -> Planned:
     settings = settings.model_copy(update=pending)
     if find_method(settings.method).needs_experience and not settings.experience:
         raise BadInputError(f"{settings.method} learns from another run. Set experience to an earlier arm, or a run.")
-    if (run := stored.get(entry.name)) and not pending:
+    if run and not pending:
         settings = settings_to_go_on(run, settings)
         _check_same_adapter(run, db)
     return Planned(entry, settings, run, tuple(dict.fromkeys(pending.values())))

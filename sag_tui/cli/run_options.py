@@ -11,7 +11,7 @@ import typer
 from engine.config.options import build_settings, given_options
 from engine.core.gate import RULES
 from engine.core.method_table import METHODS
-from engine.core.settings import Settings
+from engine.core.settings import GROUPS, Settings, flag
 from envs.registry import BENCHMARKS
 from sag_tui.cli.completion import among, run_references
 from sag_tui.cli.options import Command
@@ -69,14 +69,13 @@ def _option(name: str, hint: Any, own_help: str | None) -> Any:
     field = Settings.model_fields[name]
     extra: Any = field.json_schema_extra
     kind = next((kind for kind in (bool, int, float, Path) if kind in (hint, *get_args(hint))), str)
-    flag = "--" + name.replace("_", "-")
     has_default = not field.is_required() and field.default not in (None, ()) and field.default is not False
     default = f" Default: {field.default}." if has_default and kind is not bool else ""
     option = typer.Option(
-        f"{flag}/--no-{flag[2:]}" if field.default is True else flag,
+        f"{flag(name)}/{flag(f'no_{name}')}" if field.default is True else flag(name),
         help=own_help or f"{field.description}{default}",
         metavar=extra["metavar"] or _METAVARS.get(kind),
-        rich_help_panel=extra["group"],
+        rich_help_panel=next(title for title, group in GROUPS.items() if name in group.model_fields),
         show_default=False,
         autocompletion=_COMPLETIONS.get(name),
     )

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from engine.agent.agent import Agent, LoadedModels, load_agent
+from engine.config.environment import open_environment
 from engine.core.records import Origin
 from engine.core.settings import Settings
 from engine.run.fork import play_fork
@@ -135,7 +136,7 @@ class Session:
     async def _prepare(self) -> tuple[Agent, Environment]:
         loop = asyncio.get_running_loop()
         if self._environment is None:
-            self._environment = await loop.run_in_executor(_LOADER, self.settings.open_environment)
+            self._environment = await loop.run_in_executor(_LOADER, open_environment, self.settings)
         if self.origin:
             # A missing task should be known before a model is fetched for it.
             self._environment.task(self.store.episode(self.origin.run, self.origin.episode).task.id)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from sag_tui.cli.inspector import _playable
 
@@ -35,7 +36,7 @@ async def test_the_inspector_falls_back_to_it_and_says_so(env):
 
 def test_alfworlds_starter_splits_have_every_type_and_share_no_game():
     tasks = [
-        build_settings({"env": "alfworld", "split": split}).open_environment().tasks()
+        open_environment(build_settings({"env": "alfworld", "split": split})).tasks()
         for split in ("starter", "starter_train")
     ]
     assert [len({task.type for task in split}) for split in tasks] == [6, 6]

@@ -1,6 +1,7 @@
 from contextlib import closing
 
 from engine.agent.agent import load_agent
+from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
 from engine.run.runner import Runner
@@ -14,7 +15,7 @@ ALWAYS_RIGHT = {"gate": "always", "critic": "expert", "task_type": "goto"}
 async def run_with(store, driver=None, **flags):
     """Play a whole run through the real loop. Returns its episodes as stored, and the agent."""
     settings = build_settings(QUICK | flags)
-    with closing(settings.open_environment()) as environment:
+    with closing(open_environment(settings)) as environment:
         agent = load_agent(settings)
         runner = Runner(agent, environment, choose_tasks(settings, environment), store)
         await runner.play_all(driver or Driver())

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from engine.agent.agent import Agent
+from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
 from engine.models.calls import ModelSession
@@ -71,7 +72,7 @@ def in_turn(*texts):
 
 async def run_scripted(store, model, driver=None, **flags):
     settings = build_settings({"env": GUESS, "batch": 1, "demos": 0} | flags)
-    environment = settings.open_environment()
+    environment = open_environment(settings)
     embedder = load_embedder(flags["embedder"]) if "embedder" in flags else None
     runner = Runner(Agent(settings, model, embedder=embedder), environment, choose_tasks(settings, environment), store)
     await runner.play_all(driver or Driver())

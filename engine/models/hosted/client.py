@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
+from engine.core.cost import hosted_cost
 from engine.core.settings import Settings
 from envs.errors import BadInputError, BudgetSpentError, RunHaltedError
 
@@ -41,10 +42,10 @@ class HostedModel:
     async def ask(self, messages: Sequence[tuple[str, str]], max_tokens: int, temperature: float = 0) -> HostedReply:
         """Messages are roles and texts. A failed call is a reply with an error, until too many come in a row."""
         settings, prompt_tokens = self._settings, self.count_tokens("".join(text for _, text in messages))
-        if settings.max_cost and self.spent + settings.cost(prompt_tokens, max_tokens) > settings.max_cost:
+        if settings.max_cost and self.spent + hosted_cost(settings, prompt_tokens, max_tokens) > settings.max_cost:
             raise BudgetSpentError(f"Stopped at ${self.spent:.4f}, since the next call could pass --max-cost.")
         reply = await self._complete(messages, max_tokens, temperature, prompt_tokens)
-        self.spent += settings.cost(reply.prompt_tokens, reply.output_tokens)
+        self.spent += hosted_cost(settings, reply.prompt_tokens, reply.output_tokens)
         self._failures = self._failures + 1 if reply.error else 0
         if self._failures >= _FAILURES_IN_A_ROW:
             raise RunHaltedError(

@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
+from engine.core.cost import hosted_cost
 from engine.core.records import Origin, Step
 from engine.core.settings import Settings
 from engine.store import Store
@@ -104,7 +105,7 @@ class EpisodeScreen(Scrubbable):
                 for call in step.usage
                 if call.role == settings.hosted_role
             ]
-            facts.append(dollars(sum(settings.cost(call.prompt_tokens, call.output_tokens) for call in calls)))
+            facts.append(dollars(sum(hosted_cost(settings, call.prompt_tokens, call.output_tokens) for call in calls)))
         if self.size.width >= 140:
             facts.insert(0, agent_name(settings))
         self._head(f"Task: {episode.goal}", " · ".join(facts))

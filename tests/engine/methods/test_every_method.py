@@ -8,6 +8,7 @@ import pytest
 from engine.agent.agent import check_agent
 from engine.analysis.export import step_records
 from engine.analysis.metrics import summarise
+from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.core.events import Acted, Driver
 from engine.core.method_table import METHODS
@@ -52,7 +53,7 @@ async def test_it_gives_the_same_result_batched_and_resumed(store, tiny, method)
         await run_with(store, Halting(3), batch=2, **flags)
     run = store.run("last")
     assert all(episode.steps for episode in store.episodes(run.id))
-    with closing(run.settings.open_environment()) as world:
+    with closing(open_environment(run.settings)) as world:
         resumed = replace(agent, settings=run.settings)
         await Runner(resumed, world, choose_tasks(run.settings, world), store, run).play_all(Driver())
     together = [store.episode(run.id, number) for number in (0, 1)]

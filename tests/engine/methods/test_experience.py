@@ -7,6 +7,7 @@ import torch
 
 from engine.agent.agent import Agent
 from engine.analysis.metrics import summarise
+from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
 from engine.core.records import Origin
@@ -43,7 +44,7 @@ async def test_only_earlier_successes_are_retrieved_even_by_a_fork(store, tiny):
     assert list(map(retrieved, episodes)) == [set(), first, first, both]
     settings = fork_settings(store, 1)
     agent = Agent(settings, model, embedder=load_embedder(tiny()))
-    await play_fork(Origin(1, 2, 0), agent, settings.open_environment(), store, Driver())
+    await play_fork(Origin(1, 2, 0), agent, open_environment(settings), store, Driver())
     assert retrieved(store.episode(2, 2)) == first
     assert store.run(1).settings.batch == 1
     assert "no --experience" in Agent(build_settings(flags)).batch_warnings[0]
@@ -128,7 +129,7 @@ async def test_the_critics_weight_grows_with_the_step_and_it_is_trained_once(sto
     monkeypatch.delattr("engine.methods.retrospex.train")
     settings = fork_settings(store, 2)
     agent = Agent(settings, ScriptedModel(lambda prompt, sampling: " guess 9"))
-    await play_fork(Origin(2, 0, 1), agent, settings.open_environment(), store, Driver())
+    await play_fork(Origin(2, 0, 1), agent, open_environment(settings), store, Driver())
     assert store.episode(3, 0).ending == "success"
 
 

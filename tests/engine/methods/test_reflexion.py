@@ -3,6 +3,7 @@ from itertools import count
 
 from engine.agent.agent import Agent
 from engine.analysis.metrics import summarise
+from engine.config.environment import open_environment
 from engine.core.events import Driver
 from engine.core.records import Origin
 from engine.run.fork import fork_settings, play_fork
@@ -48,7 +49,7 @@ async def test_only_the_latest_three_notes_are_shown_and_a_fork_keeps_them(store
     (source,) = await run_scripted(store, model, method="reflexion", task="9", max_steps=2, attempts=5)
     assert "task:\n- Lesson 2.\n- Lesson 3.\n- Lesson 4.\nTask:" in source.steps[-1].prompt.text
     settings = fork_settings(store, 1)
-    with closing(settings.open_environment()) as world:
+    with closing(open_environment(settings)) as world:
         await play_fork(Origin(1, 0, 5), Agent(settings, model), world, store, Driver())
     fork = store.episode(2, 0)
     assert (fork.steps[5].prompt, fork.steps[5].attempt) == (source.steps[5].prompt, 2)

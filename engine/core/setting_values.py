@@ -1,0 +1,80 @@
+"""How the values of single settings are read and checked."""
+
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator
+
+from engine.core.gate import RULES
+from envs.errors import BadInputError, unknown_name
+from envs.paths import expanded
+from envs.registry import is_location
+
+
+def split_probability(spec: str, default: float | None = None) -> tuple[str, float]:
+    """`random:0.2` as its name and probability."""
+    name, colon, number = spec.partition(":")
+    try:
+        probability = float(number) if colon or default is None else default
+    except ValueError:
+        probability = -1
+    if not 0 <= probability <= 1:
+        raise BadInputError(f"{spec!r} needs a probability from 0 to 1, as in {name}:0.5.")
+    return name, probability
+
+
+def _folded(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def listed(value: object) -> object:
+    """Several values may come as a list, as one string with commas, or as both."""
+    joined = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return [part for part in joined.split(",") if part.strip()] if isinstance(joined, str) else value
+
+
+def known_gate(gate: str) -> str:
+    if gate.partition(":")[0] == "random":
+        split_probability(gate)
+    elif gate not in RULES:
+        raise unknown_name("gate", gate, [*RULES[:-1], "random:P"])
+    return gate
+
+
+def known_critic(critic: str) -> str:
+    # Model names keep their case; our own words do not need it.
+    if critic.lower().partition(":")[0] == "expert":
+        split_probability(critic, default=1)
+        return critic.lower()
+    if critic.lower().partition(":")[0] == "api":
+        if not critic[4:].strip():
+            raise BadInputError("--critic api: needs the server's name for a model, as in api:gpt-4.1-mini.")
+        return f"api:{critic[4:].strip()}"
+    return "self" if critic.lower() == "self" else critic
+
+
+def known_model(model: str) -> str:
+    if model.lower().partition(":")[0] != "api":
+        return model
+    if not model[4:].strip():
+        raise BadInputError("--model api: needs the server's name for a model, as in api:gpt-4.1-mini.")
+    return f"api:{model[4:].strip()}"
+
+
+def server_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.username or parts.password or parts.query:
+        raise BadInputError("--api-base is stored, so it may hold no password or query. Put a key in $OPENAI_API_KEY.")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise BadInputError(f"--api-base {url} is not a URL. It should look like http://localhost:8000/v1.")
+    return url
+
+
+def environment_name(name: str) -> str:
+    return name if is_location(name) else name.lower()
+
+
+Folded = BeforeValidator(_folded)
+Name = Annotated[str, Folded]
+UserPath = Annotated[Path, AfterValidator(lambda path: expanded(path).absolute())]
