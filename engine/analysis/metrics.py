@@ -111,6 +111,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "tokens_per_pass": tokens_per_pass(store, run),
         "steered_episodes": sum(episode.steered for episode in stored),
         "adapter": settings.adapter,
+        "critic_adapter": settings.critic_adapter,
         "updates": len(updates),
         "diverged_updates": sum(update.diverged for update in updates),
         "training_tokens": sum(update.training_tokens for update in updates),

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from engine.config.critic_adapter import critic_adapter_options
 from engine.config.sources import resolve_adapter, resolve_experience
 from engine.config.user_files import read_text, read_toml
 from engine.core.adapter_metadata import recorded_settings
@@ -29,7 +30,7 @@ def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[
 
 
 def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Path | None = None) -> Settings:
-    """`db` is where to look for a run that --adapter or --experience names."""
+    """`db` is where to look for a run that an option names."""
     given = given_options(flags, config)
 
     def chosen(key: str) -> str:
@@ -54,8 +55,11 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
         given.pop("adapter", None)
     else:
         given["adapter"], adapter = resolve_adapter(str(given["adapter"]).strip(), given["env"], db)
-        recorded = recorded_settings(adapter)
+        recorded = {name: value for name, value in recorded_settings(adapter).items() if value is not None}
     settings = validated(defaults | preset | recorded | given)
+    taught = critic_adapter_options(settings, given, db)
+    given["critic_adapter"] = taught.get("critic_adapter")
+    settings = validated(defaults | preset | taught | recorded | given)
     _check_method(settings, method, unchanged=validated(defaults))
     if settings.thought_turns:
         settings = validated(settings.model_dump() | {"think": False})

@@ -1,9 +1,9 @@
-"""Resolve the options that can name another run: --adapter and --experience."""
+"""Resolve the options that can name another run: --adapter, --critic-adapter and --experience."""
 
 from contextlib import closing
 from pathlib import Path
 
-from engine.core.records import Adapter
+from engine.core.records import Adapter, Role
 from engine.core.settings import Settings
 from engine.store import Store
 from engine.store.adapters import find_adapter, names_a_folder
@@ -12,12 +12,12 @@ from envs.paths import expanded
 from envs.protocol import Task
 
 
-def resolve_adapter(name: str, env: str, db: Path | None) -> tuple[str, Adapter]:
+def resolve_adapter(name: str, env: str, db: Path | None, role: Role = "actor") -> tuple[str, Adapter]:
     """`find_adapter`, opening the database only if the name could be one of its runs."""
     if names_a_folder(name) or db is None or not expanded(db).exists():
-        return find_adapter(name, env, None)
+        return find_adapter(name, env, None, role)
     with closing(Store(db)) as store:
-        return store.named_adapter(name, env)
+        return store.named_adapter(name, env, role)
 
 
 def resolve_experience(settings: Settings, store: Store) -> Settings:

@@ -57,7 +57,7 @@ class ActorSettings(BaseModel):
         metavar="NAME",
     )
     adapter: str | None = option(
-        "Start from a PEFT folder, a run's last adapter, starter, or none.", None, metavar="WHICH"
+        "Start from a PEFT folder, a run's last adapter, RUN:VERSION, starter, or none.", None, metavar="WHICH"
     )
     think: bool = option("Write a line of reasoning before each action.", True)
     thought_tokens: int = option("The longest thought; 100 for react and reflexion.", 48, ge=1)

@@ -23,10 +23,7 @@ async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Sto
     """Play on from just before the origin's step, under the adapter that the original had."""
     source, environment = store.episode(origin.run, origin.episode), ThreadedEnvironment(world)
     observation = await restore(source, origin.step, environment)
-    # Adapters and earlier successes belong to the run that the first fork left.
-    root = store.run(origin.run)
-    while root.origin:
-        root = store.run(root.origin.run)
+    root = store.root(origin.run)
     if agent.actor:
         from engine.training.online import OnlineSFT
 

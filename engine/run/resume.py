@@ -6,6 +6,7 @@ from typing import Any
 from engine.agent.agent import Agent
 from engine.config.options import validated
 from engine.core.records import Run
+from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import Settings
 from engine.store import Store
 from envs.errors import BadInputError
@@ -44,7 +45,8 @@ def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Sett
 
 def predated_options(run: Run) -> dict[str, Any]:
     """The options that would make this run today, of those that did not exist when it was made."""
-    return run.settings.model_dump(include=set(run.predates))
+    then = run.settings.model_dump(include=set(run.predates))
+    return {name: "none" if name in ADAPTER_OPTIONS else value for name, value in then.items()}
 
 
 def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
@@ -85,8 +87,9 @@ def check_resumable(store: Store, run: Run) -> None:
 def _as_stored(given: Mapping[str, Any], store: Store, run: Run) -> dict[str, str | None]:
     """Other runs are stored by id and folders by their whole path, however they were given."""
     settled: dict[str, str | None] = {}
-    if (adapter := str(given.get("adapter", "")).strip()) and adapter != run.settings.adapter:
-        settled["adapter"] = None if adapter.lower() == "none" else store.named_adapter(adapter, run.settings.env)[0]
+    for option, role in ADAPTER_OPTIONS.items():
+        if (name := str(given.get(option, "")).strip()) and name != getattr(run.settings, option):
+            settled[option] = None if name.lower() == "none" else store.named_adapter(name, run.settings.env, role)[0]
     if "experience" in given:
         settled["experience"] = str(store.run(given["experience"]).id)
     return settled

@@ -14,6 +14,7 @@ from engine.config.sources import leaks, resolve_experience
 from engine.core.cost import hosted_cost
 from engine.core.events import Driver, EpisodeEnded
 from engine.core.records import Episode, Run, RunStatus
+from engine.core.references import ADAPTER_OPTIONS
 from engine.run.budget import block_start, threshold_for
 from engine.run.loop import EpisodeLoop
 from engine.run.provenance import provenance_of
@@ -40,9 +41,12 @@ class Runner:
             check_unchanged(resumed, agent, tasks)
             self.run = replace(resumed, settings=settings)
         else:
-            adapter = store.named_adapter(settings.adapter, settings.env)[1] if settings.adapter else None
+            adapters = [
+                store.named_adapter(name, settings.env, role)[1] if (name := getattr(settings, option)) else None
+                for option, role in ADAPTER_OPTIONS.items()
+            ]
             provenance = provenance_of(agent, environment, leaks(settings, tasks, store))
-            self.run = store.add_run(settings, provenance, tasks, adapter)
+            self.run = store.add_run(settings, provenance, tasks, *adapters)
         self._experience = Experience(self.run, store)
         if agent.hosted:
             agent.hosted.spent = hosted_cost(settings, *store.hosted_usage(self.run)[:2])

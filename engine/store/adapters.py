@@ -5,22 +5,27 @@ from collections.abc import Callable
 from pathlib import Path
 
 from engine.core.adapter_metadata import recorded_settings
-from engine.core.records import Adapter
+from engine.core.records import Adapter, Role
 from envs.errors import BadInputError
 from envs.paths import expanded
+from envs.registry import BENCHMARKS
 
 STARTER = "starter"
 _STARTERS = Path(__file__).parents[1] / "starters"
 _CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 
-def find_adapter(name: str, env: str, of_run: Callable[[str], tuple[str, Adapter]] | None) -> tuple[str, Adapter]:
+def find_adapter(
+    name: str, env: str, of_run: Callable[[str], tuple[str, Adapter]] | None, role: Role = "actor"
+) -> tuple[str, Adapter]:
     """The adapter, after a name for it that means the same later and from any folder. `of_run` looks up a run's."""
     if name.lower() == STARTER:
-        if not has_starter(env):
-            known = " and ".join(sorted(folder.name for folder in _STARTERS.iterdir()))
-            raise BadInputError(f"There are starter adapters for {known} only. Make your own with `sag-tui teach`.")
-        return STARTER, read_folder(_STARTERS / env)
+        if not has_starter(env, role):
+            kind, teach = ("critic", "teach --role critic") if role == "critic" else ("adapter", "teach")
+            known = " and ".join(other for other in BENCHMARKS if has_starter(other, role))
+            ship = f"There are starter {kind}s for {known} only." if known else f"No starter {kind} is installed."
+            raise BadInputError(f"{ship} Make your own with `sag-tui {teach}`.")
+        return STARTER, read_folder(_starter_folder(env, role))
     folder = expanded(Path(name))
     if names_a_folder(name) or of_run is None:
         return str(folder.absolute()), read_folder(folder)
@@ -31,8 +36,12 @@ def names_a_folder(name: str) -> bool:
     return name.lower() == STARTER or (expanded(Path(name)) / _CONFIG).is_file()
 
 
-def has_starter(env: str) -> bool:
-    return env.isalpha() and (_STARTERS / env).is_dir()
+def has_starter(env: str, role: Role = "actor") -> bool:
+    return env.isalpha() and _starter_folder(env, role).is_dir()
+
+
+def _starter_folder(env: str, role: Role) -> Path:
+    return _STARTERS / (f"{env}-critic" if role == "critic" else env)
 
 
 def read_folder(folder: Path) -> Adapter:

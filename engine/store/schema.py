@@ -222,3 +222,9 @@ def m005_drafts(db: Database) -> None:
     db.execute("ALTER TABLE calls ADD COLUMN generated_tokens INTEGER NOT NULL DEFAULT 0")
     # forward passes that chose them
     db.execute("ALTER TABLE calls ADD COLUMN generation_passes INTEGER NOT NULL DEFAULT 0")
+
+
+@migrations()
+def m006_critic_adapters(db: Database) -> None:
+    # what --critic-adapter gave, or null
+    db.execute("ALTER TABLE runs ADD COLUMN critic_adapter TEXT REFERENCES starting_adapters")

@@ -19,11 +19,13 @@ from engine.core.records import (
     EpisodeSummary,
     Origin,
     Preparation,
+    Role,
     Run,
     RunStatus,
     Step,
     Update,
 )
+from engine.core.references import split_version, with_version
 from engine.core.settings import Settings
 from engine.core.stored_settings import read_settings
 from engine.store.adapters import find_adapter
@@ -85,18 +87,27 @@ class Store:
             raise BadInputError(f"Run {row['id']} is already called {name!r}. Choose another --name.")
 
     def add_run(
-        self, settings: Settings, provenance: dict[str, Any], tasks: list[Task], adapter: Adapter | None = None
+        self,
+        settings: Settings,
+        provenance: dict[str, Any],
+        tasks: list[Task],
+        adapter: Adapter | None = None,
+        critic_adapter: Adapter | None = None,
     ) -> Run:
-        digest = (
-            hashlib.blake2b(adapter.config.encode() + adapter.weights, digest_size=12).hexdigest() if adapter else None
-        )
         with writing(self._db):
             self.check_name_is_free(settings.name)
-            if adapter:
-                row = [digest, adapter.config, adapter.weights]
-                self._db.execute("INSERT OR IGNORE INTO starting_adapters VALUES (?, ?, ?)", row)
-            insert(self._db, "runs", [_run_row(settings, provenance, tasks) | {"starting_adapter": digest}])
+            copies = {"starting_adapter": self._keep(adapter), "critic_adapter": self._keep(critic_adapter)}
+            insert(self._db, "runs", [_run_row(settings, provenance, tasks) | copies])
             return self.run("last")
+
+    def _keep(self, adapter: Adapter | None) -> str | None:
+        """Store an adapter that runs start from, once for all of them, and return its id."""
+        if adapter is None:
+            return None
+        digest = hashlib.blake2b(adapter.config.encode() + adapter.weights, digest_size=12).hexdigest()
+        row = [digest, adapter.config, adapter.weights]
+        self._db.execute("INSERT OR IGNORE INTO starting_adapters VALUES (?, ?, ?)", row)
+        return digest
 
     def check_unclaimed(self, run: Run) -> None:
         process = run.provenance.get("process")
@@ -203,10 +214,20 @@ class Store:
 
     def run(self, reference: str | int) -> Run:
         """A run by its id, its name or `last`."""
-        query = "SELECT * FROM runs WHERE :it IN ('last', name, CAST(id AS TEXT)) ORDER BY id DESC LIMIT 1"
-        for row in self._db.query(query, {"it": str(reference)}):
-            return _run(row)
+        if run := self._find_run(str(reference)):
+            return run
         raise BadInputError(f"There is no run {str(reference)!r} in {self.path}. `sag-tui runs` lists them.")
+
+    def _find_run(self, reference: str) -> Run | None:
+        query = "SELECT * FROM runs WHERE :it IN ('last', name, CAST(id AS TEXT)) ORDER BY id DESC LIMIT 1"
+        return next(map(_run, self._db.query(query, {"it": reference})), None)
+
+    def root(self, run: int) -> Run:
+        """The run that a chain of forks began with, which has their adapters and earlier episodes."""
+        found = self.run(run)
+        while found.origin:
+            found = self.run(found.origin.run)
+        return found
 
     def episodes(self, run: int) -> list[EpisodeSummary]:
         return [
@@ -273,19 +294,22 @@ class Store:
             )
         return updates
 
-    def named_adapter(self, name: str, env: str) -> tuple[str, Adapter]:
-        """What --adapter means where this file is, which is not where a cluster's worker is."""
-        return find_adapter(name, env, self._adapter_of_run)
+    def named_adapter(self, name: str, env: str, role: Role = "actor") -> tuple[str, Adapter]:
+        """What an adapter's name means where this file is, which is not where a cluster's worker is."""
+        return find_adapter(name, env, self._adapter_of_run, role)
 
     def _adapter_of_run(self, name: str) -> tuple[str, Adapter]:
-        try:
-            run = self.run(name).id
-        except BadInputError:
-            raise BadInputError(
-                f"--adapter {name} is neither a folder with adapter_config.json nor a run in {self.path}. "
-                "`sag-tui runs` lists those."
-            ) from None
-        return str(run), self.last_adapter(run)
+        # A run's own name may end as a version does: `sweep/gate=random:1`.
+        for reference, version in [(name, None), split_version(name)]:
+            if run := self._find_run(reference):
+                adapter = self.last_adapter(run.id) if version is None else self.adapter(run.id, version)
+                if adapter is None:
+                    raise BadInputError(f"Run {run.id} started from no adapter, so it has no version 0.")
+                return with_version(run.id, version), replace(adapter, optimiser=None)
+        raise BadInputError(
+            f"The adapter {name} is neither a folder with adapter_config.json nor a run in {self.path}. "
+            "`sag-tui runs` lists those."
+        )
 
     def last_adapter(self, run: int) -> Adapter:
         updates = self.updates(run)
@@ -297,14 +321,21 @@ class Store:
     def adapter(self, run: int, version: int) -> Adapter | None:
         """Version 0 is the one that the run started from, if any."""
         if version == 0:
-            query = (
-                "SELECT config, weights FROM starting_adapters a JOIN runs ON starting_adapter = a.id AND runs.id = ?"
-            )
-            return next((Adapter(**row) for row in self._db.query(query, [run])), None)
+            return self._kept(run, "starting_adapter")
         query = "SELECT config, weights, optimiser FROM adapters WHERE run = ? AND version = ?"
         for row in self._db.query(query, [run, version]):
             return Adapter(**row)
+        if version > (latest := len(self.updates(run))):
+            raise BadInputError(f"Run {run} has no adapter {version}. Its latest version is {latest}.")
         raise BadInputError(f"Adapter {version} of run {run} was not kept. Use --keep-adapters all to keep each one.")
+
+    def critic_adapter(self, run: int) -> Adapter | None:
+        """The adapter that the run's critic has throughout, if any. A fork has its root's."""
+        return self._kept(self.root(run).id, "critic_adapter")
+
+    def _kept(self, run: int, column: str) -> Adapter | None:
+        query = f"SELECT config, weights FROM starting_adapters a JOIN runs ON {column} = a.id AND runs.id = ?"
+        return next((Adapter(**row) for row in self._db.query(query, [run])), None)
 
 
 def _run_row(settings: Settings, provenance: dict[str, Any], tasks: list[Task]) -> Row:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.config.user_files import read_toml
-from engine.core.references import RUN_OPTIONS
+from engine.core.references import ADAPTER_OPTIONS, RUN_OPTIONS, split_version
 from engine.core.settings import Settings
 from engine.store.adapters import STARTER
 from envs.errors import BadInputError, unknown_name
@@ -30,6 +30,8 @@ class Entry:
     """The grid's keys that its arm is crossed with."""
     sources: dict[str, "Entry"] = field(default_factory=dict, repr=False)
     """The options that name an earlier run of the sweep, and those runs."""
+    versions: dict[str, int | None] = field(default_factory=dict)
+    """For the same options, the version of that run's adapter, or None for its last."""
 
 
 def read_sweep(path: Path) -> list[Entry]:
@@ -124,11 +126,13 @@ def _label(value: object) -> str:
 
 def _linked(entry: Entry, earlier: list[Entry]) -> Entry:
     """An earlier arm's name stands for its run at the same point of the grid."""
-    sources = {}
+    sources, versions = {}, {}
     for option in RUN_OPTIONS:
         wanted = entry.options.get(option)
-        if not wanted or (option == "adapter" and str(wanted).lower() in (STARTER, "none")):
+        if not wanted or (option in ADAPTER_OPTIONS and str(wanted).lower() in (STARTER, "none")):
             continue
+        if option in ADAPTER_OPTIONS and not any(wanted in (other.name, other.arm) for other in earlier):
+            wanted, versions[option] = split_version(str(wanted))
         for other in earlier:
             if wanted == other.name or (wanted == other.arm and _same_point(entry, other)):
                 sources[option] = other
@@ -140,7 +144,7 @@ def _linked(entry: Entry, earlier: list[Entry]) -> Entry:
             raise BadInputError(
                 f"{entry.name}: the last run changes as a sweep goes on. Give {option} a name or an id."
             )
-    return replace(entry, sources=sources)
+    return replace(entry, sources=sources, versions=versions)
 
 
 def _same_point(entry: Entry, other: Entry) -> bool:

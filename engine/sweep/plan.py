@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from engine.config.critic_adapter import check_critic_is_local
 from engine.config.options import build_settings
 from engine.core.method_table import find_method
 from engine.core.records import Run
+from engine.core.references import ADAPTER_OPTIONS, with_version
 from engine.core.settings import Settings
 from engine.run.resume import predated_options, settings_to_go_on
 from engine.store import Store
@@ -64,9 +66,22 @@ def plan_run(entry: Entry, stored: dict[str, Run], db: Path) -> Planned:
         entry = replace(entry, options=predated_options(run) | entry.options)
     finished = {name: str(run.id) for name, run in stored.items() if run.status == "finished"}
     pending = {option: source.name for option, source in entry.sources.items() if source.name not in finished}
-    settings = _settings(entry, {option: finished.get(source.name) for option, source in entry.sources.items()}, db)
+    ready = {
+        option: None if option in pending else with_version(finished[source.name], entry.versions.get(option))
+        for option, source in entry.sources.items()
+    }
+    settings = _settings(entry, ready, db)
     if "adapter" in pending:
-        settings = _as_adapted(settings, entry, db)
+        if not has_local_model(settings):
+            raise BadInputError(f"--method {settings.method} has no local model to adapt. Leave out --adapter.")
+        model = _model_to_be_adapted(entry, "adapter", db)
+        settings = settings if "model" in entry.options else settings.model_copy(update={"model": model})
+    if "critic_adapter" in pending:
+        check_critic_is_local(settings)
+        model = _model_to_be_adapted(entry, "critic_adapter", db)
+        settings = (
+            settings if settings.model or settings.critic != "self" else settings.model_copy(update={"model": model})
+        )
     if "experience" in pending:
         _check_experience(settings, entry.sources["experience"], db)
     settings = settings.model_copy(update=pending)
@@ -88,26 +103,28 @@ def stored_runs(db: Path, entries: Sequence[Entry]) -> dict[str, Run]:
 
 def _check_same_adapter(run: Run, db: Path) -> None:
     """A folder can be taught again, and the sweep would then mix two adapters under one name."""
-    if name := run.settings.adapter:
-        with closing(Store(db)) as store:
-            if store.adapter(run.id, 0) != store.named_adapter(name, run.settings.env)[1]:
+    with closing(Store(db)) as store:
+        kept = {"actor": store.adapter(run.id, 0), "critic": store.critic_adapter(run.id)}
+        for option, role in ADAPTER_OPTIONS.items():
+            name = getattr(run.settings, option)
+            if name and kept[role] != store.named_adapter(name, run.settings.env, role)[1]:
                 raise BadInputError(
                     f"The adapter {name} has changed since run {run.id} started from it. Change the sweep's name or "
                     "its --db, or move the run aside with `sag-tui runs rename`."
                 )
 
 
-def _as_adapted(settings: Settings, entry: Entry, db: Path) -> Settings:
-    """What can be known before the adapter exists: that there will be one, and its model."""
-    if not has_local_model(settings):
-        raise BadInputError(f"--method {settings.method} has no local model to adapt. Leave out --adapter.")
-    first = entry
+def _model_to_be_adapted(entry: Entry, option: str, db: Path) -> str | None:
+    """The model of an adapter that an earlier run has yet to make. A run that will not make it is refused."""
+    first = entry.sources[option]
+    if entry.versions.get(option) and _settings(first, dict.fromkeys(first.sources), db).keep_adapters != "all":
+        raise BadInputError(f'{first.name} keeps only its last adapter. Give it keep_adapters = "all".')
     while "adapter" in first.sources:
         first = first.sources["adapter"]
     origin = _settings(first, dict.fromkeys(first.sources), db)
     if not (origin.sft_every or origin.adapter):
         raise BadInputError(f"{first.name} trains nothing, so it will have no adapter. Give it sft_every.")
-    return settings if "model" in entry.options else settings.model_copy(update={"model": origin.model})
+    return origin.model
 
 
 def _check_experience(settings: Settings, source: Entry, db: Path) -> None:
