@@ -2,9 +2,9 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from envs.errors import BadInputError
 from envs.paths import expanded
@@ -16,19 +16,31 @@ MAX_DEPTH = 8
 _KEY_AND_SPACES = re.compile(r"^([\w-]++)\s*+=\s*")
 # The parser's time and memory grow with the square of a dotted key's length, so a long one must not reach it.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){64}""")
+_CURLY_QUOTE = re.compile("[\u2018-\u201f\xab\xbb]")
 
 
 def read_text(path: Path, what: str) -> str:
     try:
         with expanded(path).open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARACTERS + 1)
+            return "".join(read_lines(file, f"The {what} {path}"))
     except OSError as error:
         raise BadInputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
+
+
+def read_lines(stream: TextIO, where: str) -> Iterator[str]:
+    """Each line of a file or a pipe as it arrives. `where` names the stream, to begin a message."""
+    left = MAX_CHARACTERS
+    try:
+        while line := stream.readline(left + 1):
+            if (left := left - len(line)) < 0:
+                raise BadInputError(
+                    f"{where} has more than {MAX_CHARACTERS:,} characters. Check that it is the right one."
+                )
+            if "\0" in line:
+                raise _not_text(where)
+            yield line
     except UnicodeDecodeError:
-        raise BadInputError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > MAX_CHARACTERS:
-        raise BadInputError(f"The {what} {path} has more than {MAX_CHARACTERS:,} characters. Check the path.")
-    return text
+        raise _not_text(where) from None
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:
@@ -47,9 +59,9 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
     except OSError as error:
         raise BadInputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
-        raise BadInputError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
+        raise _not_text(where) from None
     except ValueError as error:
-        raise BadInputError(f"{where} is not valid TOML: {error}.") from None
+        raise BadInputError(f"{where} is not valid TOML: {error}.{_line_at_fault(error, text)}") from None
     except RecursionError:
         raise _too_deep(where) from None
     return table
@@ -69,6 +81,20 @@ def _tidied(value: Any, where: str, depth: int) -> Any:
             raise BadInputError(f"{where} gives {key} twice, in two spellings. Keep one.")
         table[key] = _tidied(part, where, depth + 1)
     return table
+
+
+def _line_at_fault(error: ValueError, text: str) -> str:
+    """The line that the parser names, and a word on its quotes if a word processor has curled them."""
+    named = re.search(r"at line (\d+)|at end of document", str(error))
+    if named is None:
+        return ""
+    line = text.split("\n")[int(named[1]) - 1] if named[1] else text.rstrip().rpartition("\n")[2]
+    fix = ' Replace its curly quotes with straight ones (").' if _CURLY_QUOTE.search(line) else ""
+    return f"{fix} The line reads: {line[:120]}"
+
+
+def _not_text(where: str) -> BadInputError:
+    return BadInputError(f"{where} is not UTF-8 text. Save it as UTF-8.")
 
 
 def _too_deep(where: str) -> BadInputError:

@@ -3,24 +3,24 @@
 import sys
 from collections.abc import Iterator
 from functools import partial
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated, TextIO, cast
 
 import typer
 from rich.columns import Columns
 from rich.text import Text
 
-from engine.config.user_files import read_text
-from engine.core.actions import is_admissible
+from engine.config.user_files import read_lines, read_text
 from engine.core.settings import Settings
-from envs.errors import BadInputError, unknown_name
+from envs.errors import BadInputError
 from envs.protocol import Environment, Observation
-from envs.registry import Benchmark
 from sag_tui.cli.opening import environment_and_tasks
 from sag_tui.cli.options import JsonOption
 from sag_tui.cli.output import console, print_json, say
 from sag_tui.cli.run_options import with_settings
 from sag_tui.text import printable
+from sag_tui.typed_actions import as_offered
 
 
 @with_settings(
@@ -32,7 +32,7 @@ def play(
     as_json: JsonOption = False,
 ) -> None:
     by_hand = actions is None and sys.stdin.isatty()
-    lines = _typed_lines() if actions is None else iter(read_text(actions, "action file").splitlines())
+    lines = _lines(actions, by_hand=by_hand)
     show = partial(_show, sys.stdout, as_json=as_json, with_menu=by_hand)
     with environment_and_tasks(settings) as (environment, (task, *_)):
         observation = environment.reset(task.id)
@@ -40,6 +40,7 @@ def play(
         if by_hand:
             say("Type an action or its number, ? for the expert's advice, or Ctrl-D to stop.")
 
+        played = False
         for number, line in enumerate(lines, start=1):
             action = " ".join(line.split())
             if by_hand:
@@ -47,7 +48,7 @@ def play(
             if not action:
                 continue
             try:
-                action = _as_offered(action, observation, settings.benchmark)
+                action = as_offered(action, observation, settings.benchmark)
                 observation = environment.step(action)
             except BadInputError as error:
                 if not by_hand:
@@ -55,28 +56,31 @@ def play(
                 say(str(error))
                 continue
             show(task.id, action, observation)
+            played = True
             if observation.done:
                 break
+    if not (played or by_hand):
+        say(f"No action was played: {actions or 'the piped input'} has none. Give one action a line.")
+    elif actions and any(map(str.strip, lines)):
+        say(f"The episode ended at line {number}, so the rest of {actions} was not played.")
+
+
+def _lines(actions: Path | None, *, by_hand: bool) -> Iterator[str]:
+    """A file is checked whole before any of it is played. A pipe is played as it comes, so a program can answer."""
+    if actions:
+        return iter(read_text(actions, "action file").split("\n"))
+    if by_hand:
+        return _typed_lines()
+    cast(TextIOWrapper, sys.stdin).reconfigure(encoding="utf-8-sig", errors="strict", newline=None)
+    return read_lines(sys.stdin, "The piped input")
 
 
 def _typed_lines() -> Iterator[str]:
     while True:
-        if sys.stdin.isatty():
-            print("> ", end="", file=sys.stderr, flush=True)
+        print("> ", end="", file=sys.stderr, flush=True)
         if not (line := sys.stdin.readline()):
             return
-        yield line.removeprefix("\ufeff")
-
-
-def _as_offered(action: str, observation: Observation, benchmark: Benchmark) -> str:
-    """A world that takes free text gets it as typed. A user's own is sent only what it has offered."""
-    if benchmark.takes_free_text or is_admissible(action, observation):
-        return action
-    if matches := [offered for offered in observation.actions if offered.lower() == action.lower()]:
-        return matches[0]
-    if benchmark.built_in:
-        return action.lower()
-    raise unknown_name("action", action, observation.actions)
+        yield line
 
 
 def _from_menu(typed: str, observation: Observation, environment: Environment) -> str:

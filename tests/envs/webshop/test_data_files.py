@@ -71,6 +71,17 @@ def test_a_file_of_another_shape_is_named(open_shop, write_data, name, content, 
         open_shop(data=folder, episodes=1).tasks()
 
 
+def test_a_byte_order_mark_is_read_past_and_utf_16_is_named(open_shop, write_data):
+    folder = write_data([{"asin": "A"}, {"asin": "B"}])
+    texts = {name: (folder / name).read_text() for name in FILES}
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8-sig")
+    assert size_of(open_shop(data=folder)) == 2
+    (folder / FILES[0]).write_text(texts[FILES[0]], encoding="utf-16")
+    with pytest.raises(BadInputError, match="not a JSON array in UTF-8"):
+        size_of(open_shop(data=folder))
+
+
 def test_scraping_leftovers_are_read(open_shop, write_data):
     odd = {"name": "Mug \ud83d", "full_description": float("nan"), "pricing": None, "small_description": []}
     shop = open_shop(data=write_data([{"asin": "A", **odd}]))
