@@ -11,12 +11,19 @@ if TYPE_CHECKING:
     from engine.core.settings import Settings
 
 NOT_A_BENCHMARK_SCORE = "* Not a benchmark score: starter tasks, other data or an approximate reward."
-# Control characters but for the newline and the tab, and the marks that reverse the direction of text.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Control characters but for the newline and the tab, the marks that reverse the direction of text, and surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# grep and gcc follow each colour with "erase to the end of the line", and `tput sgr0` begins with "use ASCII".
+_COLOUR_CODE = re.compile(r"(?:\x1b\(B)?\x1b\[[0-9;:]*m(?:\x1b\[K)?")
 
 
 def printable(text: str) -> str:
-    """Spell out what a terminal would obey instead of show."""
+    """The text without its colour codes, and with whatever else a terminal would obey spelled out."""
+    return spelled_out(_COLOUR_CODE.sub("", text))
+
+
+def spelled_out(text: str) -> str:
+    """The whole text, with an escape in place of each character that a terminal would obey or could not show."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

@@ -1,5 +1,6 @@
 """The critic: a local or hosted model under its own role prompt, or a simulation built on the environment's expert."""
 
+import asyncio
 import re
 import time
 from dataclasses import dataclass
@@ -26,7 +27,18 @@ _HOSTED_ANSWER_TOKENS = 48
 
 
 async def consult_critic(context: StepContext, hint: str | None = None) -> None:
-    """Add a critique of the actor's proposal to the step."""
+    """Add a critique of the actor's proposal to the step, unless the driver dismisses the critic first.
+
+    The critic works in a task of its own. A driver hears `CriticAsked` in that task, and may cancel it.
+    """
+    try:
+        await asyncio.create_task(_add_critique(context, hint))
+    except asyncio.CancelledError:
+        if (episode := asyncio.current_task()) and episode.cancelling():
+            raise
+
+
+async def _add_critique(context: StepContext, hint: str | None) -> None:
     step, critic = context.step, context.models.critic
     await context.driver.notice(CriticAsked(step))
     if isinstance(critic, HostedModel):

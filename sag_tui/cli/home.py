@@ -11,6 +11,7 @@ import typer
 
 from envs.errors import BadInputError
 from sag_tui.cli.options import DbOption
+from sag_tui.cli.output import console
 from sag_tui.database import DEFAULT_DB, default_database
 
 if TYPE_CHECKING:
@@ -38,6 +39,11 @@ def require_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise BadInputError(
             "The inspector needs a terminal. Without one, run with `sag-tui eval` and read with `sag-tui export`."
+        )
+    if console().is_dumb_terminal:
+        raise BadInputError(
+            f"The inspector cannot draw where TERM is {os.environ['TERM']}. Use another terminal, or set TERM to "
+            "this one's real type, such as xterm-256color. `sag-tui eval` and `sag-tui report` work here."
         )
 
 

@@ -13,12 +13,12 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from engine.agent.agent import LoadedModels
-from engine.core.records import Origin, Run
 from engine.core.settings import Settings
 from engine.run.fork import fork_settings
 from engine.store import Store
 from envs.errors import BadInputError
 from sag_tui.demo import demo_store
+from sag_tui.inspector import navigation
 from sag_tui.inspector.screens.base import COMMON_KEYS, Page
 from sag_tui.inspector.screens.compare import CompareScreen
 from sag_tui.inspector.screens.home import HomeScreen
@@ -79,12 +79,30 @@ class Inspector(App[None]):
     def show_demo(self) -> None:
         self.push_screen(RunsScreen(self._demo, "Demo: real recordings of a small model on generated tasks"))
 
-    def fork(self, store: Store, origin: Origin) -> None:
-        notice = "A fork of the demo lasts only until you quit." if store is vars(self).get("_demo") else None
-        self.push_screen(LiveScreen(Session(fork_settings(store, origin.run), store, self._models, origin, notice)))
+    def on_open_live(self, wanted: navigation.OpenLive) -> None:
+        self.watch_live(wanted.settings, wanted.notice)
 
-    def compare(self, store: Store, fork: Run) -> None:
-        self.push_screen(CompareScreen(store, fork))
+    def on_open_runs(self) -> None:
+        self.browse()
+
+    def on_open_demo(self) -> None:
+        self.show_demo()
+
+    def on_open_run(self, wanted: navigation.OpenRun) -> None:
+        self._push(lambda: RunScreen(wanted.store, wanted.run))
+
+    def on_open_episode(self, wanted: navigation.OpenEpisode) -> None:
+        self._push(
+            lambda: ReplayScreen(wanted.store, wanted.run, wanted.number, wanted.listed, following=wanted.following)
+        )
+
+    def on_open_fork(self, wanted: navigation.OpenFork) -> None:
+        store, origin = wanted.store, wanted.origin
+        notice = "A fork of the demo lasts only until you quit." if store is vars(self).get("_demo") else None
+        self._push(lambda: LiveScreen(Session(fork_settings(store, origin.run), store, self._models, origin, notice)))
+
+    def on_open_comparison(self, wanted: navigation.OpenComparison) -> None:
+        self._push(lambda: CompareScreen(wanted.store, wanted.fork))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for binding in screen.keys() if isinstance(screen, Page) else ():

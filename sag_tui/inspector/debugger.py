@@ -47,12 +47,19 @@ class Debugger(Driver):
         self._on_change = on_change
         self._pausing = False
         self._release: asyncio.Future[Override] | None = None
-        self._answered_at_gate: list[Override] = []
+        self._answers: list[Override] = []
+        """What the person decided before the loop came to ask."""
+        self._critic: asyncio.Task[Any] | None = None
 
     @property
     def deciding(self) -> bool:
         """Whether the draft can be steered now."""
         return self.hold in (Hold.GATE, Hold.ACTION)
+
+    @property
+    def consulting(self) -> bool:
+        """Whether the critic is at work, or paused in it."""
+        return self._critic is not None and not self._critic.done()
 
     def step(self) -> None:
         self.until = None
@@ -69,6 +76,16 @@ class Debugger(Driver):
     def choose(self, action: str) -> None:
         self._shut_gate()
         self._go_on(Choose(action))
+
+    def dismiss_critic(self) -> None:
+        """Stop the critic where it is, and run the actor's action."""
+        assert self._critic and self.draft and self.draft.gate
+        self._critic.cancel()
+        if not self.draft.critiques:
+            self.draft.gate = replace(self.draft.gate, forced=False)
+        self._answers = [Choose(str(self.draft.actor_action))]
+        self.until = self.writing = None
+        self._go_on()
 
     def ask_critic(self, hint: str | None = None) -> None:
         assert self.draft is not None
@@ -92,11 +109,11 @@ class Debugger(Driver):
             case events.EpisodeStarted(episode):
                 self.episode, self.draft, self.writing = episode, None, None
             case events.StepStarted(step):
-                self.draft, self._answered_at_gate = step, []
+                self.draft, self._answers = step, []
             case events.Writing(_, role, text):
                 self.writing = role, text
             case events.CriticAsked():
-                self.writing = "critic", ""
+                self.writing, self._critic = ("critic", ""), asyncio.current_task()
             case events.Thought() | events.Noted() | events.Critiqued():
                 self.writing = None
             case events.Acted():
@@ -117,12 +134,12 @@ class Debugger(Driver):
             override = await self._wait(Hold.GATE)
             # With no critic to wait for, the person has already seen all there is to see of this step.
             if not step.gate.open:
-                self._answered_at_gate.append(override)
+                self._answers.append(override)
         return step.gate
 
     async def steer_action(self, step: Step) -> Override:
-        if self._answered_at_gate:
-            return self._answered_at_gate.pop()
+        if self._answers:
+            return self._answers.pop()
         assert self.episode is not None
         earlier = {(past.observation.text, past.action) for past in self.episode.steps if past.attempt == step.attempt}
         reached = {

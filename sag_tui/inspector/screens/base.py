@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rich.cells import cell_len
 from textual.binding import ActiveBinding, Binding, BindingType
@@ -14,9 +14,6 @@ from sag_tui.inspector.screens.dialogs import Reader
 from sag_tui.inspector.widgets import panels
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.text import printable
-
-if TYPE_CHECKING:
-    from sag_tui.inspector.app import Inspector
 
 POLL_SECONDS = 0.5
 _ALSO_IN_A_WIDE_FOOTER = ("run_until", "hint", "train", "fork", "tokens", "prompts")
@@ -36,7 +33,6 @@ COMMON_KEYS = [
 
 
 class Page(Screen[None]):
-    app: "Inspector"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape", "back", "Back", "Go back to the screen before."),
         key("T", "app.toggle_dark", "Light or dark", "Switch between the light and the dark theme."),
@@ -51,6 +47,10 @@ class Page(Screen[None]):
 
     def on_screen_suspend(self) -> None:
         self.app.clear_notifications()
+
+    def on_resize(self) -> None:
+        # `refresh_bindings` would leave the footer as it is while another window has the focus.
+        self.query_one(Footer).refresh(recompose=True)
 
     @property
     def active_bindings(self) -> dict[str, ActiveBinding]:

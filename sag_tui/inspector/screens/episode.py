@@ -13,6 +13,7 @@ from engine.core.settings import Settings
 from engine.store import Store
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment
+from sag_tui.inspector.navigation import OpenComparison, OpenFork
 from sag_tui.inspector.screens.base import Page, key
 from sag_tui.inspector.screens.dialogs import Reader
 from sag_tui.inspector.views.details import prompt_lines, token_lines
@@ -127,7 +128,8 @@ class EpisodeScreen(Scrubbable):
 
     def action_fork(self) -> None:
         if self.moment and self.moment.step and self.moment.step.outcome:
-            self.app.fork(self.store, Origin(self.moment.episode.run, self.moment.episode.number, self.moment.index))
+            episode = self.moment.episode
+            self.app.post_message(OpenFork(self.store, Origin(episode.run, episode.number, self.moment.index)))
         else:
             self.tell("A fork starts from a finished step, and this is not one.")
 
@@ -139,7 +141,7 @@ class EpisodeScreen(Scrubbable):
         forks = [run for run in self.store.runs() if run.origin and (run.origin.run, run.origin.episode) == here]
         run = self.store.run(episode.run)
         if run.origin or forks:
-            self.app.compare(self.store, run if run.origin else forks[-1])
+            self.app.post_message(OpenComparison(self.store, run if run.origin else forks[-1]))
         else:
             self.tell("This episode has no fork yet. Press f on one of its steps.")
 

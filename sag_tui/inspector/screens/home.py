@@ -7,6 +7,7 @@ from textual.widgets import Label, OptionList
 
 from engine.config.options import build_settings
 from sag_tui.first_run import with_starter
+from sag_tui.inspector.navigation import OpenDemo, OpenLive, OpenRuns
 from sag_tui.inspector.screens.base import Page
 
 _CHOICES = {
@@ -25,8 +26,9 @@ class HomeScreen(Page):
         yield self.footer()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        [self._start, self.app.browse, self.app.show_demo][event.option_index]()
+        self.app.post_message((_first_episode, OpenRuns, OpenDemo)[event.option_index]())
 
-    def _start(self) -> None:
-        options, notice = with_starter({})
-        self.app.watch_live(build_settings(options), notice)
+
+def _first_episode() -> OpenLive:
+    options, notice = with_starter({})
+    return OpenLive(build_settings(options), notice)

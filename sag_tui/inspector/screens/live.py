@@ -17,6 +17,7 @@ from sag_tui.inspector.screens.episode import EpisodeScreen
 from sag_tui.inspector.session import Session
 from sag_tui.inspector.views.status import live_status, waiting_status
 from sag_tui.text import agent_name, plural, update_summary, world_name
+from sag_tui.typed_actions import as_offered
 
 _FRAME_SECONDS = 1 / 30
 _NEED_A_MODEL = ("train", "tokens", "prompts")
@@ -31,7 +32,13 @@ class LiveScreen(EpisodeScreen):
             "u", "run_until", "Run until", "Run until the gate opens, the critic disagrees or the agent repeats itself."
         ),
         key("o", "ask_critic", "Critic", "Force the gate open for this step, and ask the critic.", show=True),
-        key("x", "reject", "Reject", "Shut the gate or reject the critic, and run the actor's action.", show=True),
+        key(
+            "x",
+            "reject",
+            "Reject",
+            "Shut the gate, or stop or reject the critic, and run the actor's action.",
+            show=True,
+        ),
         key("h", "hint", "Hint", "Ask the critic again with a hint."),
         key("a", "pick_action", "Action", "Choose the action yourself.", show=True),
         key("g", "gate", "Gate", "Change tau and delta, or force the gate, from now on.", show=True),
@@ -111,7 +118,9 @@ class LiveScreen(EpisodeScreen):
             self.debugger.ask_critic()
 
     def action_reject(self) -> None:
-        if step := self._held_step():
+        if self.debugger.consulting and self._looking_back is None:
+            self.debugger.dismiss_critic()
+        elif step := self._held_step():
             self.debugger.choose(str(step.actor_action))
 
     def action_hint(self) -> None:
@@ -123,13 +132,15 @@ class LiveScreen(EpisodeScreen):
             self.app.push_screen(Question("A hint for the critic"), ask)
 
     def action_pick_action(self) -> None:
+        benchmark = self.session.settings.benchmark
+        free_text = benchmark.takes_free_text
+
         def choose(action: str | None) -> None:
-            if action:
-                self.debugger.choose(action)
+            if action and step:
+                self.debugger.choose(as_offered(action, step.observation, benchmark) if free_text else action)
 
         if step := self._held_step():
             ranked = [action.text for action in sorted(step.scores, key=lambda action: -action.score)]
-            free_text = self.session.settings.benchmark.takes_free_text
             self.app.push_screen(
                 Picker("Run an action", ranked or step.observation.actions, free_text=free_text), choose
             )

@@ -1,5 +1,6 @@
 """A stored episode, with no model behind it."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from textual.binding import BindingType
@@ -17,7 +18,9 @@ class ReplayScreen(EpisodeScreen):
         key("space", "scrub(1)", "Step", "Look at the step after.", show=True),
         key("c", "critic_call(1)", "Critic call", "Jump to the next critic call.", show=True),
         key("C", "critic_call(-1)", "Earlier critic call", "Jump to the critic call before."),
-        key("n", "episode(1)", "Episode", "Open the next episode.", show=True),
+        key(
+            "n", "episode(1)", "Episode", "Open the next episode of the list, as it is filtered and sorted.", show=True
+        ),
         key("N", "episode(-1)", "Earlier episode", "Open the episode before."),
         key(
             "left_square_bracket",
@@ -33,9 +36,18 @@ class ReplayScreen(EpisodeScreen):
     ]
 
     def __init__(
-        self, store: Store, run: Run, number: int, *, following: bool = False, step: int | None = None
+        self,
+        store: Store,
+        run: Run,
+        number: int,
+        listed: Callable[[], list[int]] | None = None,
+        *,
+        following: bool = False,
+        step: int | None = None,
     ) -> None:
+        """`listed` gives the episodes to move among, which are otherwise all of the run's."""
         super().__init__(store)
+        self._listed = listed or (lambda: [episode.number for episode in store.episodes(run.id)])
         self._run, self._following = run, following
         self._seen = store.change_counter()
         self._episode = store.episode(run.id, number)
@@ -72,12 +84,14 @@ class ReplayScreen(EpisodeScreen):
             self.go_to(found)
 
     def action_episode(self, direction: int) -> None:
-        number = self._episode.number + direction
-        if any(episode.number == number for episode in self.store.episodes(self._run.id)):
-            self._episode = self.store.episode(self._run.id, number)
+        here, listed = self._episode.number, self._listed()
+        # An episode that was followed, or that has since ended, may not be in the list.
+        order = listed if here in listed else sorted([*listed, here])
+        if 0 <= (place := order.index(here) + direction) < len(order):
+            self._episode = self.store.episode(self._run.id, order[place])
             self.go_to(0)
         else:
-            self.tell(f"This is the run's {'last' if direction > 0 else 'first'} episode.")
+            self.tell(f"This is the list's {'last' if direction > 0 else 'first'} episode.")
 
     def action_shift(self, tau: float, delta: float) -> None:
         now = self._what_if or self.moment.thresholds(self._run.settings)

@@ -10,8 +10,8 @@ from textual.widgets import Input, Label
 from engine.analysis.metrics import counted, hosted_usage, pass_rates, totals
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
+from sag_tui.inspector.navigation import OpenEpisode, OpenRuns
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
-from sag_tui.inspector.screens.replay import ReplayScreen
 from sag_tui.inspector.views.progress import progress_lines
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
@@ -83,7 +83,7 @@ class RunScreen(Page):
         return self._run.settings.has_critic or parameters != ("critic",)
 
     def on_table_chosen(self, event: Table.Chosen) -> None:
-        self.app.push_screen(ReplayScreen(self._store, self._run, event.row.number))
+        self._open(event.row)
 
     def on_input_changed(self) -> None:
         self._fill()
@@ -104,7 +104,7 @@ class RunScreen(Page):
         else:
             # Opened directly, so the list of runs was not built beneath it.
             self.app.pop_screen()
-            self.app.browse()
+            self.app.post_message(OpenRuns())
 
     def action_filter(self, facet: str) -> None:
         cycle = [None, *sorted(set(map(_FACETS[facet], self._episodes))), None]
@@ -120,7 +120,14 @@ class RunScreen(Page):
 
     def action_follow(self) -> None:
         if self._episodes:
-            self.app.push_screen(ReplayScreen(self._store, self._run, self._episodes[-1].number, following=True))
+            self._open(self._episodes[-1], following=True)
+
+    def _open(self, episode: EpisodeSummary, *, following: bool = False) -> None:
+        self.app.post_message(OpenEpisode(self._store, self._run, episode.number, self._listed, following))
+
+    def _listed(self) -> list[int]:
+        self._reload()
+        return [episode.number for episode in self._table.rows]
 
     def _reload(self) -> None:
         if self._seen == (seen := (self._store.change_counter(), self._store.run(self._run.id).status)):

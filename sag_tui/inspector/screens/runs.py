@@ -5,8 +5,8 @@ from textual.app import ComposeResult
 from engine.analysis.metrics import Totals, counted, totals
 from engine.core.records import Run
 from engine.store import Store
+from sag_tui.inspector.navigation import OpenRun
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page
-from sag_tui.inspector.screens.run import RunScreen
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
 from sag_tui.text import NOT_A_BENCHMARK_SCORE, abbreviated, agent_name, won_of, world_name
@@ -65,4 +65,4 @@ class RunsScreen(Page):
         return run, totals(counted(episodes)), sum(episode.steered for episode in episodes)
 
     def on_table_chosen(self, event: Table.Chosen) -> None:
-        self.app.push_screen(RunScreen(self._store, event.row[0]))
+        self.app.post_message(OpenRun(self._store, event.row[0]))

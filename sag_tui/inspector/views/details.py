@@ -3,7 +3,7 @@
 from engine.core.prompt import Prompt
 from engine.core.records import Step
 from sag_tui.inspector.lines import BLANK, Line, bar, fit, paragraph
-from sag_tui.text import plural
+from sag_tui.text import plural, spelled_out
 
 
 def token_lines(step: Step, width: int) -> list[Line]:
@@ -32,4 +32,4 @@ def _prompt(title: str, prompt: Prompt | None, remark: str, tone: str, width: in
     if prompt is None:
         return []
     heading = f"{title}: {plural(len(prompt.tokens), 'token')}{remark}" if prompt.tokens else title
-    return [*paragraph(heading, width, f"{tone} bold"), *paragraph(prompt.text, width), BLANK]
+    return [*paragraph(heading, width, f"{tone} bold"), *paragraph(spelled_out(prompt.text), width), BLANK]

@@ -28,7 +28,8 @@ def live_status(session: Session) -> tuple[Span, str]:
         return _decision(debugger)
     if debugger.until:
         return (f"Running until {debugger.until.value}…", ""), "r pauses"
-    return (f"The {debugger.writing[0] if debugger.writing else 'agent'} is working…", ""), "r pauses"
+    hint = "r pauses · x stops it" if debugger.consulting else "r pauses"
+    return (f"The {debugger.writing[0] if debugger.writing else 'agent'} is working…", ""), hint
 
 
 def waiting_status(session: Session, seconds: float) -> tuple[Span, str]:

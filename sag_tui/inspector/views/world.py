@@ -1,5 +1,6 @@
 """The world at one moment, from the environment's snapshot."""
 
+from contextlib import suppress
 from typing import Any
 
 from rich.cells import cell_len
@@ -24,13 +25,15 @@ _LEGEND = ["▲ agent", "· in view", "● ball", "■ box", "† key", "D L / d
 
 
 def world_lines(world: World, width: int, height: int) -> list[Line]:
-    match world.get("kind"):
-        case "grid":
-            return _grid(world, width, height)
-        case "house":
-            return _house(world, width)
-        case "shop":
-            return _shop(world, width)
+    # A user's world may have one of these kinds and a shape of its own.
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        match world.get("kind"):
+            case "grid":
+                return _grid(world, width, height)
+            case "house":
+                return _house(world, width)
+            case "shop":
+                return _shop(world, width)
     facts = [f"{name}: {value}" for name, value in world.items()]
     return list(paragraph("\n".join(facts) or "This environment has no picture.", width, "" if facts else "muted"))
 

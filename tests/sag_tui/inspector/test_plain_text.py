@@ -35,6 +35,7 @@ async def store_step(store, tiny, *, goal, observation, actions, said):
         ("[/", "[/"),
         ("[b]x[/b] :cat:", "[b]x[/b] :cat:"),
         ("\x1b[2J\x07\rred", "\\x1b[2J\\x07\\rred"),
+        ("\x1b[1;31m\x1b[Kred\x1b(B\x1b[m \x1b[38:5:4mkey\x1b[0m", "red key"),
         ("冷蔵庫を開く🙂", "冷蔵庫を開く🙂"),
     ],
 )

@@ -39,6 +39,20 @@ async def test_episodes_sort_search_and_filter(store):
         await person.sees(f"Task: {table.rows[1].goal}")
 
 
+async def test_n_moves_through_the_list_as_it_is_filtered_and_sorted(store):
+    episodes, _ = await run_with(store, method="expert", episodes=8, max_steps=8)
+    won = [episode.number for episode in reversed(episodes) if episode.ending == "success"]
+    assert 1 < len(won) <= won[0] - won[-1]
+    async with inspecting(replaying) as person:
+        await person.press("o", "S", "enter")
+        for number in won:
+            await person.sees(f"episode {number}")
+            await person.press("n")
+        await person.sees("the list's last episode")
+        await person.press("N")
+        await person.sees(f"episode {won[-2]}")
+
+
 async def test_a_runs_page_plots_its_updates_and_filters_by_critic_use(store, tiny):
     await run_with(store, model=tiny(), **ALWAYS_RIGHT | {"episodes": 4, "sft_every": 2, "sft_steps": 1})
     async with inspecting(replaying) as person:

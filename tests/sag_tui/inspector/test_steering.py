@@ -1,15 +1,17 @@
 """Every override and breakpoint, through the real loop, checked against the stored rows."""
 
 import asyncio
+import socket
 
 import pytest
 
 from engine.analysis.metrics import summarise
+from engine.config.options import build_settings
 from engine.models.local.fast import FastBackend
 from envs.babyai.environment import BabyAI
 from sag_tui.inspector.debugger import Hold
 
-from helpers import ALWAYS_RIGHT, reference_model, run_with, worst_error
+from helpers import ALWAYS_RIGHT, QUICK, reference_model, run_with, worst_error
 from inspecting import inspecting, live
 
 LONG = {"task": "test/unlock/1"}
@@ -171,6 +173,70 @@ async def test_pause_stops_within_a_token_and_the_thought_streams(tiny, monkeypa
         assert len(passes) <= at_pause + 1
         await person.press("space")
         assert debugger.hold is Hold.GATE
+
+
+@pytest.mark.parametrize("paused", [False, True])
+async def test_x_stops_a_critic_that_is_writing(store, tiny, paused):
+    flags = LONG | {"model": tiny(), "gate": "always", "rationale_tokens": 40, "max_steps": 2}
+    async with inspecting(live(**flags)) as person:
+        debugger = person.debugger
+        debugger.step()
+        while not (debugger.writing and debugger.writing[1]):
+            await asyncio.sleep(0)
+        if paused:
+            debugger.pause()
+            await person.sees("Paused")
+        await person.app.run_action("reject", person.app.screen)
+        await person.until(lambda: stored_steps(store))
+        await person.settle()
+        await person.press("r")
+    stopped, after = stored_steps(store)
+    assert (stopped.critiques, stopped.action, stopped.gate.open) == ([], stopped.actor_action, False)
+    assert stopped.steered
+    assert [call.role for call in stopped.usage] == ["actor", "critic"]
+    assert (len(after.critiques), after.steered) == (1, False)
+
+
+@pytest.mark.parametrize(("key", "steps"), [("x", 1), ("q", 0)])
+async def test_a_hosted_critic_that_never_answers_can_be_stopped_or_left(store, tiny, key, steps):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hosted = {"critic": "api:Judge", "api_base": f"http://127.0.0.1:{silent.getsockname()[1]}/v1"}
+        async with inspecting(live(model=tiny(), gate="always", **hosted, **LONG)) as person:
+            await person.pilot.press("space")
+            await person.sees("x stops it")
+            await person.pilot.press(key)
+            await person.until(lambda: len(stored_steps(store)) == steps)
+    assert [step.critiques for step in stored_steps(store)] == [[]] * steps
+
+
+async def test_a_notice_leaves_the_decision_and_the_keys_in_view(tiny):
+    settings = build_settings(QUICK | LONG | {"model": tiny(), "gate": "never"})
+    notice = "A notice " + "of three lines " * 13 + "ends."
+    async with inspecting(lambda app: app.watch_live(settings, notice), size=(80, 24)) as person:
+        await person.sees("A notice", "ends.")
+        with_notice = person.text().splitlines()
+        person.app.clear_notifications()
+        await person.sees("Step 0")
+        without = person.text().splitlines()
+    assert (with_notice[:-5], with_notice[-2:]) == (without[:-5], without[-2:])
+
+
+async def test_the_footer_follows_the_terminals_width():
+    async with inspecting(live(method="expert", **LONG), size=(160, 48)) as person:
+        await person.sees("Run until")
+        await person.pilot.resize_terminal(80, 24)
+        await person.until(lambda: "Run until" not in person.text() and "q Quit" in person.text())
+        await person.press("question_mark")
+        await person.pilot.resize_terminal(160, 48)
+        await person.press("escape")
+        await person.sees("u Run until")
+
+
+async def test_a_typed_command_may_have_capitals(store):
+    async with inspecting(live(env="webshop", split="starter", method="expert")) as person:
+        await person.press("a")
+        await person.type("Search[Zinc]")
+    assert [(step.action, step.invalid) for step in stored_steps(store)] == [("search[zinc]", False)]
 
 
 async def test_training_on_request_leaves_the_episode_in_play_on_its_adapter(store, tiny):

@@ -12,6 +12,11 @@ import pytest
 COMMAND = str(Path(sys.executable).with_name("sag-tui"))
 
 
+@pytest.fixture(autouse=True)
+def capable_terminal(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm-256color")
+
+
 @contextmanager
 def terminal(*arguments):
     child = pexpect.spawn(COMMAND, list(map(str, arguments)), dimensions=(30, 100), encoding="utf-8", timeout=120)
@@ -66,6 +71,15 @@ def test_watch_refuses_an_unknown_model_before_the_screen_opens():
     with terminal("watch", "--model", "./no/such/folder") as child:
         assert finish(child) == 2
         assert "no such folder" in child.before
+
+
+@pytest.mark.parametrize(("term", "command"), [("dumb", ["replay", "--demo"]), ("unknown", [])])
+def test_a_terminal_that_cannot_draw_is_refused(monkeypatch, term, command):
+    monkeypatch.setenv("TERM", term)
+    with terminal(*command) as child:
+        assert finish(child) == 2
+        assert f"TERM is {term}" in child.before
+        assert "\x1b" not in child.before
 
 
 def test_playing_by_hand():
