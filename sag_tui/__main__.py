@@ -1,6 +1,9 @@
 """The `sag-tui` command."""
 
 import gc
+import logging
+import sys
+from io import TextIOWrapper
 
 from sag_tui.namespace import claim_names
 
@@ -9,9 +12,20 @@ def main() -> None:
     claim_names()
     # Imports make objects that last, so collecting after every 700 of them only slows the start.
     gc.set_threshold(50_000)
-    from sag_tui.cli import app
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # It warns of missing kernels as it is imported, which peft does whether or not anything is quantised.
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    from sag_tui.cli import app, output
 
-    app(prog_name="sag-tui")
+    try:
+        app(prog_name="sag-tui")
+    except OSError as error:
+        if error.errno not in output.NO_ROOM:
+            raise
+        output.discard_standard_output()
+        output.say_error(output.no_room(error.filename or "the output", error))
+        sys.exit(output.FAILED)
 
 
 if __name__ == "__main__":

@@ -1,39 +1,120 @@
-"""`--output`: a file in place of standard output."""
+"""Where a command's result goes: `--output` or standard output, whole or not at all."""
 
+import os
+import re
+import shutil
+import stat
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, TextIO
 
 import typer
 
-from envs.errors import BadInputError
+from envs.errors import BadInputError, RunError
 from envs.paths import expanded
+from sag_tui.cli.output import NO_ROOM, discard_standard_output, no_room
 
 OutputOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")]
 
+_SQLITE_HEADER = b"SQLite format 3\0"
+_BESIDE_A_DATABASE = re.compile(r"-(wal|shm|journal)$")
+# Each promises a binary file, and all that we write is text.
+_BINARY_SUFFIXES = re.compile(
+    r"\.(parquet|arrow|feather|avro|orc|h5|np[yz]|pkl|pickle|db|sqlite3?|xlsx?|docx?|od[st]|pdf|png|jpe?g"
+    r"|gz|bz2|xz|zst|zip|tar|tgz)"
+)
 
-def check_output(output: Path | None, db: Path) -> None:
-    if output and expanded(output).resolve() == db.resolve():
-        raise BadInputError(f"--output {output} is the database itself. Choose another file.")
+
+def check_output(output: Path | None, formats: Mapping[str, Sequence[str]]) -> None:
+    """Refuse to replace a database, or to put text under a name that promises something else.
+
+    Call it before opening a store: closing any handle on a file drops the process's locks on it.
+    """
+    if output is None:
+        return
+    with writing_errors(output):
+        path = Path(os.path.realpath(expanded(output)))
+        if _is_database(path) or _is_database(Path(_BESIDE_A_DATABASE.sub("", str(path)))):
+            raise BadInputError(f"--output {output} is a database, or part of one. Choose another file.")
+    if _BINARY_SUFFIXES.fullmatch(output.suffix.lower()):
+        raise BadInputError(f"Cannot write a {output.suffix} file. Give --output one of: {_suffixes(formats)}.")
+
+
+def implied_format(output: Path, formats: Mapping[str, Sequence[str]]) -> str:
+    """The format that has the file's suffix."""
+    for name, suffixes in formats.items():
+        if output.suffix.lower() in suffixes:
+            return name
+    raise BadInputError(
+        f"The name {output.name} implies no format. Add --format with one of: {', '.join(formats)}. "
+        f"Or end it in one of: {_suffixes(formats)}."
+    )
 
 
 @contextmanager
-def writing_errors() -> Iterator[None]:
+def writing_errors(place: Path | str) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise BadInputError(f"Cannot write {error.filename or 'the output'}: {error.strerror}.") from None
+        if error.errno in NO_ROOM:
+            raise RunError(no_room(place, error)) from None
+        raise BadInputError(f"Cannot write {place}: {error.strerror}. Choose another path.") from None
 
 
 @contextmanager
 def destination(output: Path | None) -> Iterator[TextIO]:
     with (
-        writing_errors(),
-        expanded(output).open("w", encoding="utf-8", newline="") if output else nullcontext(sys.stdout) as stream,
+        writing_errors(output or "to standard output"),
+        _whole_file(expanded(output)) if output else _standard_output() as stream,
     ):
         yield stream
         stream.flush()
+
+
+@contextmanager
+def _whole_file(path: Path) -> Iterator[TextIO]:
+    """A file that takes the path's place only once it is complete. A pipe or a device is written directly."""
+    if path.exists() and not path.is_file():
+        with path.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+        return
+    path = Path(os.path.realpath(path))
+    with TemporaryDirectory(prefix=".sag-tui-", dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        if os.path.lexists(path):
+            # A file that may not be written is then refused here, and any other keeps its permissions.
+            draft.touch()
+            shutil.copymode(path, draft)
+        with draft.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+        draft.replace(path)
+
+
+@contextmanager
+def _standard_output() -> Iterator[TextIO]:
+    """If it leads to a file and the disk fills up, the file is cut back to what it held before."""
+    before = os.fstat(1)
+    try:
+        yield sys.stdout
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            if stat.S_ISREG(before.st_mode):
+                os.ftruncate(1, os.lseek(1, before.st_size, os.SEEK_SET))
+            discard_standard_output()
+        raise
+
+
+def _is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+
+
+def _suffixes(formats: Mapping[str, Sequence[str]]) -> str:
+    return ", ".join(suffix for suffixes in formats.values() for suffix in suffixes if suffix)

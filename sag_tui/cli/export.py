@@ -8,10 +8,13 @@ import typer
 
 from envs.paths import expanded
 from sag_tui.cli.completion import among
-from sag_tui.cli.destination import OutputOption, check_output, destination, writing_errors
+from sag_tui.cli.destination import OutputOption, check_output, destination, implied_format, writing_errors
 from sag_tui.cli.options import DbOption, RunArgument
 from sag_tui.cli.output import say
 from sag_tui.database import DEFAULT_DB
+
+# Each format, and the suffixes that imply it.
+_FORMATS = {"jsonl": (".jsonl", ".ndjson", ""), "csv": (".csv",), "sft": ()}
 
 
 def export(
@@ -21,8 +24,8 @@ def export(
         typer.Option(
             "--format",
             metavar="NAME",
-            help="jsonl or csv: a line a step. sft: the successes' training pairs. Default: jsonl, or csv to a .csv.",
-            autocompletion=among("jsonl", "csv", "sft"),
+            help="jsonl or csv: a line a step. sft: the successes' training pairs. Default: by --output's suffix.",
+            autocompletion=among(*_FORMATS),
         ),
     ] = None,
     prompts: Annotated[bool, typer.Option("--prompts", help="Add each step's prompt and all token ids.")] = False,
@@ -35,13 +38,13 @@ def export(
     from engine.analysis.export import exporter, write_adapter
     from engine.store import Store
 
-    form = form or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
+    check_output(output, _FORMATS)
+    form = form or (implied_format(output, _FORMATS) if output else "jsonl")
     with closing(Store(db, create=False)) as store:
         run_id = store.run(run).id
-        check_output(output, store.path)
         write = exporter(store, run_id, form.lower(), with_prompts=prompts)
         if adapter_dir:
-            with writing_errors():
+            with writing_errors(adapter_dir):
                 say(f"Wrote adapter {write_adapter(store, run_id, expanded(adapter_dir))} to {adapter_dir}.")
         if output or not adapter_dir:
             with destination(output) as stream:

@@ -1,5 +1,6 @@
 """Where output goes, and how a command ends. Results go to standard output, everything else to standard error."""
 
+import errno
 import json
 import os
 import signal
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from engine.core.settings import Settings
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def console(stream: TextIO | None = None, *, stderr: bool = False) -> Console:
@@ -29,6 +31,19 @@ def console(stream: TextIO | None = None, *, stderr: bool = False) -> Console:
 
 def say(message: str) -> None:
     console(stderr=True).print(printable(message), soft_wrap=True)
+
+
+def say_error(message: str) -> None:
+    console(stderr=True).print(Text.assemble(("Error: ", "bold red"), printable(message)), soft_wrap=True)
+
+
+def no_room(place: object, error: OSError) -> str:
+    return f"Cannot write {place}: {error.strerror}. Make room, or write somewhere else."
+
+
+def discard_standard_output() -> None:
+    """Drop what could not be written, or Python would complain again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def say_loading(model: str, settings: "Settings") -> None:
@@ -78,13 +93,14 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         try:
             command(**arguments)
+            print(end="", flush=True)
         except (BadInputError, RunError) as error:
-            console(stderr=True).print(Text.assemble(("Error: ", "bold red"), printable(str(error))), soft_wrap=True)
+            say_error(str(error))
             raise typer.Exit(BAD_INPUT if isinstance(error, BadInputError) else FAILED) from None
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
         except BrokenPipeError:
-            # The reader, such as `head`, has what it wanted. Python would complain again when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            # The reader, such as `head`, has what it wanted.
+            discard_standard_output()
 
     return reporting

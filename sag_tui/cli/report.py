@@ -1,7 +1,5 @@
 """`sag-tui report`."""
 
-import io
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +8,7 @@ import typer
 
 from envs.errors import BadInputError, unknown_name
 from sag_tui.cli.completion import among, run_references
-from sag_tui.cli.destination import OutputOption, check_output, destination
+from sag_tui.cli.destination import OutputOption, check_output, destination, implied_format
 from sag_tui.cli.options import DbOption, JsonOption, RunArguments
 from sag_tui.cli.output import say
 from sag_tui.database import DEFAULT_DB
@@ -50,15 +48,10 @@ def report(
 ) -> None:
     from engine.store import Store
 
+    check_output(output, FORMATS)
     form = _chosen_format(form and form.lower(), output, as_json)
-    # A file is opened only once the report is whole, so that a refusal empties nothing.
-    written = io.StringIO()
-    with closing(Store(db, create=False)) as store:
-        check_output(output, store.path)
-        stream = written if output else sys.stdout
+    with closing(Store(db, create=False)) as store, destination(output) as stream:
         print_report(store, runs, baseline=baseline, reference=reference, form=form, stream=stream)
-    with destination(output) as stream:
-        stream.write(written.getvalue())
     if output:
         say(f"Wrote {output}.")
 
@@ -70,7 +63,4 @@ def _chosen_format(form: str | None, output: Path | None, as_json: bool) -> str:
         raise BadInputError(f"Give --json or --format {form}, not both.")
     if as_json or form or not output:
         return "json" if as_json else form or "terminal"
-    for name, suffixes in FORMATS.items():
-        if output.suffix.lower() in suffixes:
-            return name
-    raise BadInputError(f"The name {output.name} implies no format. Add --format with one of: {', '.join(FORMATS)}.")
+    return implied_format(output, FORMATS)

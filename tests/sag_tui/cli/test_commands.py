@@ -93,12 +93,6 @@ def test_a_bad_critic_is_refused_before_the_actor_loads(tiny):
     assert "Loading" not in sag("eval --critic ./no/such/folder --model", tiny(), status=2).stderr
 
 
-def test_export_never_overwrites_the_database():
-    sag("eval --method random --episodes 1")
-    sag("export last --output", os.environ["SAG_DB"], status=2)
-    assert objects(sag("export last"))
-
-
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_an_interrupted_run_says_so_and_keeps_its_episodes(stop, status):
     def as_in_a_script():

@@ -58,6 +58,16 @@ async def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(store, tmp_path
         assert [(row["thought"], row["reward"]) for row in csv.DictReader(stream)] == [(f"'{thought}", "-0.5")] * 2
 
 
+async def test_csv_spells_out_what_a_terminal_would_obey(store):
+    (episode,), _ = await run_with(store, method="expert", max_steps=1)
+    text = "\x1b]0;title\x07 \x9b2J \u202e\0 é\n"
+    copy_with(store, episode, thought=text, observation=replace(episode.steps[0].observation, actions=(text,)))
+    (row,) = csv.DictReader(io.StringIO(written := sag("export last --format csv").stdout))
+    assert row["thought"] == "\\u001b]0;title\\u0007 \\u009b2J \\u202e\\u0000 é\n"
+    assert json.loads(row["actions"])[0]["text"] == text
+    assert all(map(str.isprintable, written.splitlines()))
+
+
 async def test_csv_holds_what_jsonl_does(store, tiny):
     await run_with(store, model=tiny(), gate="random:0.5", critic="expert", max_steps=4)
     rows = list(csv.DictReader(io.StringIO(sag("export last --format csv --prompts").stdout)))
