@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher, get_close_matches
 from heapq import nlargest
@@ -16,6 +17,7 @@ GAME_FILE = "game.tw-pddl"
 RELEASE_FOLDER = "json_2.1.1"
 SPLITS = BENCHMARKS["alfworld"].splits
 TASK_TYPES = BENCHMARKS["alfworld"].task_types
+OFFICIAL_SIZES = {"valid_unseen": 134, "valid_seen": 140, "train": 3553}
 HOW_TO_GET_GAMES = (
     "Run `alfworld-download`, or point --data at the folder that holds the games. `--split starter` needs no data."
 )
@@ -34,7 +36,7 @@ class Catalogue:
         for task_type in options.task_types:
             if task_type not in TASK_TYPES:
                 raise unknown_name("task type", task_type, TASK_TYPES)
-        self._task_types = options.task_types or TASK_TYPES
+        self._task_types, self._asked_split = options.task_types or TASK_TYPES, options.split
         folder = Path(options.data or os.environ.get("ALFWORLD_DATA") or "~/.cache/alfworld")
         try:
             self._root, self._split = _locate(folder.expanduser(), options.split)
@@ -61,6 +63,22 @@ class Catalogue:
         if not game.solvable:
             raise BadInputError(f"The benchmark leaves out {task_id}: it is not marked solvable. Choose another.")
         return game
+
+    def caveats(self) -> tuple[str, ...]:
+        """How the games on disk differ from the split that a run on them is labelled with."""
+        if self._split != self._asked_split:
+            return (f"These are the games in {self._split}, so these are not ALFWorld {self._asked_split} scores.",)
+        playable, official = sum(map(self._is_playable, self._ids(self._split))), OFFICIAL_SIZES.get(self._split)
+        if playable == official:
+            return ()
+        expected = f"where the benchmark's has {official:,}" if official else "and is no split of the benchmark"
+        return (f"This {self._split} has {playable:,} playable games, {expected}, so these are not ALFWorld scores.",)
+
+    def _is_playable(self, task_id: str) -> bool:
+        # A damaged game is refused only when it is wanted.
+        with suppress(BadInputError):
+            return self._read(task_id).solvable
+        return False
 
     def _path(self, task_id: str) -> Path:
         return self._root / task_id / GAME_FILE

@@ -78,7 +78,7 @@ class Alfworld:
         return brief(game.task.type, game.wording)
 
     def dataset(self) -> Dataset:
-        return Dataset(caveats=(CAVEAT,) if self._starter else ())
+        return Dataset(caveats=(CAVEAT,) if self._starter else self._catalogue.caveats())
 
     def close(self) -> None:
         with self._changing_process:

@@ -38,6 +38,23 @@ def data(tmp_path):
     return root
 
 
+def test_only_the_whole_split_passes_for_the_benchmark(tmp_path):
+    for trial in range(134):
+        write(tmp_path, f"{MUG}{trial}")
+    assert catalogue(tmp_path, task_types=("pick_two_obj_and_place",)).caveats() == ()
+    (mislabelled,) = catalogue(tmp_path / "json_2.1.1/valid_unseen", "valid_seen").caveats()
+    assert "not ALFWorld valid_seen scores" in mislabelled
+    write(tmp_path, f"{MUG}0", json.dumps(GAME | {"solvable": False}).encode())
+    write(tmp_path, f"{MUG}1", b"{")
+    (partial,) = catalogue(tmp_path).caveats()
+    assert "has 132 playable games, where the benchmark's has 134" in partial
+
+
+def test_a_partial_split_is_in_what_a_run_stores(data, alfworld_installed):
+    (caveat,) = Alfworld(EnvOptions("train", data=data)).dataset().caveats
+    assert "3,553, so these are not ALFWorld scores" in caveat
+
+
 def test_the_unseen_split_has_the_benchmarks_games_in_order(alfworld_games):
     tasks = catalogue(alfworld_games).tasks()
     assert tasks == sorted(tasks, key=lambda task: task.id)
