@@ -55,6 +55,36 @@ def test_advice_may_fill_a_blank(tmp_path):
     assert objects(sag("eval --method expert --json --env", tmp_path / "world.py"))[0]["successes"] == 9
 
 
+UNDECODABLE = """
+import os
+from sag_tui import Advice, Briefing, Observation, Task
+NAME = os.fsdecode(b"caf\\xe9")
+class Files:
+    def tasks(self): return [Task(NAME, NAME)]
+    def reset(self, task): return self.see(won=False) if task == NAME else None
+    def step(self, action): return self.see(won=action == NAME)
+    def see(self, won): return Observation(NAME, NAME, ("wait", NAME), success=won, world={NAME: [NAME]})
+    def advice(self): return Advice(NAME, NAME)
+    def briefing(self): return Briefing(NAME)
+"""
+
+
+def test_lone_surrogates_are_spelled_out_and_the_environment_gets_its_own_back(store, tiny, tmp_path):
+    (tmp_path / "files.py").write_text(UNDECODABLE)
+    sag("eval --gate always --critic expert --no-think --device cpu --env", tmp_path / "files.py", "--model", tiny())
+    episode, name = store.episode(1, 0), r"caf\udce9"
+    (step,) = episode.steps
+    assert (episode.ending, episode.task.id, episode.goal, step.action) == ("success", name, name, name)
+    assert step.observation.world == {name: [name]}
+
+
+async def test_a_large_world_with_a_built_in_kind_and_its_own_shape_is_shown_as_facts(tmp_path):
+    world = "world={'kind': 'grid', 'cells': [[0] * 100] * 100}"
+    (tmp_path / "world.py").write_text(EXAMPLE.read_text().replace("world=world", world))
+    async with inspecting(live(env=str(tmp_path / "world.py"), method="expert")) as person:
+        await person.sees("kind: grid", "cells: [[0, 0")
+
+
 def test_an_entry_point(tmp_path, monkeypatch):
     shutil.copy(EXAMPLE, tmp_path / "guess_plugin.py")
     (record := tmp_path / "plugin-1.dist-info").mkdir()
@@ -80,6 +110,9 @@ def test_an_entry_point(tmp_path, monkeypatch):
         ("goal, text, actions,", "goal, text * 10**5, actions,", 2, "at most 1,000,000 characters"),
         ("world=world", "world={'self': self}", 2, "JSON object"),
         ("world=world", "world={'distance': float('inf')}", 2, "JSON object"),
+        ("world=world", "world={'map': 'x' * 10**6}", 2, "a world of at most 1,000,000 characters"),
+        ("world=world", "world={'cells': [[[[0] * 1000] * 1000] * 1000] * 1000}", 2, "a world of at most"),
+        ("world=world", "world=[1, 2]", 2, "JSON object"),
         ("reward=float(won)", "reward=float('nan')", 2, "a finite reward, not nan"),
         ("world=world", "blank='say[]'", 2, "a blank of two strings"),
         ('Advice(f"guess ', 'Advice(f"Guess ', 2, "Guess.advice() must return an offered action, not 'Guess 5'"),
