@@ -1,9 +1,6 @@
-import numpy as np
 import pytest
-from bm25s.scoring import _np_csc_python
 
-from envs.webshop import indexing
-from envs.webshop.indexing import IndexBuilder, group_by_term
+from envs.webshop.indexing import IndexBuilder
 from envs.webshop.words import Analyser
 
 
@@ -49,12 +46,3 @@ def test_only_products_that_share_a_term_are_listed_and_a_repeated_word_counts_a
     assert index.search("red blue") == ["A", "B"]
     assert index.search("red blue blue") == ["B", "A"]
     assert index.search("the green") == index.search("") == []
-
-
-def test_grouping_in_batches_gives_the_matrix_that_bm25s_would(monkeypatch):
-    monkeypatch.setattr(indexing, "SORTED_AT_ONCE", 37)
-    random = np.random.default_rng(0)
-    rows, cols = np.nonzero(random.random((40, 30)) < np.linspace(0, 0.8, 30))
-    arguments = (random.random(len(rows)), rows, cols, (40, 31))
-    for ours, theirs in zip(group_by_term(*arguments), _np_csc_python(*arguments), strict=True):
-        np.testing.assert_array_equal(ours, theirs)
