@@ -36,7 +36,11 @@ async def think(context: StepContext, call: Call, prompt: Prompt) -> Prompt:
     if not settings.think:
         return prompt
     step.thought, thought = await call.generate_line(
-        prompt, settings.thought_tokens, then="\n" + ACTION_CUE, on_text=context.show_writing
+        prompt,
+        settings.thought_tokens,
+        then="\n" + ACTION_CUE,
+        actions=() if step.observation.blank else step.observation.actions,
+        on_text=context.show_writing,
     )
     await context.driver.notice(Thought(step))
     return prompt.then(thought)

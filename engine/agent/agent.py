@@ -1,13 +1,17 @@
 """The models that a run's settings call for."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from engine.agent.context import EpisodeModels
 from engine.core.method_table import find_method
+from engine.core.records import Role
 from engine.core.settings import Settings
+from engine.models.calls import ModelSession
+from engine.models.drafts import Drafter
 from engine.models.hosted.actor import HostedSession, estimated_tokens
 from engine.models.hosted.client import HostedModel, check_hosted
 from envs.errors import BadInputError
@@ -29,6 +33,7 @@ class Agent:
     hosted: HostedModel | None = None
     """The actor or the critic, as the settings say."""
     embedder: "Embedder | None" = None
+    drafters: dict[Role, Drafter] = field(default_factory=lambda: defaultdict(Drafter))
 
     @property
     def warnings(self) -> list[str]:
@@ -89,10 +94,13 @@ class Agent:
         if self.hosted and self.settings.hosted_actor:
             return EpisodeModels(hosted_actor=HostedSession(self.hosted, limit))
         return EpisodeModels(
-            actor=self.actor.session("actor", limit) if self.actor else None,
-            critic=self.critic.session("critic", limit) if self.critic else self.hosted,
+            actor=self._session(self.actor, "actor") if self.actor else None,
+            critic=self._session(self.critic, "critic") if self.critic else self.hosted,
             embedder=self.embedder,
         )
+
+    def _session(self, model: "LocalModel", role: Role) -> ModelSession:
+        return model.session(role, self.settings.max_context, self.drafters[role] if self.settings.speculate else None)
 
 
 LoadedModels = dict[tuple[str, str, str, str | None], "LocalModel"]

@@ -9,7 +9,8 @@ from engine.core.events import Driver, Noted, Writing
 from engine.core.records import Episode, Note, Step
 from engine.core.seeding import seeded
 from engine.core.settings import Settings
-from engine.models.calls import ModelSession, Sampler
+from engine.models.calls import ModelSession
+from engine.models.generation import Sampler
 from envs.protocol import Advice, Briefing
 
 if TYPE_CHECKING:

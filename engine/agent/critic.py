@@ -65,6 +65,7 @@ async def _ask_model(context: StepContext, critic: ModelSession, hint: str | Non
         prompt,
         settings.rationale_tokens,
         then="\n" + ACTION_CUE,
+        actions=actions if settings.critic_choice == "score" else (),
         on_text=lambda text: context.driver.notice(Writing(step, "critic", text)),
     )
     prompt = prompt.then(written)

@@ -9,7 +9,8 @@ from engine.agent.context import StepContext
 from engine.core.actions import is_admissible, parse_action
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import Note
-from engine.models.calls import Call, Completion, Sampler
+from engine.models.calls import Call
+from engine.models.generation import Completion, Sampler
 from envs.protocol import Observation
 
 

@@ -8,7 +8,8 @@ from itertools import accumulate, pairwise
 from engine.agent.actor import build_prompt
 from engine.agent.context import StepContext
 from engine.methods.answers import Answer, answer, elect
-from engine.models.calls import Call, Completion
+from engine.models.calls import Call
+from engine.models.generation import Completion
 
 _NOT_NAMES = {"a", "an", "and", "at", "for", "from", "i", "in", "is", "it", "of", "on", "the", "then", "to", "with"}
 

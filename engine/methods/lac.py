@@ -10,7 +10,8 @@ from engine.agent.context import StepContext
 from engine.core.events import Thought
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import Note, ScoredAction
-from engine.models.calls import Call, OnText
+from engine.models.calls import Call
+from engine.models.generation import OnText
 from envs.protocol import Briefing, Demonstration
 
 _VERDICT_CUE = "Verdict:"

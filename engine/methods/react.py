@@ -5,7 +5,7 @@ from dataclasses import replace
 from engine.agent.actor import ACTION_CUE, THOUGHT_CUE, build_prompt, line_tokens
 from engine.agent.context import StepContext
 from engine.core.events import Thought
-from engine.models.calls import Sampler
+from engine.models.generation import Sampler
 from envs.protocol import Briefing, Demonstration, Turn
 
 THINK, ACKNOWLEDGEMENT = "think:", "OK."

@@ -8,7 +8,7 @@ from engine.core.actions import is_admissible
 from engine.core.prompt import Prompt
 from engine.core.records import Note, Step
 from engine.methods import react
-from engine.models.calls import Sampler
+from engine.models.generation import Sampler
 
 _NOTES_SHOWN, _SHORTEST_REPLY, _TRIES, _WARMER = 3, 5, 6, 0.2
 _PLAN_CUE = "New plan:"

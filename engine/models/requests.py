@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from engine.core.prompt import Prompt
+from engine.core.records import Role
 
 ALTERNATIVES = 24
 
@@ -40,8 +41,8 @@ class Branch:
 class Request:
     prompt: Prompt
     slot: CacheSlot
-    use_adapter: bool
-    """Whether the adapter applies."""
+    adapter: Role | None
+    """Whose adapter applies, if that role has one."""
     branches: Sequence[Branch] = (Branch(),)
 
 
@@ -67,9 +68,8 @@ class Reply:
 
 
 class Backend(Protocol):
-    @property
-    def has_adapter(self) -> bool:
-        """Without one, `use_adapter` makes no difference."""
+    def weights_version(self, adapter: Role | None) -> int:
+        """A number that is the same for two roles only if they use the same weights."""
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         """Answer requests that use the same weights and have different memories."""

@@ -1,4 +1,4 @@
-"""The one owner of a model: it joins what episodes are waiting for into shared passes, on a thread of its own."""
+"""The scheduler: it batches the requests that episodes are waiting on, and runs them on the model's own thread."""
 
 import asyncio
 import time
@@ -23,6 +23,8 @@ class Scheduler:
     def __init__(self, backend: Backend) -> None:
         self.max_caches: int | None = None
         """How many caches the device can hold, known once it has run out of memory."""
+        self.latest_batch = 1
+        """How many requests shared the last pass."""
         self._backend = backend
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="model")
         self._waiting: list[_Waiting] = []
@@ -54,6 +56,7 @@ class Scheduler:
     async def _serve_batch(self) -> bool:
         if not (batch := self._take_batch()):
             return False
+        self.latest_batch = len(batch)
         holders = {slot for slot in self._slots if slot.cache} | {request.slot for request, _ in batch}
         try:
             replies = await self.work(self._answer, [request for request, _ in batch])
@@ -83,14 +86,15 @@ class Scheduler:
         self._backend.free_memory()
 
     def _take_batch(self) -> list[_Waiting]:
-        """The oldest request and all that can join it."""
+        """Take the next batch: the oldest request, plus those that use the same weights."""
         waiting, self._waiting = [entry for entry in self._waiting if not entry[1].done()], []
         if self.max_caches:
             # Where caches must take turns, those that exist are used first.
             waiting.sort(key=lambda entry: entry[0].slot.cache is None)
         batch: dict[CacheSlot, _Waiting] = {}
+        version = self._backend.weights_version
         for request, future in waiting:
-            same_weights = request.use_adapter == waiting[0][0].use_adapter or not self._backend.has_adapter
+            same_weights = version(request.adapter) == version(waiting[0][0].adapter)
             if same_weights and request.slot not in batch and len(batch) != self.max_caches:
                 batch[request.slot] = request, future
             else:

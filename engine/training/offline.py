@@ -8,7 +8,7 @@ import torch
 
 from engine.core.records import Adapter, Episode, Step, top_action
 from engine.core.seeding import seeded
-from engine.core.segments import Segment
+from engine.core.segments import Segment, packs
 from engine.core.settings import Settings
 from engine.models.local.loading import LocalModel
 from engine.training.buffer import batches, segments_of
@@ -58,10 +58,12 @@ class OfflineSFT:
         trainer = await model.scheduler.work(Trainer, model, settings, start, draw.getrandbits(63))
         before, losses = await self._check(unseen, "Checking before"), []
         for done, batch in enumerate(plan):
-            losses.append(await trainer.learn(batch, settings.learning_rate * _schedule(done, len(plan))))
+            losses.append(
+                await trainer.learn(packs(batch, nested=True), settings.learning_rate * _schedule(done, len(plan)))
+            )
             recent = losses[-10:]
             self.on_progress(f"Training: loss {sum(recent) / len(recent):.3f}", (done + 1) / len(plan))
-        adapter = await model.scheduler.work(model.network.save_adapter, settings, torch.float16)
+        adapter = await model.scheduler.work(model.network.save_adapter, settings, "actor", torch.float16)
         await model.scheduler.work(model.network.load_adapter, adapter)
         after = await self._check(unseen, "Checking after")
         return Lesson(adapter, len(taught), pairs, losses, trainer.training_tokens, before, after)

@@ -7,6 +7,7 @@ from itertools import islice
 from engine.core.events import Driver, Training, Updated
 from engine.core.records import Run, Update
 from engine.core.seeding import seeded
+from engine.core.segments import packs
 from engine.models.local.loading import LocalModel
 from engine.store import Store
 from engine.training.buffer import batches, segments_of
@@ -33,10 +34,10 @@ class OnlineSFT:
     async def activate(self, version: int) -> None:
         """Make a stored adapter the actor's, which also undoes an update that was cut short."""
         network = self._model.network
-        if self._loaded != (version, network.adapter_version):
+        if self._loaded != (version, network.weights_version("actor")):
             adapter = self._store.adapter(self._run.id, version)
             await self._model.scheduler.work(network.load_adapter, adapter)
-            self._loaded = version, network.adapter_version
+            self._loaded = version, network.weights_version("actor")
 
     async def update(self, driver: Driver, *, with_steered: bool = False) -> None:
         """Train the latest adapter on the whole buffer, and store the result as the next version."""
@@ -68,7 +69,7 @@ class OnlineSFT:
         diverged = False
         try:
             for batch in islice(batches(segments, settings.sft_pairs, draw), settings.sft_steps):
-                losses.append(await trainer.learn(batch, settings.learning_rate))
+                losses.append(await trainer.learn(packs(batch), settings.learning_rate))
                 await driver.notice(Training(version, tuple(losses), settings.sft_steps))
             adapter = await model.scheduler.work(trainer.save)
         except DivergedError:

@@ -9,8 +9,8 @@ import psutil
 import torch
 from torch.nn.functional import cross_entropy
 
-from engine.core.records import Adapter
-from engine.core.segments import Segment, packs, positions
+from engine.core.records import Adapter, Role
+from engine.core.segments import Pack
 from engine.core.settings import Settings
 from engine.models.local.loading import LocalModel
 from envs.errors import RunError
@@ -27,36 +27,42 @@ class DivergedError(RunError):
 class Trainer:
     """Create it on the model's thread."""
 
-    def __init__(self, model: LocalModel, settings: Settings, start: Adapter | None, seed: int) -> None:
+    def __init__(
+        self, model: LocalModel, settings: Settings, start: Adapter | None, seed: int, role: Role = "actor"
+    ) -> None:
+        self._role: Role = role
         self._model, self._network, self._settings = model, model.network, settings
         self.training_tokens = 0
         torch.manual_seed(seed)
         if start:
-            self._network.load_adapter(start)
+            self._network.load_adapter(start, role)
         else:
-            self._network.start_adapter(settings)
-        self._parameters = list(self._network.adapter_parameters().values())
+            self._network.start_adapter(settings, role)
+        self._parameters = list(self._network.adapter_parameters(role).values())
         self._optimiser = torch.optim.AdamW(self._parameters)
         if start and start.optimiser:
             self._optimiser.load_state_dict(torch.load(io.BytesIO(start.optimiser), "cpu", weights_only=True))
 
-    async def learn(self, batch: Sequence[Segment], learning_rate: float) -> float:
+    async def learn(self, batch: Sequence[Pack], learning_rate: float) -> float:
         """Take one optimiser step, and return the mean loss over the batch's target tokens before it."""
-        work, targets = self._model.scheduler.work, sum(len(segment.targets) for segment in batch)
-        loss = sum([await work(self.accumulate, pack, targets) for pack in packs(batch)])
+        work, targets = (
+            self._model.scheduler.work,
+            sum(len(segment.targets) for pack in batch for segment in pack.segments),
+        )
+        loss = sum([await work(self.accumulate, pack, targets) for pack in batch])
         await work(self.step, learning_rate)
         return loss
 
-    def accumulate(self, pack: Sequence[Segment], batch_targets: int) -> float:
+    def accumulate(self, pack: Pack, batch_targets: int) -> float:
         """Add one pass's gradient, and return its share of the batch's loss."""
         network = self._network
-        network.select(use_adapter=True)
+        network.select(self._role)
         for parameter in self._parameters:
             parameter.requires_grad_(True)
-        self._enter_training(positions(pack))
+        self._enter_training()
         try:
-            logits, computed = self._model.backend.predict(pack)
-            labels = network.tensor([segment.tokens[target] for segment in pack for target in segment.targets])
+            logits, computed = self._model.backend.predict(pack, checkpointed=self._needs_checkpoints(pack))
+            labels = network.tensor([segment.tokens[target] for segment in pack.segments for target in segment.targets])
             loss = cross_entropy(logits.float(), labels.to(logits.device), reduction="sum") / batch_targets
             loss.backward()
         finally:
@@ -69,25 +75,23 @@ class Trainer:
         self._optimiser.param_groups[0]["lr"] = learning_rate
         self._optimiser.step()
         self._optimiser.zero_grad()
-        self._network.weights_changed()
+        self._network.weights_changed(self._role)
         if not math.isfinite(norm + torch.nn.utils.get_total_norm(self._parameters)):
             raise DivergedError("Training diverged. Lower --learning-rate.")
 
     def save(self) -> Adapter:
         optimiser = io.BytesIO()
         torch.save(self._optimiser.state_dict(), optimiser)
-        return replace(self._network.save_adapter(self._settings), optimiser=optimiser.getvalue())
+        return replace(self._network.save_adapter(self._settings, self._role), optimiser=optimiser.getvalue())
 
-    def _enter_training(self, length: int) -> None:
+    def _needs_checkpoints(self, pack: Pack) -> bool:
         module = self._network.module
         config = module.config.get_text_config()
-        activations = length * config.num_hidden_layers * config.hidden_size * _KEPT_WIDTHS * module.dtype.itemsize
-        if module.is_activation_checkpointing:
-            module.activation_checkpointing_disable()
-        if activations > _activation_budget(module.device) and module.supports_gradient_checkpointing:
-            module.activation_checkpointing_enable()
-            module.disable_input_require_grads()
-        module.train()
+        values = pack.positions * config.num_hidden_layers * config.hidden_size * _KEPT_WIDTHS
+        return bool(values * module.dtype.itemsize > _activation_budget(module.device))
+
+    def _enter_training(self) -> None:
+        module = self._network.module.train()
         # The backbone must compute what it computes when it scores, so only the adapter's dropout is on.
         for name, part in module.named_modules():
             if isinstance(part, torch.nn.Dropout) and "lora_" not in name:

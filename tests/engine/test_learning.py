@@ -6,7 +6,7 @@ import torch
 
 from engine.analysis.export import write_adapter
 from engine.core.events import Choose, Driver, Updated
-from engine.core.segments import Segment
+from engine.core.segments import Pack, Segment
 from engine.models.local.loading import LocalModel
 from engine.training import trainer as training
 from engine.training.buffer import batches, segments_of
@@ -42,9 +42,9 @@ async def test_an_update_of_a_real_model(store, smol, tmp_path):
         assert full_pass_logprob(tuned, step.prompt.tokens, executed(step).token_ids) > executed(step).logprob
 
     def critic_logits(model):
-        model.network.select(use_adapter=False)
+        model.network.select("critic")
         with torch.no_grad():
-            return model.backend.predict([Segment(won.steps[0].prompt.tokens, (5, 100), 1)])[0]
+            return model.backend.predict(Pack.of([Segment(won.steps[0].prompt.tokens, (5, 100), 1)]))[0]
 
     assert torch.equal(critic_logits(agent.actor), critic_logits(LocalModel(smol, "cpu", "float32")))
 
@@ -127,7 +127,7 @@ async def test_segments_that_share_a_pass_give_the_gradient_that_they_give_apart
     def gradient(passes):
         trainer = training.Trainer(agent.actor, agent.settings, None, seed=0)
         for segments in passes:
-            trainer.accumulate(segments, 10)
+            trainer.accumulate(Pack.of(segments), 10)
         return [weight.grad for weight in agent.actor.network.adapter_parameters().values()], trainer.training_tokens
 
     (together, fewer), (apart, more) = gradient([pack]), gradient([[segment] for segment in pack])

@@ -27,15 +27,18 @@ class ScriptedModel:
     `rate(prompt, continuation)` gives a log-probability.
     """
 
-    name, slow_because, has_adapter = "scripted", None, False
+    name, slow_because = "scripted", None
 
     def __init__(self, say, rate=lambda prompt, text: -1.0):
         self.say, self.rate = say, rate
         self.chat, self.scheduler = ChatFormat(build_tokenizer(CHATML)), Scheduler(self)
-        self.network = SimpleNamespace(adapter_version=0, load_adapter=lambda adapter: None)
+        self.network = SimpleNamespace(weights_version=self.weights_version, load_adapter=lambda *adapter: None)
         self.requests, self._unsaid = [], {}
 
-    def session(self, role, limit):
+    def weights_version(self, role):
+        return 0
+
+    def session(self, role, limit, drafter):
         return ModelSession(role, self.scheduler, self.chat, limit)
 
     def provenance(self):

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import Step, Usage
-from engine.models.calls import Completion, OnText, Sampler
 from engine.models.chat import ChatFormat
+from engine.models.generation import Completion, OnText, Sampler
 from engine.models.hosted.client import HostedModel
 
 _ROLE = re.compile(r"<\|(system|user|assistant)\|>\n")

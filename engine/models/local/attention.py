@@ -1,15 +1,17 @@
-"""Attention over several contexts packed into one row, each with its own cache and action tree.
+"""Attention over several sequences packed into one row, each with its own cache and token tree.
 
-It is registered with transformers as an attention implementation, so the model's own layers do everything else.
+The lean decoder calls it directly. For other architectures it is registered with transformers as an attention
+implementation, so that the model's own layers do everything else.
 """
 
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
@@ -17,8 +19,10 @@ from engine.models.local.cache import KeyValueCache
 from engine.models.local.tree import TokenTree
 
 TREE_ATTENTION = "sag_tree"
-# Up to here it is cheaper to repeat the mask for each query head than to repeat the keys and values.
-_FEW_QUERIES = 256
+# Queries go in blocks that see no keys past their own end, which skips most of what a causal mask would hide.
+_BLOCK = 256
+# CUDA's kernel copies a mask at every layer unless its rows are aligned.
+_MASK_ALIGNMENT = 16
 _UNSUPPORTED_ARGUMENTS = ("softcap", "s_aux", "sinks", "position_bias", "alibi")
 
 
@@ -30,62 +34,100 @@ class PackedSequence:
     tree: TokenTree = field(default_factory=TokenTree)
     cache: KeyValueCache | None = None
     past: int = 0
-    """How many of the context's tokens are in the cache or, without one, at the start of the pass."""
+    """How many of the context's tokens are in the cache or, without one, shared with the sequence before it."""
 
     def __post_init__(self) -> None:
         self.tokens = [*self.context[self.past :], *self.tree.tokens[self.tree.computed :]]
         self.cached = self.past + self.tree.computed
-        self._masks: dict[tuple[int | None, torch.device], Tensor | None] = {}
 
     def __len__(self) -> int:
         return len(self.tokens)
 
-    @property
-    def positions(self) -> list[int]:
-        return [*range(self.past, len(self.context)), *self._node_positions()[self.tree.computed :]]
+    def positions(self, first: int) -> list[int]:
+        """The position ids of the context's tokens and then the tree's, leaving out the `first` of them."""
+        length = len(self.context)
+        return [*range(first, length), *(length - 1 + depth for depth in self.tree.depths[max(0, first - length) :])]
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
-        """Each tensor is (1, heads, positions, head size). Several query heads may share a key head."""
-        _, heads, count, size = query.shape
-        repeats = group = heads // key.shape[1]
-        if count <= _FEW_QUERIES:
-            query = query.reshape(1, -1, group * count, size)
-        else:
-            key, value, repeats = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1), 1
-        if (window, query.device) not in self._masks:
-            self._masks[window, query.device] = self._mask(window, repeats, query)
-        mask = self._masks[window, query.device]
-        output = scaled_dot_product_attention(
-            query, key, value, mask, is_causal=mask is None and count > 1, scale=scale
-        )
-        return output.reshape(1, heads, count, -1)
+    def mask(self, start: int, end: int, window: int | None, group: int, like: Tensor) -> Tensor | None:
+        """The additive mask for the tokens from `start` to `end`, a row for each query head that shares a key head.
 
-    def _node_positions(self) -> list[int]:
-        return [len(self.context) - 1 + depth for depth in self.tree.depths]
-
-    def _mask(self, window: int | None, repeats: int, like: Tensor) -> Tensor | None:
-        """None where attention is plainly causal, or one token sees everything."""
-        count, nodes, device = len(self), len(self.tree.tokens), like.device
-        if window is not None and window >= self.cached + count:
-            window = None
-        if window is None and not nodes and (count == 1 or (self.past == 0 and repeats == 1)):
+        None if nothing is hidden.
+        """
+        length, sliding = len(self.context), window is not None and window < end
+        if end - start == 1 and end <= length + 1 and not sliding:
             return None
-        visible = torch.ones(count, self.cached + count, dtype=torch.bool, device=device).tril_(self.cached)
-        if nodes:
-            visible[self.tree.computed - nodes :, -nodes:] = torch.from_numpy(self.tree.ancestry()).to(device)
-        if window is not None:
-            positions = torch.tensor([*range(len(self.context)), *self._node_positions()], device=device)
-            visible &= positions[self.cached :, None] - positions < window
-        return like.new_full(visible.shape, -torch.inf).masked_fill_(visible, 0).repeat(repeats, 1)
+        first = 0 if sliding else min(start, length)
+        hidden = np.arange(first, end) > np.arange(start, end)[:, None]
+        if end > length:
+            seen = self.tree.ancestry(max(0, start - length), end - length)
+            hidden[-len(seen) :, length - end :] = ~seen
+        if sliding:
+            positions = np.array(self.positions(0)[:end])
+            hidden |= positions[start:, None] - positions >= window
+        mask = like.new_zeros(end - start, group, end + -end % _MASK_ALIGNMENT)
+        mask[:, :, first:end].masked_fill_(torch.from_numpy(hidden[:, None]).to(like.device), -torch.inf)
+        return mask.view(1, 1, (end - start) * group, -1)[..., :end]
 
 
-@dataclass
 class Layout:
-    """The spans of one pass, handed to every layer in turn."""
+    """The sequences of one pass, handed to every layer in turn."""
 
-    sequences: list[PackedSequence]
-    windows: list[int | None] = field(default_factory=list)
-    """The sliding window of each layer that has run."""
+    def __init__(self, sequences: list[PackedSequence]) -> None:
+        self.sequences, self.lengths = sequences, list(map(len, sequences))
+        self.tokens = [token for sequence in sequences for token in sequence.tokens]
+        self.positions = [position for sequence in sequences for position in sequence.positions(sequence.cached)]
+        self.windows: list[int | None] = []
+        """The sliding window of each of the model's own layers that has run."""
+        self._blocks = [
+            (index, start, end)
+            for index, one in enumerate(sequences)
+            for start, end in pairwise([*range(one.cached, one.cached + len(one), _BLOCK), one.cached + len(one)])
+        ]
+        self._plans: dict[object, tuple[list[int], list[tuple[int, int | None, Tensor | None]]]] = {}
+
+    def with_shared_starts(self, states: Tensor) -> list[Tensor]:
+        """Each sequence's keys or values in a pass without caches, after those shared with the sequence before it."""
+        whole: list[Tensor] = []
+        for sequence, own in zip(self.sequences, states.split(self.lengths, 2), strict=True):
+            whole.append(torch.cat([whole[-1][:, :, : sequence.past], own], 2) if sequence.past else own)
+        return whole
+
+    def attend(
+        self, query: Tensor, keys: Sequence[Tensor], values: Sequence[Tensor], scale: float | None, window: int | None
+    ) -> Tensor:
+        """Attention's output, as (positions, heads * head size).
+
+        `query` is (positions, heads, head size). A sequence's keys and values are (1, key heads, length, head size).
+        """
+        count, heads, size = query.shape
+        key_heads = keys[0].shape[1]
+        group = heads // key_heads
+        sizes, blocks = self._plan(window, group, query)
+        # Query heads that share a key head become further rows, so that no key is copied.
+        folded = query.view(count, key_heads, group * size).transpose(0, 1).reshape(1, key_heads, -1, size)
+        outputs = [
+            scaled_dot_product_attention(rows, keys[index], values[index], mask, scale=scale)
+            if end is None
+            else scaled_dot_product_attention(
+                rows, keys[index][:, :, :end], values[index][:, :, :end], mask, scale=scale
+            )
+            for rows, (index, end, mask) in zip(folded.split_with_sizes(sizes, 2), blocks, strict=True)
+        ]
+        output = torch.cat(outputs, 2) if len(outputs) > 1 else outputs[0]
+        return output.view(key_heads, count, group, -1).transpose(0, 1).reshape(count, -1)
+
+    def _plan(
+        self, window: int | None, group: int, like: Tensor
+    ) -> tuple[list[int], list[tuple[int, int | None, Tensor | None]]]:
+        """Each block's query rows; and its sequence, where its keys end (None for all of them) and its mask."""
+        if (key := (window, group, like.device)) not in self._plans:
+            blocks = []
+            for index, start, end in self._blocks:
+                sequence = self.sequences[index]
+                is_last = end == sequence.cached + len(sequence)
+                blocks.append((index, None if is_last else end, sequence.mask(start, end, window, group, like)))
+            self._plans[key] = [(end - start) * group for _, start, end in self._blocks], blocks
+        return self._plans[key]
 
 
 def tree_attention(
@@ -100,26 +142,21 @@ def tree_attention(
     sliding_window: int | None = None,
     **arguments: Any,
 ) -> tuple[Tensor, None]:
+    """`Layout.attend` as transformers calls it, with tensors of (1, heads, positions, head size)."""
     if attention_mask is not None or any(arguments.get(name) is not None for name in _UNSUPPORTED_ARGUMENTS):
         raise NotImplementedError("its attention has terms beyond a causal or sliding mask")
     layer = len(layout.windows)
     layout.windows.append(sliding_window)
-    outputs, lengths = [], [len(sequence) for sequence in layout.sequences]
-    for sequence, queries, keys, values in zip(
-        layout.sequences, query.split(lengths, 2), key.split(lengths, 2), value.split(lengths, 2), strict=True
-    ):
-        if sequence.cache is not None:
-            keys, values = sequence.cache.write(layer, sequence.cached, keys, values)
-        elif sequence.past:
-            keys = torch.cat([key[:, :, : sequence.past], keys], 2)
-            values = torch.cat([value[:, :, : sequence.past], values], 2)
-        outputs.append(sequence.attend(queries, keys, values, scaling, sliding_window).transpose(1, 2))
-    return torch.cat(outputs, 1), None
 
+    def with_past(states: Tensor, buffer: int) -> list[Tensor]:
+        if layout.sequences[0].cache is None:
+            return layout.with_shared_starts(states)
+        parts = zip(layout.sequences, states.split(layout.lengths, 2), strict=True)
+        return [one.cache.write(buffer, one.cached, new) for one, new in parts if one.cache]
 
-def fused_kernels() -> AbstractContextManager[object]:
-    """All of torch's attention kernels but cuDNN's, which plans anew for each length, and lengths rarely repeat."""
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+    keys, values = with_past(key, 2 * layer), with_past(value, 2 * layer + 1)
+    output = layout.attend(query[0].transpose(0, 1).contiguous(), keys, values, scaling, sliding_window)
+    return output.view(1, query.shape[2], query.shape[1], -1), None
 
 
 AttentionInterface.register(TREE_ATTENTION, tree_attention)

@@ -20,14 +20,14 @@ class KeyValueCache:
         self.weights_version = weights_version
         self._tokens: tuple[int, ...] = ()
         self._tree = TokenTree()
-        # Each is (1, heads, capacity, head size): a layer's keys, then its values, then the next layer's.
+        # Each is (layers, heads, capacity, head size). The lean decoder needs one; a model's own layers, two each.
         self._buffers: list[Tensor] = []
 
     def reuse(self, tokens: tuple[int, ...]) -> int:
         """Keep the longest start of `tokens` that is here, following the tree too, and return its length."""
         kept = shared_length(self._tokens, tokens)
         slots = self._slots_along(tokens[kept:]) if kept == len(self._tokens) else []
-        if slots:
+        if slots != list(range(kept, kept + len(slots))):
             index = {device: torch.tensor(slots, device=device) for device in {part.device for part in self._buffers}}
             for buffer in self._buffers:
                 buffer[:, :, kept : kept + len(slots)] = buffer.index_select(2, index[buffer.device])
@@ -46,26 +46,29 @@ class KeyValueCache:
         """Note what the buffers contain, once a pass has succeeded."""
         self._tokens, self._tree = tokens, tree
 
-    def write(self, layer: int, past: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Put new positions after the first `past`, and return them all."""
-        return self._write(2 * layer, past, keys), self._write(2 * layer + 1, past, values)
+    def reserve(self, index: int, past: int, count: int, shape: tuple[int, int, int], like: Tensor) -> Tensor:
+        """A buffer's first `past` positions and `count` more to be filled. `shape` is layers, heads and head size."""
+        layers, heads, size = shape
+        if index == len(self._buffers):
+            self._buffers.append(like.new_empty(layers, heads, 0, size))
+        if self._buffers[index].shape[2] < past + count:
+            grown = like.new_empty(layers, heads, past + count + _SPARE_POSITIONS, size)
+            grown[:, :, :past] = self._buffers[index][:, :, :past]
+            self._buffers[index] = grown
+        return self._buffers[index][:, :, : past + count]
+
+    def write(self, index: int, past: int, new: Tensor) -> Tensor:
+        """Put new positions into a buffer after its first `past`, and return them all."""
+        layers, heads, count, size = new.shape
+        buffer = self.reserve(index, past, count, (layers, heads, size), new)
+        buffer[:, :, past:] = new
+        return buffer
 
     def copy_of_start(self, length: int) -> "KeyValueCache":
         copy = KeyValueCache(self.weights_version)
         copy._tokens = self._tokens[:length]
         copy._buffers = [buffer[:, :, :length].clone() for buffer in self._buffers]
         return copy
-
-    def _write(self, index: int, past: int, new: Tensor) -> Tensor:
-        _, heads, count, size = new.shape
-        if index == len(self._buffers):
-            self._buffers.append(new[:, :, :0])
-        if self._buffers[index].shape[2] < past + count:
-            grown = new.new_empty(1, heads, past + count + _SPARE_POSITIONS, size)
-            grown[:, :, :past] = self._buffers[index][:, :, :past]
-            self._buffers[index] = grown
-        self._buffers[index][:, :, past : past + count] = new
-        return self._buffers[index][:, :, : past + count]
 
     def _slots_along(self, tokens: Sequence[int]) -> list[int]:
         node, slots = ROOT, []

@@ -24,7 +24,9 @@ class Embedder:
         self._name, location = name, located(name)
         try:
             self._tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
-            self._module = AutoModel.from_pretrained(location, dtype=torch.float32, trust_remote_code=False).eval()
+            self._module = AutoModel.from_pretrained(
+                location, dtype=torch.float32, use_kernels=False, trust_remote_code=False
+            ).eval()
         except Exception as error:  # The loaders raise many types, all meaning that this name gives no usable model.
             reason = first_sentence(error)
             raise BadInputError(f"Cannot load the embedder {name!r}: {reason}. Check --embedder.") from error

@@ -6,15 +6,15 @@ from itertools import chain, islice
 import torch
 from torch import Tensor
 
-from engine.core.prompt import Fragment, Prompt
-from engine.core.segments import Segment, common_start
-from engine.models.local.attention import TREE_ATTENTION, Layout, PackedSequence, fused_kernels
+from engine.core.records import Role
+from engine.core.segments import Pack
+from engine.models.local.attention import Layout, PackedSequence
 from engine.models.local.cache import PrefixCache
+from engine.models.local.linear import Product
 from engine.models.local.logits import LogitRows, read
-from engine.models.local.network import BASE_WEIGHTS, Network
-from engine.models.local.plain import PlainBackend
+from engine.models.local.network import Network
 from engine.models.local.tree import TokenTree
-from engine.models.requests import Branch, CacheSlot, Reply, Request
+from engine.models.requests import Reply, Request
 
 # A pass this long already runs at full speed, so a longer one would only need more memory.
 _FULL_PASS = 2048
@@ -24,42 +24,56 @@ class FastBackend:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._prefixes = PrefixCache()
+        self._products: dict[int, list[Sequence[Product]] | None] = {}
 
-    @property
-    def has_adapter(self) -> bool:
-        return self._network.has_adapter
+    def weights_version(self, adapter: Role | None) -> int:
+        return self._network.weights_version(adapter)
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        version = self._network.select(use_adapter=requests[0].use_adapter)
-        self._prefixes.keep_only(BASE_WEIGHTS, self._network.adapter_version)
+        version = self._network.select(requests[0].adapter)
+        if version not in self._products:
+            self._keep_only(*map(self.weights_version, (None, "actor", "critic")))
+            self._products[version] = self._lean_products()
         replies: list[Reply] = []
         sequences: list[PackedSequence] = []
         readings: list[LogitRows] = []
+        rows = 0
         for taken, request in enumerate(requests, 1):
-            sequence, wanted = self._sequence(request, version, first_row=sum(map(len, sequences)))
+            sequence, wanted = self._sequence(request, version, first_row=rows)
             sequences.append(sequence)
             readings += wanted
+            rows += len(sequence)
             # A new prefix is computed before the next request is looked at, since that may well start with it too.
             is_new_prefix = sequence.past < len(request.prompt.prefix) - 1
-            if is_new_prefix or taken == len(requests) or sum(map(len, sequences)) >= _FULL_PASS:
-                replies += self._run(requests[len(replies) : taken], sequences, readings)
-                sequences, readings = [], []
+            if is_new_prefix or taken == len(requests) or rows >= _FULL_PASS:
+                replies += self._run(requests[len(replies) : taken], sequences, readings, version)
+                sequences, readings, rows = [], [], 0
         return replies
 
-    def predict(self, pack: Sequence[Segment]) -> tuple[Tensor, int]:
+    def predict(self, pack: Pack, *, checkpointed: bool = False) -> tuple[Tensor, int]:
         """The logits for a pack's targets, which gradients can flow through, and how many positions that took."""
-        shared = common_start(pack)
-        sequences, rows = [PackedSequence(pack[0].tokens[:shared])] if shared else [], []
-        for segment in pack:
+        sequences: list[PackedSequence] = []
+        rows: list[int] = []
+        for segment, shared in zip(pack.segments, pack.shared, strict=True):
             offset = sum(map(len, sequences)) - shared
             rows += [offset + target - 1 for target in segment.targets]
             sequences.append(PackedSequence(segment.tokens[:-1], past=shared))
-        return self._logits(Layout(sequences), rows), sum(map(len, sequences))
+        if (products := self._lean_products()) is None:
+            self._network.set_checkpointing(checkpointed)
+        return self._logits(Layout(sequences), rows, products, checkpointed), pack.positions
 
     def free_memory(self) -> None:
-        self._prefixes.keep_only()
+        self._keep_only()
         self._network.free_memory()
+
+    def _keep_only(self, *versions: int) -> None:
+        self._prefixes.keep_only(*versions)
+        self._products = {version: kept for version, kept in self._products.items() if version in versions}
+
+    def _lean_products(self) -> list[Sequence[Product]] | None:
+        """What the lean decoder needs for the adapter that is on, or None if the model's own layers must run."""
+        return self._network.decoder and self._network.decoder.products(self._network.selected)
 
     def _sequence(self, request: Request, version: int, first_row: int) -> tuple[PackedSequence, list[LogitRows]]:
         slot, context = request.slot, request.prompt.tokens
@@ -78,65 +92,30 @@ class FastBackend:
         ]
 
     def _run(
-        self, requests: Sequence[Request], sequences: list[PackedSequence], readings: list[LogitRows]
+        self, requests: Sequence[Request], sequences: list[PackedSequence], readings: list[LogitRows], version: int
     ) -> list[Reply]:
         # Only the rows that are read go through the vocabulary projection.
         rows = sorted({row for reading in readings for row in (reading.tip, *chain(*reading.paths))})
-        predictions, replies = iter(read(self._logits(Layout(sequences), rows), rows, readings)), []
+        logits = self._logits(Layout(sequences), rows, self._products[version])
+        predictions, replies = iter(read(logits, rows, readings)), []
         for request, sequence in zip(requests, sequences, strict=True):
             replies.append(Reply(list(islice(predictions, len(request.branches))), len(sequence)))
             request.slot.cache.holds(sequence.context, sequence.tree)
             self._prefixes.remember(request.prompt.prefix, request.slot.cache)
         return replies
 
-    def _logits(self, layout: Layout, rows: Sequence[int]) -> Tensor:
-        tensor = self._network.tensor
-        with fused_kernels():
-            logits: Tensor = self._network.module(
-                input_ids=tensor([token for sequence in layout.sequences for token in sequence.tokens])[None],
-                position_ids=tensor([position for sequence in layout.sequences for position in sequence.positions])[
-                    None
-                ],
-                # On the host, an index suits whichever card the last layer is on.
-                logits_to_keep=torch.tensor(rows),
-                use_cache=False,
-                layout=layout,
-            ).logits
+    def _logits(
+        self, layout: Layout, rows: Sequence[int], products: list[Sequence[Product]] | None, checkpointed: bool = False
+    ) -> Tensor:
+        network = self._network
+        if network.decoder and products:
+            return network.decoder.logits(layout, rows, products, checkpointed=checkpointed)
+        logits: Tensor = network.module(
+            input_ids=network.tensor(layout.tokens)[None],
+            position_ids=network.tensor(layout.positions)[None],
+            # On the host, an index suits whichever card the last layer is on.
+            logits_to_keep=torch.tensor(rows),
+            use_cache=False,
+            layout=layout,
+        ).logits
         return logits[0]
-
-
-def enable_fast_path(network: Network) -> str | None:
-    """Switch the model to tree attention if that gives its plain scores. Otherwise leave it, and say why not."""
-    module = network.module
-    config = module.config.get_text_config()
-    layer_types = set(getattr(config, "layer_types", None) or ())
-    if unusual := layer_types - {"full_attention", "sliding_attention"}:
-        return f"it has {', '.join(sorted(unusual))} layers"
-    if "longrope" in str(getattr(config, "rope_parameters", "")):
-        return "its position encoding changes with the length of the text"
-    slides = "sliding_attention" in layer_types if layer_types else bool(getattr(config, "sliding_window", None))
-
-    original, expected = module.config._attn_implementation, _trial_scores(PlainBackend(network))
-    try:
-        module.set_attn_implementation(TREE_ATTENTION)
-        backend, layout = FastBackend(network), Layout([PackedSequence((1, 2))])
-        with torch.inference_mode():
-            backend._logits(layout, [0])
-        tolerance = 1e-3 if module.dtype == torch.float32 else 1.0
-        # The trial is shorter than any window, so check apart that the layers tell us of theirs.
-        took_over = layout.windows and slides == any(layout.windows)
-        if took_over and torch.allclose(_trial_scores(backend), expected, atol=tolerance):
-            return None
-    except Exception:  # An architecture that does not fit can fail in any way; the plain path has just worked.
-        pass
-    module.set_attn_implementation(original)
-    return "its attention cannot take a tree mask"
-
-
-def _trial_scores(backend: FastBackend | PlainBackend) -> Tensor:
-    """Score a small tree twice, the second time after one of its branches, so that the cache takes part."""
-    slot, continuations = CacheSlot(), [(20, 21, 22), (20, 23, 24), (25, 26, 27)]
-    first = Prompt((Fragment("", tuple(range(10, 18))),))
-    prompts = [first, first.then(Fragment("", (*continuations[1], 28)))]
-    replies = [backend.answer([Request(prompt, slot, False, [Branch((), continuations)])])[0] for prompt in prompts]
-    return torch.tensor([reply.predictions[0].logprobs for reply in replies])

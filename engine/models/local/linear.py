@@ -1,72 +1,82 @@
-"""Quicker forward passes for linear layers when no gradient is wanted. Training goes through the ordinary ones."""
+"""Products with frozen weights, which a CPU does faster from a copy laid out once for oneDNN.
+
+BLAS lays the weights out again at every call, which takes up to half of its time on the few rows of a step.
+"""
 
 from collections.abc import Callable
+from functools import cache, cached_property, partial
 from typing import Any
 
 import psutil
 import torch
 from torch import Tensor, nn
 
-# On this few rows, BLAS spends up to 40% of its time laying out the same weights again. That is where generation and
-# most scoring steps fall.
-_MOST_PACKED_ROWS = 128
+Product = Callable[[Tensor], Tensor]
 _SMALLEST_PACKED = 2**16
+_USUAL_ROWS = 16
 
 
-class PackedLinear(nn.Linear):
-    """Keeps a second copy of its frozen weights, in oneDNN's blocked layout."""
+class PackedProduct:
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+        self._weight, self._bias = weight, bias
 
-    _packed: Tensor | None = None
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not torch.is_inference_mode_enabled() or input.numel() > _MOST_PACKED_ROWS * self.in_features:
-            return super().forward(input)
-        if self._packed is None:
-            self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 16)
-        output: Tensor = torch.ops.mkldnn._linear_pointwise(input, self._packed, self.bias, "none", [], "")
+    def __call__(self, rows: Tensor) -> Tensor:
+        output: Tensor = (
+            _ThroughFrozen.apply(rows, self)
+            if rows.requires_grad and torch.is_grad_enabled()
+            else torch.ops.mkldnn._linear_pointwise(rows, self._packed, self._bias, "none", [], "")
+        )
         return output
+
+    @cached_property
+    def transposed(self) -> "PackedProduct":
+        return PackedProduct(self._weight.T)
+
+    @cached_property
+    def _packed(self) -> Any:
+        return torch.ops.mkldnn._reorder_linear_weight(self._weight.detach().contiguous(), _USUAL_ROWS)
+
+
+class _ThroughFrozen(torch.autograd.Function):
+    """A packed product whose gradient flows to its input alone."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, product: PackedProduct) -> Tensor:
+        context.product = product
+        return product(rows)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return context.product.transposed(gradients[0].contiguous()), None
+
+
+def product_with(weight: Tensor, bias: Tensor | None, *, packed: bool) -> Product:
+    if packed and weight.numel() >= _SMALLEST_PACKED:
+        return PackedProduct(weight, bias)
+    return partial(nn.functional.linear, weight=weight, bias=bias)
+
+
+def worth_packing(module: nn.Module) -> bool:
+    """Whether the model is on a CPU whose oneDNN takes its dtype, with memory to spare for two more copies."""
+    weights = [layer.weight for layer in module.modules() if type(layer) is nn.Linear]
+    fits = 4 * sum(weight.nbytes for weight in weights) < psutil.virtual_memory().available
+    return fits and all(weight.is_cpu and _can_pack(weight.dtype) for weight in weights)
 
 
 def pack_linear_layers(module: nn.Module) -> None:
-    """Where it pays: on a CPU with oneDNN and MKL, in float32, and with memory to spare."""
-    layers = [
-        layer
-        for layer in module.modules()
-        if type(layer) is nn.Linear and layer.weight.numel() >= _SMALLEST_PACKED and layer.weight.is_cpu
-        if layer.weight.dtype == torch.float32
-    ]
-    if layers and 4 * sum(layer.weight.nbytes for layer in layers) < psutil.virtual_memory().available and _can_pack():
-        for layer in layers:
-            layer.__class__ = PackedLinear
+    """Give a model's own linear layers packed products, where that pays."""
+    if worth_packing(module):
+        for layer in module.modules():
+            if type(layer) is nn.Linear and layer.weight.numel() >= _SMALLEST_PACKED:
+                layer.forward = PackedProduct(layer.weight, layer.bias)  # type: ignore[assignment]
 
 
-def _can_pack() -> bool:
+@cache
+def _can_pack(dtype: torch.dtype) -> bool:
     """The two operators are torch's own but not public, so try them first."""
-    layer, rows = PackedLinear(8, 8), torch.ones(1, 2, 8)
+    weight, rows = torch.arange(64.0).view(8, 8).remainder(5).to(dtype), torch.ones(2, 8, dtype=dtype)
     try:
-        with torch.inference_mode():
-            agrees = torch.allclose(layer(rows), nn.Linear.forward(layer, rows), atol=1e-5)
+        agrees = torch.equal(PackedProduct(weight)(rows), rows @ weight.T)
     except (AttributeError, RuntimeError, TypeError):
         return False
     return agrees and bool(torch.backends.mkl.is_available())
-
-
-def switched_lora(layer: Any, is_on: Callable[[], bool]) -> Callable[..., Any]:
-    """A forward pass for a PEFT layer whose switch costs nothing, and whose adapter costs two small products."""
-    ordinary, base = layer.forward, layer.base_layer
-    is_plain = "default" in layer.lora_A and not layer.lora_variant and not any(layer.lora_bias.values())
-    if is_plain and isinstance(layer.lora_A["default"], nn.Linear):
-        down, up, scale = layer.lora_A["default"].weight, layer.lora_B["default"].weight, layer.scaling["default"]
-    else:
-        return lambda *arguments, **named: (ordinary if is_on() else base)(*arguments, **named)
-
-    def forward(rows: Tensor) -> Any:
-        if not is_on():
-            return base(rows)
-        if not torch.is_inference_mode_enabled():
-            return ordinary(rows)
-        output = base(rows)
-        narrow = nn.functional.linear(rows.to(down.dtype), down)
-        return output.add_(nn.functional.linear(narrow, up), alpha=scale)
-
-    return forward

@@ -15,11 +15,13 @@ from engine.core.records import Role
 from engine.core.settings import PAPER_MODEL, Settings
 from engine.models.calls import ModelSession
 from engine.models.chat import ChatFormat
+from engine.models.drafts import Drafter
 from engine.models.local.devices import check_quantisation, free_bytes, placement, quantisation, resolve_device
-from engine.models.local.fast import FastBackend, enable_fast_path
+from engine.models.local.fast import FastBackend
 from engine.models.local.hub import located, revision
 from engine.models.local.network import Network
 from engine.models.local.plain import PlainBackend
+from engine.models.local.trial import enable_fast_path
 from engine.models.scheduler import Scheduler
 from envs.errors import BadInputError, RunError, first_sentence
 
@@ -36,7 +38,10 @@ class LocalModel:
         options = {"dtype": getattr(torch, dtype), **placement(device), **quantisation(quantize, dtype)}
         with _explaining_failure(name):
             self.chat = ChatFormat(AutoTokenizer.from_pretrained(located(name), trust_remote_code=False))
-            module = AutoModelForCausalLM.from_pretrained(located(name), trust_remote_code=False, **options)
+            # By default, on CUDA, transformers would fetch kernels from the Hub: unpinned code, and none offline.
+            module = AutoModelForCausalLM.from_pretrained(
+                located(name), trust_remote_code=False, use_kernels=False, **options
+            )
         if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
             raise RunError(f"{name} does not fit on {device}. Add a card, or try --quantize 4bit.")
         self.network = Network(module)
@@ -44,9 +49,16 @@ class LocalModel:
         self.backend = PlainBackend(self.network) if self.slow_because else FastBackend(self.network)
         self.scheduler = Scheduler(self.backend)
 
-    def session(self, role: Role, max_context: int) -> ModelSession:
+    def session(self, role: Role, max_context: int, drafter: Drafter | None = None) -> ModelSession:
+        """The plain path pays a pass for each drafted token, so it drafts none."""
         positions = getattr(self.network.module.config.get_text_config(), "max_position_embeddings", None)
-        return ModelSession(role, self.scheduler, self.chat, min(max_context, positions or max_context))
+        return ModelSession(
+            role,
+            self.scheduler,
+            self.chat,
+            min(max_context, positions or max_context),
+            None if self.slow_because else drafter,
+        )
 
     def caches_that_fit(self, positions: int) -> int:
         """How many contexts of this length would take half of the memory that is free."""

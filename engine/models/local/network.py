@@ -1,4 +1,4 @@
-"""A loaded causal model and the LoRA adapter that can be switched on over it."""
+"""A loaded causal model and the LoRA adapters, one a role, that can be switched on over it."""
 
 import ctypes
 import gc
@@ -14,9 +14,11 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from engine.core.adapter_metadata import describe
-from engine.core.records import Adapter
+from engine.core.records import Adapter, Role
 from engine.core.settings import Settings
-from engine.models.local.linear import pack_linear_layers, switched_lora
+from engine.models.local.decoder import Decoder, suits_decoder
+from engine.models.local.linear import pack_linear_layers
+from engine.models.local.lora import switched_forward
 from envs.errors import BadInputError, first_sentence
 
 if TYPE_CHECKING:
@@ -24,32 +26,45 @@ if TYPE_CHECKING:
 
 _ATTENTION_PROJECTIONS = ["k_proj", "o_proj", "q_proj", "v_proj"]
 BASE_WEIGHTS = 0
+_PEFT_NAMES: dict[Role, str] = {"actor": "default", "critic": "critic"}
 
 
 class Network:
-    """The adapter stays in float32 and is never merged, so switching it off gives back the backbone exactly."""
+    """Adapters stay in float32 and are never merged, so switching them off gives back the backbone exactly."""
 
     def __init__(self, module: PreTrainedModel) -> None:
-        self.module = module.eval().requires_grad_(False)
-        pack_linear_layers(module)
-        self.device = module.device
-        self.adapter_version = BASE_WEIGHTS
-        """Changes whenever the adapter's weights do. Caches are keyed by it."""
+        # cuDNN's attention plans anew for each length, and lengths rarely repeat. It is switched off for the process
+        # and not for each pass, since a checkpointed layer must meet the same kernel again in the backward pass.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        self.module, self.device = module.eval().requires_grad_(False), module.device
+        self.decoder = Decoder(module) if suits_decoder(module) else None
+        if self.decoder is None:
+            pack_linear_layers(module)
+        self.selected: str | None = None
+        """PEFT's name for the adapter that is switched on."""
+        self._versions: dict[Role | None, int] = {}
         self._versions_made = 0
         self._peft: Any = None
-        self._adapter_on = False
 
     def tensor(self, values: Sequence[int]) -> Tensor:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 
-    @property
-    def has_adapter(self) -> bool:
-        return self.adapter_version != BASE_WEIGHTS
+    def weights_version(self, role: Role | None) -> int:
+        """A number that changes whenever the role's weights do. Caches are keyed by it."""
+        return self._versions.get(role, BASE_WEIGHTS)
 
-    def select(self, *, use_adapter: bool) -> int:
-        """Switch the adapter on or off, and return the version of the weights now in force."""
-        self._adapter_on = use_adapter and self.has_adapter
-        return self.adapter_version if use_adapter else BASE_WEIGHTS
+    def select(self, role: Role | None) -> int:
+        """Switch on the role's adapter, or none if it has none, and return the version of the weights in force."""
+        self.selected = _PEFT_NAMES[role] if role and role in self._versions else None
+        return self.weights_version(role)
+
+    def set_checkpointing(self, wanted: bool) -> None:
+        """Whether the model's own layers are computed again in the backward pass, which gives the same gradient."""
+        if self.module.is_activation_checkpointing:
+            self.module.activation_checkpointing_disable()
+        if wanted and self.module.supports_gradient_checkpointing:
+            self.module.activation_checkpointing_enable()
+            self.module.disable_input_require_grads()
 
     def free_memory(self) -> None:
         """Give the system what training or a failed pass left behind. Replaced adapter layers are in cycles."""
@@ -60,14 +75,15 @@ class Network:
         if platform.libc_ver()[0] == "glibc":
             ctypes.CDLL(None).malloc_trim(0)
 
-    def weights_changed(self) -> None:
+    def weights_changed(self, role: Role) -> None:
         self._versions_made += 1
-        self.adapter_version = self._versions_made
+        self._versions[role] = self._versions_made
 
-    def adapter_parameters(self) -> dict[str, torch.nn.Parameter]:
-        return {name: parameter for name, parameter in self.module.named_parameters() if "lora_" in name}
+    def adapter_parameters(self, role: Role = "actor") -> dict[str, torch.nn.Parameter]:
+        named = self.module.named_parameters()
+        return {name: one for name, one in named if "lora_" in name and _PEFT_NAMES[role] in name.split(".")}
 
-    def start_adapter(self, settings: Settings) -> None:
+    def start_adapter(self, settings: Settings, role: Role = "actor") -> None:
         """Attach a new adapter, which changes nothing until it is trained."""
         from peft import LoraConfig
 
@@ -79,12 +95,13 @@ class Network:
                 lora_dropout=settings.lora_dropout,
                 target_modules=_ATTENTION_PROJECTIONS if names.issuperset(_ATTENTION_PROJECTIONS) else "all-linear",
                 task_type="CAUSAL_LM",
-            )
+            ),
+            role,
         )
 
-    def load_adapter(self, adapter: Adapter | None) -> None:
+    def load_adapter(self, adapter: Adapter | None, role: Role = "actor") -> None:
         if adapter is None:
-            self.adapter_version = BASE_WEIGHTS
+            self._versions.pop(role, None)
             return
         from peft import LoraConfig, set_peft_model_state_dict
 
@@ -94,9 +111,12 @@ class Network:
                 raise ValueError("it changes more than LoRA's own matrices, so it could not be switched off")
             # Some ways to initialise an adapter rewrite the backbone.
             config.init_lora_weights = True
-            self._attach(config)
-            result: Any = set_peft_model_state_dict(self._peft, safetensors.torch.load(adapter.weights))
-            if result.unexpected_keys or any("lora_" in name for name in result.missing_keys):
+            self._attach(config, role)
+            result: Any = set_peft_model_state_dict(
+                self._peft, safetensors.torch.load(adapter.weights), _PEFT_NAMES[role]
+            )
+            own = tuple(self.adapter_parameters(role))
+            if result.unexpected_keys or any(name.endswith(own) for name in result.missing_keys):
                 raise ValueError("it was made for other layers")
         except (RuntimeError, ValueError, TypeError, SafetensorError) as error:
             reason = "its matrices have other shapes" if "size mismatch" in str(error) else first_sentence(error)
@@ -104,24 +124,33 @@ class Network:
                 f"The adapter does not fit {self.module.name_or_path}: {reason}. Leave out --model to use its own."
             ) from None
 
-    def save_adapter(self, settings: Settings, dtype: torch.dtype = torch.float32) -> Adapter:
+    def save_adapter(self, settings: Settings, role: Role = "actor", dtype: torch.dtype = torch.float32) -> Adapter:
         from peft import get_peft_model_state_dict
 
-        config = json.dumps(self._peft.peft_config["default"].to_dict(), indent=2, default=sorted)
-        weights = get_peft_model_state_dict(self._peft, save_embedding_layers=False)
+        config = json.dumps(self._peft.peft_config[_PEFT_NAMES[role]].to_dict(), indent=2, default=sorted)
+        weights = get_peft_model_state_dict(self._peft, adapter_name=_PEFT_NAMES[role], save_embedding_layers=False)
         weights = {name: weight.to(dtype) for name, weight in weights.items()}
         # One entry only: safetensors writes several in any order, and equal adapters should be equal bytes.
-        return Adapter(config, safetensors.torch.save(weights, metadata=describe(settings)))
+        return Adapter(config, safetensors.torch.save(weights, metadata=describe(settings, role)))
 
-    def _attach(self, config: "LoraConfig") -> None:
+    def _attach(self, config: "LoraConfig", role: Role) -> None:
+        """Put a new adapter in place of the role's, leaving the other role's as it is."""
         from peft import get_peft_model
         from peft.tuners.lora import LoraLayer
 
-        if self._peft is not None:
-            self._peft.unload()
-        self._peft = get_peft_model(self.module, config).eval()
+        name = _PEFT_NAMES[role]
+        self._versions.pop(role, None)
+        if self._versions:
+            if name in self._peft.peft_config:
+                self._peft.delete_adapter(name)
+            self._peft.add_adapter(name, config)
+        else:
+            if self._peft is not None:
+                self._peft.unload()
+            self._peft = get_peft_model(self.module, config, name)
+        self._peft.eval()
         layers: list[Any] = [layer for layer in self.module.modules() if isinstance(layer, LoraLayer)]
         for layer in layers:
-            layer.forward = switched_lora(layer, lambda: self._adapter_on)
-        self._adapter_on = True
-        self.weights_changed()
+            layer.forward = switched_forward(layer, lambda: self.selected)
+        self.weights_changed(role)
+        self.select(role)

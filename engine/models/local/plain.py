@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from engine.core.segments import Segment
+from engine.core.records import Role
+from engine.core.segments import Pack
 from engine.models.local.logits import LogitRows, read
 from engine.models.local.network import Network
 from engine.models.requests import Branch, Prediction, Reply, Request
@@ -17,13 +18,12 @@ class PlainBackend:
     def __init__(self, network: Network) -> None:
         self._network = network
 
-    @property
-    def has_adapter(self) -> bool:
-        return self._network.has_adapter
+    def weights_version(self, adapter: Role | None) -> int:
+        return self._network.weights_version(adapter)
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        version, replies = self._network.select(use_adapter=requests[0].use_adapter), []
+        version, replies = self._network.select(requests[0].adapter), []
         for request in requests:
             answers = [
                 self._score(request, branch) if branch.continuations else self._next(request, branch, version)
@@ -35,9 +35,10 @@ class PlainBackend:
     def free_memory(self) -> None:
         self._network.free_memory()
 
-    def predict(self, pack: Sequence[Segment]) -> tuple[Tensor, int]:
-        logits = [self._logits_at(part.tokens[:-1], [target - 1 for target in part.targets]) for part in pack]
-        return torch.cat(logits), sum(len(part.tokens) - 1 for part in pack)
+    def predict(self, pack: Pack, *, checkpointed: bool = False) -> tuple[Tensor, int]:
+        self._network.set_checkpointing(checkpointed)
+        logits = [self._logits_at(part.tokens[:-1], [target - 1 for target in part.targets]) for part in pack.segments]
+        return torch.cat(logits), sum(len(part.tokens) - 1 for part in pack.segments)
 
     def _logits_at(self, tokens: tuple[int, ...], positions: Sequence[int]) -> Tensor:
         logits: Tensor = self._network.module(input_ids=self._network.tensor(tokens)[None], use_cache=False).logits

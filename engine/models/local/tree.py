@@ -32,12 +32,12 @@ class TokenTree:
             tip = self._child(tip, token, is_read=depth == len(branch.tokens))
         return tip, [self._path(tip, continuation[:-1]) for continuation in branch.continuations]
 
-    def ancestry(self) -> NDArray[np.bool_]:
-        """Which nodes each new node may see."""
-        width = (len(self.tokens) + 7) // 8
-        packed = b"".join(lineage.to_bytes(width, "little") for lineage in self._lineages[self.computed :])
+    def ancestry(self, start: int, end: int) -> NDArray[np.bool_]:
+        """For each node from `start` to `end`, which of the nodes before `end` it may see."""
+        width = (end + 7) // 8
+        packed = b"".join(lineage.to_bytes(width, "little") for lineage in self._lineages[start:end])
         bits = np.unpackbits(np.frombuffer(packed, np.uint8).reshape(-1, width), axis=1, bitorder="little")
-        return bits[:, : len(self.tokens)].astype(bool)
+        return bits[:, :end].astype(bool)
 
     def _path(self, start: int, tokens: Sequence[int]) -> list[int]:
         path = [start]

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from engine.methods.cer import chain_confidence, named_objects
-from engine.models.calls import Completion
+from engine.models.generation import Completion
 
 from helpers import run_with
 from scripted import ScriptedModel, in_turn, run_scripted

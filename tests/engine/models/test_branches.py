@@ -33,7 +33,7 @@ def test_any_sequence_of_requests_is_exact(tiny, family):
             chains = [draw.choice(chains) + some(2)[: draw.randint(0, 2)] for _ in range(3)]
         prompt = prompt_of(history)
         branches = [Branch(chain, [some(3) for _ in range(draw.randint(0, 2))]) for chain in chains]
-        (reply,) = model.backend.answer([Request(prompt, slot, False, branches)])
+        (reply,) = model.backend.answer([Request(prompt, slot, None, branches)])
         for branch, got in zip(branches, reply.predictions, strict=True):
             actions = [(got.token,), *branch.continuations]
             expected = [full_pass_logprob(reference, prompt.tokens + branch.tokens, action) for action in actions]
@@ -44,7 +44,7 @@ def test_a_growing_branch_costs_only_its_new_token(tiny):
     backend, slot = LocalModel(tiny(), "cpu", "float32").backend, CacheSlot()
 
     def cost(history, *chains):
-        return backend.answer([Request(prompt_of(history), slot, False, list(map(Branch, chains)))])[0].computed_tokens
+        return backend.answer([Request(prompt_of(history), slot, None, list(map(Branch, chains)))])[0].computed_tokens
 
     assert [cost((), ()), cost((), (5,), (6,)), cost((), (5, 7), (6, 7)), cost((6, 7, 8), ())] == [30, 2, 2, 1]
 

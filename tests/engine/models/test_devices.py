@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from engine.models.local.devices import resolve_device
-from engine.models.local.linear import PackedLinear, pack_linear_layers
+from engine.models.local.linear import PackedProduct, pack_linear_layers
 from envs.errors import BadInputError
 
 from helpers import ALWAYS_RIGHT, run_with
@@ -29,9 +29,16 @@ def test_a_device_that_is_not_here_is_refused(device):
 @pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="weights are packed on x86 only")
 @pytest.mark.parametrize("rows", [1, 8, 500])
 def test_packed_weights_give_the_same_products(rows):
-    layers, inputs = torch.nn.Sequential(torch.nn.Linear(256, 300)), torch.randn(1, rows, 256)
-    expected = layers(inputs).detach()
+    layers = torch.nn.Sequential(torch.nn.Linear(256, 300)).requires_grad_(False)
+    inputs = torch.randn(1, rows, 256, requires_grad=True)
+
+    def product_and_gradient():
+        product = layers(inputs)
+        return product, *torch.autograd.grad(product.sin().sum(), inputs)
+
+    expected = product_and_gradient()
     pack_linear_layers(layers)
-    assert isinstance(layers[0], PackedLinear)
+    assert isinstance(layers[0].forward, PackedProduct)
+    torch.testing.assert_close(product_and_gradient(), expected)
     with torch.inference_mode():
-        torch.testing.assert_close(layers(inputs), expected)
+        torch.testing.assert_close(layers(inputs), expected[0])

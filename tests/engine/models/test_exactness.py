@@ -96,8 +96,8 @@ def test_an_architecture_without_tree_masks_says_so(tiny):
 @pytest.mark.parametrize("family", ["llama", "mistral-sliding"])
 async def test_episodes_waiting_together_share_passes_and_get_their_own_answers(tiny, family):
     model = LocalModel(tiny(family), "cpu", "float32")
-    passes = []
-    model.network.module.register_forward_hook(lambda *_: passes.append(1))
+    passes, logits = [], model.network.decoder.logits
+    model.network.decoder.logits = lambda *given, **named: passes.append(1) or logits(*given, **named)
 
     async def think_and_score(text):
         call, prompt = model.session("actor", 999).call(blank_step()), opening(model, text)
@@ -107,13 +107,13 @@ async def test_episodes_waiting_together_share_passes_and_get_their_own_answers(
     texts = [" go to the red key", " pick up a green ball after you open the grey door", " drop"]
     together = await asyncio.gather(*map(think_and_score, texts))
     # One for the stem that they share, four for the thoughts, and one for the actions.
-    assert len(passes) <= 6
+    assert 2 <= len(passes) <= 6
     for text, (thought, logprobs) in zip(texts, together, strict=True):
         assert await think_and_score(text) == (thought, pytest.approx(logprobs, abs=1e-4))
 
 
 async def test_a_token_is_computed_once(store, tiny):
-    flags = {"episodes": 2, "task_type": "unlock", "demos": 2, "max_steps": 5, "gate": "never"}
+    flags = {"episodes": 2, "task_type": "unlock", "demos": 2, "max_steps": 5, "gate": "never", "speculate": False}
     (first, second), _ = await run_with(store, model=tiny(), **flags)
 
     def needed(episode):
