@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -14,12 +15,14 @@ from anyio.from_thread import start_blocking_portal
 
 from engine.analysis.export import step_record, step_records
 from engine.analysis.metrics import summarise
-from engine.config.options import build_settings
+from engine.config.options import build_settings, given_options
+from engine.config.unused import unused_options
 from engine.core.events import Choose, Driver, EpisodeStarted, Event
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
-from engine.core.records import Step
+from engine.core.records import Run, Step
 from engine.core.settings import Settings
 from engine.run.opening import open_run
+from engine.run.resume import has_work_left, settings_to_resume
 from engine.store import Store
 from envs.errors import BadInputError, BudgetSpentError
 from envs.paths import expanded
@@ -38,12 +41,29 @@ def gate(logprobs: Sequence[float], *, tau: float = 0.3, delta: float = 0.4) -> 
     return {name: getattr(decision, name) for name in ("entropy", "margin", "score", "open")}
 
 
-def evaluate(*, db: PathLike | None = None, config: PathLike | None = None, **options: Any) -> Record:
+def evaluate(
+    *,
+    db: PathLike | None = None,
+    config: PathLike | None = None,
+    resume: int | str | None = None,
+    retry_errors: bool = False,
+    **options: Any,
+) -> Record:
     """Run a benchmark as `sag-tui eval` does, and return what `eval --json` prints."""
-    settings = build_settings(options, Path(config) if config else None, _database(db))
+    given, resumed = given_options(options, Path(config) if config else None), None
+    if resume is not None:
+        with closing(Store(_database(db), create=False)) as store:
+            resumed = store.run(resume)
+            settings = settings_to_resume(store, resumed, given)
+            if not has_work_left(store, resumed, retry_errors=retry_errors):
+                return summarise(store, resumed)
+    elif retry_errors:
+        raise BadInputError("retry_errors is for a stored run. Add resume=RUN, or leave it out.")
+    else:
+        settings = _settings(given, db)
     # The loop gets a thread of its own, because a notebook's is taken.
     with start_blocking_portal() as portal:
-        return portal.call(_run, settings, _database(db), Driver())
+        return portal.call(_run, settings, _database(db), Driver(), resumed, retry_errors)
 
 
 @dataclass
@@ -61,7 +81,7 @@ class Decision:
 
 def step_through(*, db: PathLike | None = None, config: PathLike | None = None, **options: Any) -> Iterator[Decision]:
     """Run as `evaluate` does, yielding before each action. The action runs when the next decision is asked for."""
-    settings, driver = build_settings(options, Path(config) if config else None, _database(db)), _HandingOver()
+    settings, driver = _settings(given_options(options, Path(config) if config else None), db), _HandingOver()
     settings = settings.model_copy(update={"batch": 1})
     with start_blocking_portal() as portal:
         run = portal.start_task_soon(_run, settings, _database(db), driver)
@@ -105,8 +125,19 @@ def _database(db: PathLike | None) -> Path:
     return expanded(Path(db or default_database()))
 
 
-async def _run(settings: Settings, db: Path, driver: Driver) -> Record:
-    with open_run(settings, lambda: Store(db)) as opened:
+def _settings(given: dict[str, Any], db: PathLike | None) -> Settings:
+    settings = build_settings(given, db=_database(db))
+    for warning in unused_options(settings):
+        warnings.warn(warning, stacklevel=3)
+    return settings
+
+
+async def _run(
+    settings: Settings, db: Path, driver: Driver, resumed: Run | None = None, retry_errors: bool = False
+) -> Record:
+    with open_run(settings, lambda: Store(db), resumed) as opened:
+        if retry_errors:
+            opened.runner.forget_errors()
         with suppress(BudgetSpentError):
             await opened.runner.play_all(driver)
         return summarise(opened.store, opened.store.run(opened.runner.run.id))

@@ -103,7 +103,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "critic_simulated": settings.critic_is_simulated,
         "sees_actions": method.sees_actions,
         "inadmissible": method.inadmissible,
-        "experience": int(settings.experience) if settings.experience else None,
+        "experience": int(settings.experience) if settings.experience and settings.experience.isdecimal() else None,
         "preparation": prepared[0] if prepared else None,
         **asdict(totals(episodes)),
         "pass_at": pass_rates(episodes, settings.attempts),

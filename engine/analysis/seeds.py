@@ -14,7 +14,8 @@ def repeats(runs: Sequence[RunData]) -> list[list[RunData]]:
     groups = defaultdict(list)
     for played in runs:
         if played.episodes:
-            groups[played.run.settings.model_dump_json(exclude=_FREE_TO_DIFFER)].append(played)
+            run = played.run
+            groups[run.settings.model_dump_json(exclude=_FREE_TO_DIFFER), repr(run.unknown_settings)].append(played)
     return [group for group in groups.values() if len(group) > 1]
 
 

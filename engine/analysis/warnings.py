@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 from engine.analysis.run_data import Metrics, RunData
 from engine.analysis.seeds import repeats
+from engine.core.stored_settings import describe_unknown
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -55,6 +57,10 @@ def _remarks(played: RunData) -> Iterator[tuple[str, str]]:
         yield "simulated_critic", f"the critic {critic} is simulated. It draws on the expert, and costs no tokens."
     for caveat in run.caveats:
         yield "not_a_benchmark", caveat
+    if run.unknown_settings:
+        yield "unknown_settings", f"made with {describe_unknown(run.unknown_settings)}, which this install lacks."
+    if any(first.adapter_version > second.adapter_version for first, second in pairwise(played.episodes)):
+        yield "retried", "some episodes were played again after an error, under a later adapter than their neighbours."
     if run.status != "finished":
         yield "unfinished", f"unfinished ({run.status}), with {summary['episodes']} of {len(run.tasks)} tasks counted."
     elif not played.episodes:

@@ -1,12 +1,24 @@
 """From settings to the environment that they describe."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from engine.core.settings import TaskSettings
+from envs.errors import RunError
 from envs.protocol import Environment, EnvOptions
 from envs.registry import find_benchmark
 
 
+@contextmanager
+def refusing_exit() -> Iterator[None]:
+    """Around an environment's code, whose `sys.exit(0)` would otherwise pass for a finished run."""
+    try:
+        yield
+    except SystemExit as stop:
+        raise RunError(f"The environment tried to end the process, with exit({stop.code!r}).") from None
+
+
+@refusing_exit()
 def open_environment(
     settings: TaskSettings, on_progress: Callable[[str, float], None] = lambda doing, share: None
 ) -> Environment:

@@ -8,12 +8,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from engine.config.critic_adapter import critic_adapter_options
+from engine.config.defaults import implied_defaults, preset_options
 from engine.config.sources import resolve_adapter, resolve_experience
 from engine.config.user_files import read_text, read_toml
 from engine.core.adapter_metadata import recorded_settings
-from engine.core.method_table import METHODS, UNUSED_OPTIONS, Method, find_method
-from engine.core.setting_values import environment_name
-from engine.core.settings import PAPER_MODEL, Settings
+from engine.core.method_table import METHODS, Method, find_method
+from engine.core.setting_values import environment_name, known_method
+from engine.core.settings import Settings, flag
 from engine.store import Store
 from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
@@ -38,18 +39,9 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
 
     env = environment_name(str(given.get("env", chosen("env"))).strip())
     given["env"] = anchored(env) if is_location(env) else env
-    benchmark, method = find_benchmark(given["env"]), find_method(chosen("method"))
-    defaults: dict[str, Any] = {
-        **UNUSED_OPTIONS,
-        "split": _implied_split(given, benchmark),
-        "max_steps": benchmark.max_steps,
-        "delta": benchmark.delta,
-        "sft_every": 0,
-        "critic_choice": "parse" if chosen("critic").startswith("api:") else "score",
-        **{name: getattr(benchmark, name) for name in ("actor_decay", "actor_floor") if name in method.options},
-        **method.defaults,
-    }
-    preset = _paper_preset(chosen("env")) if chosen("preset") == "paper" else {}
+    benchmark, method = find_benchmark(given["env"]), find_method(known_method(chosen("method")))
+    defaults = {"split": _implied_split(given, benchmark)} | implied_defaults(benchmark, method, chosen("critic"))
+    preset = preset_options(chosen("preset"), chosen("env"))
     recorded = {}
     if chosen("adapter") == "none":
         given.pop("adapter", None)
@@ -119,7 +111,7 @@ def _check_method(settings: Settings, method: Method, unchanged: Settings) -> No
     for name in Settings.model_fields:
         takers = [other for other, described in METHODS.items() if name in described.options]
         if takers and name not in method.options and getattr(settings, name) != getattr(unchanged, name):
-            raise BadInputError(f"--{name.replace('_', '-')} is for {', '.join(takers)}, not {named}. Leave it out.")
+            raise BadInputError(f"{flag(name)} is for {', '.join(takers)}, not {named}. Leave it out.")
     if settings.hosted_actor and method.local_because:
         raise BadInputError(
             f"{named} {method.local_because}, which a hosted model does not allow. "
@@ -146,13 +138,6 @@ def _check_selection(settings: Settings, benchmark: Benchmark) -> None:
         )
 
 
-def _paper_preset(env: str) -> dict[str, Any]:
-    preset: dict[str, Any] = {"model": PAPER_MODEL, "critic_choice": "parse"}
-    if env == "alfworld":
-        preset |= {"cooldown": 4, "recent_demos": 2, "max_steps": 29}
-    return preset
-
-
 def _read_config(path: Path) -> dict[str, Any]:
     table = read_toml(path, "settings file")
     if not table:
@@ -165,7 +150,6 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
-    flag = "--" + str(problem["loc"][0]).replace("_", "-")
     rule = problem["msg"].replace("Input should", "it should").partition(", unable")[0]
     several = " To try several values, list them under [grid] in a sweep file." * isinstance(problem["input"], list)
-    return f"{flag} cannot be {problem['input']!r}: {rule}.{several}"
+    return f"{flag(str(problem['loc'][0]))} cannot be {problem['input']!r}: {rule}.{several}"

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-RULES = ("sag", "entropy", "margin", "always", "never", "random")
+from dataclasses import InitVar, dataclass, field
+from typing import NamedTuple, Protocol
 
 
 def softmax(scores: Sequence[float]) -> list[float]:
@@ -30,9 +29,34 @@ def top_two_margin(scores: Sequence[float]) -> float:
     return first - second
 
 
+class Rule(Protocol):
+    def __call__(self, gate: "Gate", /) -> float | bool:
+        """A score, which asks the critic if it is above tau, or a plain yes or no."""
+
+
+def _sag_score(gate: "Gate") -> float:
+    return gate.entropy + gate.narrow
+
+
+RULES: dict[str, Rule] = {
+    "sag": _sag_score,
+    "entropy": lambda gate: gate.entropy,
+    "margin": lambda gate: float(gate.narrow),
+    "always": lambda gate: True,
+    "never": lambda gate: False,
+    "random": lambda gate: gate.random_draw,
+}
+
+
+class Verdict(NamedTuple):
+    score: float
+    """A rule that answers yes or no still reports SAG's score, so that runs can be compared."""
+    open: bool
+
+
 @dataclass(frozen=True)
 class Gate:
-    """Everything that goes into one step's gate decision."""
+    """One step's gate decision, and all that went into it. `dataclasses.replace` decides anew."""
 
     entropy: float
     margin: float
@@ -45,6 +69,17 @@ class Gate:
     """The critic was asked too recently."""
     forced: bool | None = None
     """A person's decision, which beats everything else."""
+    stored: InitVar[Verdict | None] = None
+    """The verdict of a step that is read back, whose rule may be unknown here."""
+    verdict: Verdict = field(init=False)
+
+    def __post_init__(self, stored: Verdict | None) -> None:
+        object.__setattr__(self, "verdict", stored or self._decide())
+
+    def _decide(self) -> Verdict:
+        answer = RULES[self.rule](self)
+        score, asks = (_sag_score(self), answer) if isinstance(answer, bool) else (answer, answer > self.tau)
+        return Verdict(score, asks and not self.cooling if self.forced is None else self.forced)
 
     @property
     def narrow(self) -> bool:
@@ -52,16 +87,8 @@ class Gate:
 
     @property
     def score(self) -> float:
-        """The rules that ignore ambiguity still report SAG's score, so that runs can be compared."""
-        if self.rule == "entropy":
-            return self.entropy
-        if self.rule == "margin":
-            return float(self.narrow)
-        return self.entropy + self.narrow
+        return self.verdict.score
 
     @property
     def open(self) -> bool:
-        if self.forced is not None:
-            return self.forced
-        fixed = {"always": True, "never": False, "random": self.random_draw}
-        return not self.cooling and fixed.get(self.rule, self.score > self.tau)
+        return self.verdict.open

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from envs.errors import unknown_name
-
 
 @dataclass(frozen=True)
 class Method:
@@ -87,6 +85,5 @@ UNUSED_OPTIONS = {"samples": 1, "temperature": 0, "attempts": 1, "actor_decay": 
 
 
 def find_method(name: str) -> Method:
-    if name not in METHODS:
-        raise unknown_name("method", name, METHODS)
-    return METHODS[name]
+    """A method's facts. For a stored run's method that is unknown here, those that hide none of its rows."""
+    return METHODS.get(name, Method("", has_critic=True))

@@ -9,6 +9,10 @@ from math import ceil
 from envs.errors import BadInputError
 
 
+class ContextOverflowError(BadInputError):
+    """One step does not fit the context, even without its history. Other episodes may well fit."""
+
+
 @dataclass(frozen=True)
 class Fragment:
     """Text and its token ids. The ids are the truth; the text is for people."""
@@ -52,7 +56,7 @@ def fit_history(opening: Prompt, turns: Sequence[Sequence[Fragment]], reserve: i
     sizes = [sum(len(fragment.tokens) for fragment in turn) for turn in turns]
     needed = len(opening.tokens) + sum(sizes[-1:]) + reserve
     if needed > limit:
-        raise BadInputError(
+        raise ContextOverflowError(
             f"One step needs {needed} tokens of context, but the limit is {limit}. "
             "Lower --demos, or raise --max-context as far as the model allows."
         )

@@ -271,6 +271,8 @@ class Run:
     origin: Origin | None
     predates: frozenset[str] = frozenset()
     """The settings that did not exist when it was made."""
+    unknown_settings: dict[str, Any] = field(default_factory=dict)
+    """Stored options and values that this install does not have. Such a run can be read, but not played."""
 
     @property
     def caveats(self) -> list[str]:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator
 
 from engine.core.gate import RULES
+from engine.core.method_table import METHODS
 from envs.errors import BadInputError, unknown_name
 from envs.paths import expanded
 from envs.registry import is_location
@@ -34,11 +35,17 @@ def listed(value: object) -> object:
     return [part for part in joined.split(",") if part.strip()] if isinstance(joined, str) else value
 
 
+def known_method(method: str) -> str:
+    if method not in METHODS:
+        raise unknown_name("method", method, METHODS)
+    return method
+
+
 def known_gate(gate: str) -> str:
     if gate.partition(":")[0] == "random":
         split_probability(gate)
     elif gate not in RULES:
-        raise unknown_name("gate", gate, [*RULES[:-1], "random:P"])
+        raise unknown_name("gate", gate, ["random:P" if rule == "random" else rule for rule in RULES])
     return gate
 
 
@@ -75,6 +82,13 @@ def environment_name(name: str) -> str:
     return name if is_location(name) else name.lower()
 
 
+def _storable_path(path: Path) -> Path:
+    whole = expanded(path).absolute()
+    if any("\ud800" <= character <= "\udfff" for character in str(whole)):
+        raise BadInputError(f"The path {str(whole)!r} is not UTF-8, so it cannot be stored. Rename it, or link to it.")
+    return whole
+
+
 Folded = BeforeValidator(_folded)
 Name = Annotated[str, Folded]
-UserPath = Annotated[Path, AfterValidator(lambda path: expanded(path).absolute())]
+UserPath = Annotated[Path, AfterValidator(_storable_path)]

@@ -1,6 +1,7 @@
 """The one settings object. Its fields are also the command line's run options and a settings file's keys."""
 
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -12,6 +13,7 @@ from engine.core.setting_values import (
     environment_name,
     known_critic,
     known_gate,
+    known_method,
     known_model,
     listed,
     server_address,
@@ -50,7 +52,9 @@ class TaskSettings(BaseModel):
 
 
 class ActorSettings(BaseModel):
-    method: Name = option(f"One of {', '.join(METHODS)}.", "sag", metavar="NAME")
+    method: Annotated[Name, AfterValidator(known_method)] = option(
+        f"One of {', '.join(METHODS)}.", "sag", metavar="NAME"
+    )
     model: Annotated[str, Field(min_length=1), AfterValidator(known_model)] | None = option(
         "A Hugging Face causal model by name or path, or api:MODEL. Default: one that fits the device.",
         None,
@@ -224,3 +228,10 @@ class Settings(
 def flag(name: str) -> str:
     """A setting's name as it is typed on the command line."""
     return "--" + name.replace("_", "-")
+
+
+def plain_type(name: str) -> type:
+    """Whether a setting's values are bools, ints, floats, paths or text."""
+    hint = Settings.model_fields[name].annotation
+    parts = [get_args(part)[0] if get_origin(part) is Annotated else part for part in (hint, *get_args(hint))]
+    return next((kind for kind in (bool, int, float, Path) if kind in parts), str)

@@ -1,10 +1,14 @@
-"""Read the settings that a run was stored with, which an earlier release may have written."""
+"""Read the settings that a run was stored with, which an earlier or a later release may have written."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from pydantic import ValidationError
+
 from engine.core.method_table import UNUSED_OPTIONS
-from engine.core.settings import Settings
+from engine.core.settings import Settings, flag, plain_type
+from envs.errors import BadInputError
 
 # For a stored run that lacks a setting: the value that was in force before the setting existed. Never change one.
 EARLIER_VALUES: dict[str, Any] = {
@@ -18,5 +22,30 @@ EARLIER_VALUES: dict[str, Any] = {
 }
 
 
-def read_settings(stored: Mapping[str, Any]) -> Settings:
-    return Settings.model_validate({**EARLIER_VALUES, **stored})
+def read_settings(stored: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+    """The settings, and what was stored that is unknown here. With any of that, they serve for reading only."""
+    values = {**EARLIER_VALUES, **stored}
+    with suppress(ValidationError, BadInputError):
+        return Settings.model_validate(values), {}
+    settings = Settings.model_construct(**{name: _stand_in(name, values) for name in Settings.model_fields})
+    unknown = {
+        name: None for name, field in Settings.model_fields.items() if field.is_required() and name not in values
+    }
+    for name, value in values.items():
+        try:
+            Settings.__pydantic_validator__.validate_assignment(settings, name, value)
+        except (ValidationError, BadInputError):
+            unknown[name] = value
+    return settings, unknown
+
+
+def _stand_in(name: str, values: Mapping[str, Any]) -> Any:
+    """A value that displays can take: the stored one if it is of the right type, whatever it says."""
+    field, kind = Settings.model_fields[name], plain_type(name)
+    if isinstance(values.get(name), kind) and field.default != ():
+        return values[name]
+    return kind() if field.is_required() else field.default
+
+
+def describe_unknown(unknown: Mapping[str, Any]) -> str:
+    return ", ".join(f"{flag(name)} {value!r}" for name, value in unknown.items())

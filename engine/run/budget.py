@@ -22,15 +22,13 @@ def threshold_for(episode: int, run: Run, store: Store) -> float:
     """The first episode never asks. Later blocks also make up for what earlier ones spent too much or too little."""
     budget, start = run.settings.critic_budget, block_start(episode)
     assert budget is not None
-    earlier = store.query(
-        "SELECT episode, gate_score, gate_open FROM steps WHERE run = ? AND episode < ? AND gate_score IS NOT NULL",
-        [run.id, start],
-    )
-    scores = [step["gate_score"] for step in earlier if step["episode"] >= start - _EPISODES_REMEMBERED]
-    if not scores:
+    scored = "FROM steps WHERE run = ? AND episode >= ? AND episode < ? AND gate_score IS NOT NULL"
+    recent = store.query(f"SELECT gate_score {scored}", [run.id, start - _EPISODES_REMEMBERED, start])
+    if not (scores := [step["gate_score"] for step in recent]):
         return _HIGHEST_SCORE
-    unspent = budget * len(earlier) - sum(step["gate_open"] for step in earlier)
-    expected_steps = len(earlier) / start * min(start, _LARGEST_BLOCK)
+    (earlier,) = store.query(f"SELECT count(*) AS steps, sum(gate_open) AS asked {scored}", [run.id, 0, start])
+    unspent = budget * earlier["steps"] - earlier["asked"]
+    expected_steps = earlier["steps"] / start * min(start, _LARGEST_BLOCK)
     return threshold_above(scores, min(max(budget + unspent / expected_steps, budget / 2), budget * 1.5))
 
 

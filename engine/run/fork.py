@@ -1,15 +1,13 @@
 """Branch a stored episode at one of its steps. The branch is a run of its own, so the original is never written to."""
 
 from engine.agent.agent import Agent
-from engine.agent.briefing import brief
-from engine.agent.experience import Experience
 from engine.core.events import Driver
 from engine.core.records import Origin
 from engine.core.settings import Settings
-from engine.run.loop import EpisodeLoop
 from engine.run.provenance import provenance_of
 from engine.run.restore import restore
 from engine.run.runner import recording_status
+from engine.run.starting import EpisodeStarter
 from engine.run.threaded import ThreadedEnvironment
 from engine.store import Store
 from envs.protocol import Environment
@@ -21,19 +19,14 @@ def fork_settings(store: Store, run: int) -> Settings:
 
 async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Store, driver: Driver) -> None:
     """Play on from just before the origin's step, under the adapter that the original had."""
+    starter = EpisodeStarter(agent, store.root(origin.run), store)
     source, environment = store.episode(origin.run, origin.episode), ThreadedEnvironment(world)
     observation = await restore(source, origin.step, environment)
-    root = store.root(origin.run)
-    if agent.actor:
-        from engine.training.online import OnlineSFT
-
-        await OnlineSFT(root, store, agent.actor).activate(source.adapter_version)
-    briefing = brief(await environment.briefing(), source, root, store)
+    await starter.activate(source.adapter_version)
 
     run = store.add_fork(agent.settings, provenance_of(agent, world), source, origin.step)
     gate = source.steps[origin.step].proposed_gate
     # Under a critic budget, each block of episodes had a tau of its own.
     settings = run.settings.model_copy(update={"tau": gate.tau}) if gate else run.settings
-    loop = EpisodeLoop(settings, environment, briefing, agent.episode_models(), store, driver, Experience(root, store))
-    with recording_status(store, run.id):
-        await loop.play(store.episode(run.id, source.number), observation)
+    with store.claim(run), recording_status(store, run.id):
+        await starter.play(store.episode(run.id, source.number), observation, environment, settings, driver)

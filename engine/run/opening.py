@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from engine.agent.agent import Agent, load_agent
 from engine.config.environment import open_environment
+from engine.config.unused import unused_options
 from engine.core.records import Run
 from engine.core.settings import Settings
 from engine.run.runner import Runner
 from engine.run.tasks import choose_tasks
+from engine.run.threaded import closed_afterwards
 from engine.store import Store
 from envs.protocol import Environment, Task
 
@@ -31,7 +33,7 @@ class OpenRun:
 def open_tasks(settings: Settings, slow_work: SlowWork = _unreported) -> Iterator[tuple[Environment, list[Task]]]:
     with ExitStack() as stack:
         with slow_work() as on_progress:
-            environment = stack.enter_context(closing(open_environment(settings, on_progress)))
+            environment = stack.enter_context(closed_afterwards(open_environment(settings, on_progress)))
             tasks = choose_tasks(settings, environment)
         yield environment, tasks
 
@@ -47,8 +49,11 @@ def open_run(
 ) -> Iterator[OpenRun]:
     """In the order that makes a mistake cheapest: bad tasks make no database, and a taken name loads no model."""
     with open_tasks(settings, slow_work) as (environment, tasks), closing(open_store()) as store:
+        store.check_writable()
         if resumed is None:
             store.check_name_is_free(settings.name)
         agent = load(settings)
         runner = Runner(agent, environment, tasks, store, resumed)
-        yield OpenRun(runner, store, [*agent.warnings, *agent.batch_warnings, *runner.run.caveats])
+        unused = [] if resumed else unused_options(settings)
+        warnings = [*agent.warnings, *unused, *agent.batch_warnings, *runner.run.caveats]
+        yield OpenRun(runner, store, list(dict.fromkeys(warnings)))

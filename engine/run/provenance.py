@@ -7,12 +7,14 @@ from importlib.metadata import version
 from typing import Any
 
 from engine.agent.agent import Agent
+from engine.config.environment import refusing_exit
 from engine.store.liveness import this_process
 from envs.protocol import Dataset, Environment
 
 
 def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str] = ()) -> dict[str, Any]:
-    dataset = getattr(environment, "dataset", Dataset)()
+    with refusing_exit():
+        dataset = getattr(environment, "dataset", Dataset)()
     hosted = {"name": agent.settings.model, "revision": None} if agent.settings.hosted_actor else None
     packages = ["sag-tui", *agent.settings.benchmark.packages]
     if agent.actor:

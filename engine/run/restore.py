@@ -7,6 +7,13 @@ from envs.errors import RunError
 from envs.protocol import Observation
 
 
+class NotReproducedError(RunError):
+    def __init__(self, message: str, seen: Observation | None = None) -> None:
+        super().__init__(message)
+        self.seen = seen
+        """What the environment answered instead."""
+
+
 async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment) -> Observation:
     """A game in progress cannot be copied, so repeat its first actions, checking that it answers as it did."""
     observation = await environment.reset(episode.task.id)
@@ -15,9 +22,10 @@ async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment
         # Where the agent writes its own actions, the stored ones are not the environment's.
         same_actions = observation.blank or observation.actions == then.actions
         if (observation.goal, observation.text) != (then.goal, then.text) or not same_actions:
-            raise RunError(
+            raise NotReproducedError(
                 f"The environment no longer reproduces step {number} of episode {episode.number}, so it cannot be "
-                "forked or resumed. Its data or its version has changed since the run."
+                "forked or resumed. Its data or its version has changed since the run.",
+                observation,
             )
         if number == steps:
             break
@@ -27,3 +35,12 @@ async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment
         else:
             observation = await carry_out(step, observation, environment)
     return observation
+
+
+async def varies(episode: Episode, first: NotReproducedError, environment: ThreadedEnvironment) -> bool:
+    """Whether an environment that did not reproduce an episode does not even agree with itself."""
+    try:
+        await restore(episode, len(episode.steps), environment)
+    except NotReproducedError as second:
+        return second.seen != first.seen
+    return True

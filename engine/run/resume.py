@@ -7,10 +7,12 @@ from engine.agent.agent import Agent
 from engine.config.options import validated
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS
-from engine.core.settings import Settings
+from engine.core.settings import Settings, flag
+from engine.core.stored_settings import describe_unknown
 from engine.store import Store
 from envs.errors import BadInputError
 from envs.protocol import Task
+from envs.registry import find_benchmark
 
 # These say where and how fast a run is played, and not what is played.
 _MAY_CHANGE = {
@@ -34,10 +36,15 @@ def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Sett
     wanted = validated(stored.model_dump() | {key: value for key, value in given.items() if value != "auto"})
     if wanted.name != stored.name:
         raise BadInputError(f"--name is not run {run.id}'s. Leave it out, or change it with `sag-tui runs rename`.")
-    for name in given.keys() - _MAY_CHANGE:
+    # More room changes no step that was played, unless one of them lost history for want of it.
+    shortened = "SELECT 1 FROM steps WHERE run = ? AND dropped_turns LIMIT 1"
+    more_room = (
+        {"max_context"} if wanted.max_context > stored.max_context and not store.query(shortened, [run.id]) else set()
+    )
+    for name in given.keys() - _MAY_CHANGE - more_room:
         if (now := getattr(wanted, name)) != (then := getattr(stored, name)):
             raise BadInputError(
-                f"--{name.replace('_', '-')} is {then} in run {run.id}, and {now} would change the experiment. "
+                f"{flag(name)} is {then} in run {run.id}, and {now} would change the experiment. "
                 "Leave it out, or start a new run."
             )
     return wanted
@@ -51,6 +58,7 @@ def predated_options(run: Run) -> dict[str, Any]:
 
 def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
     """A run's settings, if they are the experiment that `wanted` describes in full."""
+    check_playable(run)
     asked, stored = wanted.model_dump(), run.settings.model_dump()
     left_open = {name for name in _CHOSEN_AT_THE_START if asked[name] in (None, "auto")}
     # The critic's prompt counts by its text, wherever its file now is.
@@ -64,18 +72,55 @@ def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
     return run.settings.model_copy(update={name: getattr(wanted, name) for name in _MAY_CHANGE})
 
 
-def check_unchanged(run: Run, agent: Agent, tasks: list[Task]) -> None:
-    """The same settings can come to mean other tasks or other weights."""
-    if tasks != run.tasks:
-        raise BadInputError(f"The data now gives other tasks than run {run.id} had. Point --data at its own.")
-    for role, model in [("actor", agent.actor), ("critic", agent.critic)]:
-        if model and (now := model.provenance()["revision"]) != (then := run.provenance[role]["revision"]):
+def check_playable(run: Run) -> None:
+    """Refuse to resume or fork a run that was made with something that this install lacks."""
+    refusal = f"Run {run.id} can be read here, but not resumed or forked"
+    if run.unknown_settings:
+        raise BadInputError(
+            f"{refusal}: it was made with {describe_unknown(run.unknown_settings)}, which this install lacks. "
+            "Use the sag-tui that made it."
+        )
+    try:
+        find_benchmark(run.settings.env)
+    except BadInputError as error:
+        raise BadInputError(f"{refusal}. {error}") from None
+
+
+def check_same_models(run: Run, agent: Agent) -> None:
+    """A model's name can come to mean other weights."""
+    for role, model in [("actor", agent.actor), ("critic", agent.critic), ("embedder", agent.embedder)]:
+        then = (run.provenance.get(role) or {}).get("revision")
+        if model and then and (now := model.provenance())["revision"] != then:
             raise BadInputError(
-                f"Run {run.id} used revision {then} of {model.name}, but {now} is here now. Start a new run."
+                f"Run {run.id} used revision {then} of {now['name']}, but {now['revision']} is here now. "
+                "Start a new run."
             )
 
 
+def check_same_tasks(run: Run, tasks: list[Task]) -> None:
+    if tasks != run.tasks:
+        raise BadInputError(f"The data now gives other tasks than run {run.id} had. Point --data at its own.")
+
+
+def episodes_to_retry(store: Store, run: Run) -> list[int]:
+    """The episodes that an error ended or stopped."""
+    rows = store.query("SELECT episode FROM episodes WHERE run = ? AND error IS NOT NULL", [run.id])
+    failed = [row["episode"] for row in rows]
+    for other in store.runs() if failed else ():
+        forked = other.origin and other.origin.run == run.id and other.origin.episode in failed
+        if forked or other.settings.experience == str(run.id):
+            raise BadInputError(
+                f"Run {other.id} rests on run {run.id}'s episodes as they are. Delete it first, or start a new run."
+            )
+    return failed
+
+
+def has_work_left(store: Store, run: Run, *, retry_errors: bool) -> bool:
+    return run.status != "finished" or (retry_errors and bool(episodes_to_retry(store, run)))
+
+
 def check_resumable(store: Store, run: Run) -> None:
+    check_playable(run)
     episodes, latest = store.episodes(run.id), len(store.updates(run.id))
     in_order = all(run.tasks[episode.number : episode.number + 1] == [episode.task] for episode in episodes)
     left_behind = any(not episode.complete and episode.adapter_version != latest for episode in episodes)

@@ -3,30 +3,35 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from engine.agent.agent import Agent
-from engine.agent.briefing import brief
-from engine.agent.experience import Experience
 from engine.config.environment import open_environment
 from engine.config.sources import leaks, resolve_experience
+from engine.config.unused import other_splits
 from engine.core.cost import hosted_cost
 from engine.core.events import Driver, EpisodeEnded
+from engine.core.prompt import ContextOverflowError
 from engine.core.records import Episode, Run, RunStatus
 from engine.core.references import ADAPTER_OPTIONS
+from engine.core.settings import Settings
 from engine.run.budget import block_start, threshold_for
-from engine.run.loop import EpisodeLoop
+from engine.run.daemon import DaemonThread
 from engine.run.provenance import provenance_of
-from engine.run.restore import restore
-from engine.run.resume import check_unchanged
-from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment
+from engine.run.restore import NotReproducedError, restore, varies
+from engine.run.resume import check_same_tasks, episodes_to_retry
+from engine.run.starting import EpisodeStarter
+from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment, closed_afterwards
 from engine.store import Store
-from envs.errors import RunError, RunHaltedError
+from envs.errors import BadInputError, RunError, RunHaltedError
 from envs.protocol import Environment, Observation, Task
 
 _TRIES = 2
 _ERRORS_IN_A_ROW = 3
+# An episode that was played, and the fault that ended it, if one did.
+_Played = tuple[Episode, Exception | None]
+_Playing = dict[asyncio.Task[_Played], tuple[int, ThreadedEnvironment]]
 
 
 class Runner:
@@ -38,28 +43,30 @@ class Runner:
         self._agent, self._environment, self._store = agent, ThreadedEnvironment(environment), store
         settings = resolve_experience(agent.settings, store).model_copy(update={"batch": agent.batch()})
         if resumed:
-            check_unchanged(resumed, agent, tasks)
+            check_same_tasks(resumed, tasks)
             self.run = replace(resumed, settings=settings)
         else:
             adapters = [
                 store.named_adapter(name, settings.env, role)[1] if (name := getattr(settings, option)) else None
                 for option, role in ADAPTER_OPTIONS.items()
             ]
-            provenance = provenance_of(agent, environment, leaks(settings, tasks, store))
+            provenance = provenance_of(agent, environment, [*leaks(settings, tasks, store), *other_splits(settings)])
             self.run = store.add_run(settings, provenance, tasks, *adapters)
-        self._experience = Experience(self.run, store)
+        self._starter = EpisodeStarter(agent, self.run, store)
+        self.online_sft = self._starter.online_sft
+        self._taus: dict[int, float] = {}
         if agent.hosted:
             agent.hosted.spent = hosted_cost(settings, *store.hosted_usage(self.run)[:2])
-        self.online_sft = None
-        if agent.actor:
-            from engine.training.online import OnlineSFT
 
-            self.online_sft = OnlineSFT(self.run, store, agent.actor)
+    def forget_errors(self) -> None:
+        """Put the episodes that an error ended or stopped back among those to play."""
+        with self._store.claim(self.run):
+            self._store.forget_episodes(self.run, episodes_to_retry(self._store, self.run))
 
     async def play_all(self, driver: Driver) -> None:
         """Play whatever is left of the run."""
         with self._store.claim(self.run), recording_status(self._store, self.run.id), ExitStack() as opened:
-            playing: dict[asyncio.Task[Episode], tuple[int, ThreadedEnvironment]] = {}
+            playing: _Playing = {}
             try:
                 await self._keep_busy(playing, opened, driver)
             finally:
@@ -71,46 +78,40 @@ class Runner:
         """Play one task as the run's next episode, under the latest adapter."""
         await self._activate_latest()
         number = len(self._store.episodes(self.run.id))
-        episode = await self._play(number, task, self._environment, driver, tries=1)
-        if episode.ending == "error":
-            raise RunError(episode.error)
+        episode, fault = await self._play(number, task, self._environment, driver, tries=1)
+        if fault:
+            raise fault
         return episode
 
     async def learn_if_due(self, driver: Driver) -> None:
-        if self.online_sft and self.online_sft.successes_wanted() <= 0:
+        if self.online_sft and self.run.settings.sft_every and self.online_sft.successes_wanted() <= 0:
             await self.online_sft.update(driver)
 
-    async def _keep_busy(
-        self, playing: dict[asyncio.Task[Episode], tuple[int, ThreadedEnvironment]], opened: ExitStack, driver: Driver
-    ) -> None:
+    async def _keep_busy(self, playing: _Playing, opened: ExitStack, driver: Driver) -> None:
         tasks, settings = self.run.tasks, self.run.settings
         finished = {episode.number for episode in self._store.episodes(self.run.id) if episode.complete}
         waiting = deque(number for number in range(len(tasks)) if number not in finished)
-        idle, errors = [self._environment], 0
+        idle = [self._environment]
+        failed: set[int] = set()
         while True:
             if not playing:
                 await self.learn_if_due(driver)
                 await self._activate_latest()
             while waiting and self._may_start(waiting[0], [number for number, _ in playing.values()]):
-                number = waiting.popleft()
-                world = (
-                    idle.pop()
-                    if idle
-                    else ThreadedEnvironment(opened.enter_context(closing(open_environment(settings))))
-                )
+                if not idle:
+                    another = await DaemonThread("opening").call(open_environment, settings)
+                    idle.append(ThreadedEnvironment(opened.enter_context(closed_afterwards(another))))
+                number, world = waiting.popleft(), idle.pop()
                 playing[asyncio.create_task(self._play(number, tasks[number], world, driver, _TRIES))] = number, world
             if not playing:
                 return
             done, _ = await asyncio.wait(playing, return_when=asyncio.FIRST_COMPLETED)
             for job in done:
-                episode = job.result()
-                idle.append(playing.pop(job)[1])
-                errors = errors + 1 if episode.ending == "error" else 0
-                if errors == min(_ERRORS_IN_A_ROW, len(tasks)):
-                    raise RunError(
-                        f"The environment fails on one task after another. {episode.error}\n"
-                        "Those episodes stay failed, also on resuming. If the fault is its own, mend it and start anew."
-                    )
+                (_, fault), (number, world) = job.result(), playing.pop(job)
+                idle.append(world)
+                if fault:
+                    failed.add(number)
+                    _stop_after_a_row(failed, number, min(_ERRORS_IN_A_ROW, len(tasks)), fault)
 
     def _may_start(self, number: int, in_play: list[int]) -> bool:
         """Whether an episode started now would be the one that it is at --batch 1."""
@@ -122,41 +123,70 @@ class Runner:
         if settings.critic_budget and min(in_play) < block_start(number):
             return False
         # If all that are in play could together bring on an update, this episode might have to follow it.
-        return self.online_sft is None or len(in_play) < self.online_sft.successes_wanted()
+        return not (self.online_sft and settings.sft_every) or len(in_play) < self.online_sft.successes_wanted()
 
     async def _activate_latest(self) -> None:
-        if self.online_sft:
-            await self.online_sft.activate(self.online_sft.latest_version())
+        await self._starter.activate(self._starter.latest_version())
 
-    async def _play(self, number: int, task: Task, world: ThreadedEnvironment, driver: Driver, tries: int) -> Episode:
-        """Go on from the episode's stored steps, if any, which is also how to recover from an environment's fault."""
-        run, store, settings = self.run, self._store, self.run.settings
-        if settings.critic_budget:
-            settings = settings.model_copy(update={"tau": threshold_for(number, run, store)})
+    async def _play(self, number: int, task: Task, world: ThreadedEnvironment, driver: Driver, tries: int) -> _Played:
+        """Play an episode to its end. After an environment's fault it goes on from its stored steps."""
+        fault: Exception | None = None
         for _ in range(tries):
             try:
-                if episode := store.reopen_episode(run.id, number):
-                    observation = await restore(episode, len(episode.steps), world)
-                else:
-                    observation = await world.reset(task.id)
-                    episode = self._add_episode(number, task, observation)
-                briefing = brief(await world.briefing(), episode, run, store)
-                loop = EpisodeLoop(
-                    settings, world, briefing, self._agent.episode_models(), store, driver, self._experience
-                )
-                await loop.play(episode, observation)
-                return episode
+                episode, observation = await self._begin(number, task, world, after_fault=fault is not None)
+                await self._starter.play(episode, observation, world, self._settings_of(number), driver)
+                return episode, None
             except EnvironmentFaultError as error:
-                fault = str(error)
-        episode = store.reopen_episode(run.id, number) or self._add_episode(number, task, Observation("", "", ()))
-        episode.ending, episode.error = "error", fault
-        store.end_episode(episode)
+                fault = error
+            except ContextOverflowError as error:
+                fault = error
+                break
+        reopened = self._store.reopen_episode(self.run.id, number)
+        episode = reopened or self._add_episode(number, task, Observation("", "", ()))
+        episode.ending, episode.error = "error", str(fault)
+        self._store.end_episode(episode)
         await driver.notice(EpisodeEnded(episode))
-        return episode
+        return episode, fault
+
+    async def _begin(
+        self, number: int, task: Task, world: ThreadedEnvironment, *, after_fault: bool
+    ) -> tuple[Episode, Observation]:
+        """The episode after its stored steps, if any. Where the world's text varies, it begins again instead."""
+        if episode := self._store.reopen_episode(self.run.id, number):
+            try:
+                return episode, await restore(episode, len(episode.steps), world)
+            except NotReproducedError as error:
+                if not (after_fault or await varies(episode, error, world)):
+                    episode.ending, episode.error = "interrupted", str(error)
+                    self._store.end_episode(episode)
+                    raise RunError(f"{error} If that does not matter, add --retry-errors to play it anew.") from None
+            self._store.forget_episodes(self.run, [number])
+        observation = await world.reset(task.id)
+        return self._add_episode(number, task, observation), observation
+
+    def _settings_of(self, number: int) -> Settings:
+        if not self.run.settings.critic_budget:
+            return self.run.settings
+        if (block := block_start(number)) not in self._taus:
+            self._taus[block] = threshold_for(number, self.run, self._store)
+        return self.run.settings.model_copy(update={"tau": self._taus[block]})
 
     def _add_episode(self, number: int, task: Task, start: Observation) -> Episode:
-        version = self.online_sft.latest_version() if self.online_sft else 0
-        return self._store.add_episode(self.run.id, task, start, version, number)
+        return self._store.add_episode(self.run.id, task, start, self._starter.latest_version(), number)
+
+
+def _stop_after_a_row(failed: set[int], latest: int, length: int, fault: Exception) -> None:
+    """Stop if neighbouring episodes all failed. Going by their numbers makes that the same at any batch size."""
+    if any(failed.issuperset(range(first, first + length)) for first in range(latest - length + 1, latest + 1)):
+        overflows = isinstance(fault, ContextOverflowError)
+        cause = (
+            "One task after another overflows the context"
+            if overflows
+            else "The environment fails on one task after another"
+        )
+        raise (BadInputError if overflows else RunError)(
+            f"{cause}. {fault}\nThose episodes stay failed, unless you mend the cause and resume with --retry-errors."
+        )
 
 
 @contextmanager

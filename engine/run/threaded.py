@@ -1,14 +1,18 @@
 """An environment for coroutines."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from engine.config.environment import refusing_exit
+from engine.run.daemon import DaemonThread
 from envs.errors import BadInputError, RunError
 from envs.protocol import Advice, Briefing, Environment, Observation
 
 Result = TypeVar("Result")
+_SECONDS_TO_CLOSE = 3
 
 
 class EnvironmentFaultError(RunError):
@@ -20,7 +24,7 @@ class ThreadedEnvironment:
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="environment")
+        self._thread = DaemonThread("environment")
 
     async def reset(self, task_id: str) -> Observation:
         return await self._call(self._environment.reset, task_id)
@@ -35,10 +39,31 @@ class ThreadedEnvironment:
         return await self._call(self._environment.briefing)
 
     async def _call(self, method: Callable[..., Result], *arguments: Any) -> Result:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, method, *arguments)
-        except BadInputError:
-            raise
-        except Exception as error:
-            cause = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
-            raise EnvironmentFaultError(cause) from error
+        return await self._thread.call(_blamed, method, *arguments)
+
+
+def close_or_abandon(environment: Environment) -> None:
+    """Close an environment, but wait only briefly, since it may be stuck in a call."""
+    wait([DaemonThread("closing").submit(environment.close)], _SECONDS_TO_CLOSE)
+
+
+@contextmanager
+def closed_afterwards(environment: Environment) -> Iterator[Environment]:
+    try:
+        yield environment
+    except BaseException:
+        close_or_abandon(environment)
+        raise
+    with refusing_exit():
+        environment.close()
+
+
+def _blamed(method: Callable[..., Result], *arguments: Any) -> Result:
+    try:
+        with refusing_exit():
+            return method(*arguments)
+    except BadInputError:
+        raise
+    except (Exception, asyncio.CancelledError) as error:
+        cause = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
+        raise EnvironmentFaultError(cause) from error

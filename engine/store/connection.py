@@ -1,14 +1,17 @@
 """Open a store's file, refusing any file that is not one and leaving it untouched."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 from sqlite_utils import Database
 
+from engine.store.damage import damaged, reports_damage
 from engine.store.schema import APPLICATION_ID, migrations
 from envs.errors import BadInputError, RunError
 
@@ -21,15 +24,31 @@ def connect(path: Path, *, create: bool) -> Database:
         raise BadInputError(f"There is no database at {path}. Make a run with `sag-tui eval`, or point --db at one.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        db = Database(sqlite3.connect(path, timeout=_BUSY_SECONDS), execute_plugins=False)
+        read_only = path.is_file() and not is_writable(path)
+        db = (
+            _to_read(path)
+            if read_only
+            else Database(sqlite3.connect(path, timeout=_BUSY_SECONDS), execute_plugins=False)
+        )
         try:
             _prepare(db, path)
+            db.execute(f"PRAGMA query_only = {read_only}")
         except BaseException:
             db.close()
             raise
     except (OSError, sqlite3.Error) as error:
         raise BadInputError(f"Cannot use {path} as a database: {error}. Choose another path with --db.") from None
     return db
+
+
+def is_writable(path: Path) -> bool:
+    """Whether a database can be changed, for which SQLite must also make files beside it."""
+    return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
+
+
+def storable(value: Any) -> Any:
+    """The value with any lone surrogate spelled out, since SQLite's text is UTF-8."""
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) and not value.isascii() else value
 
 
 @contextmanager
@@ -39,10 +58,27 @@ def writing(db: Database) -> Iterator[None]:
         db.execute("BEGIN IMMEDIATE")
         yield
         db.commit()
-    except sqlite3.OperationalError as error:
+    except sqlite3.DatabaseError as error:
+        if reports_damage(error):
+            raise damaged(db, error) from error
+        if not isinstance(error, sqlite3.OperationalError):
+            raise
         raise RunError(f"Cannot write to the database: {error}. What was stored before is intact.") from error
     finally:
         db.rollback()
+
+
+def _to_read(path: Path) -> Database:
+    """Open a file that may not be written. One of an earlier format is copied, so that it can be migrated."""
+    path = path.resolve()
+    # Without a log beside it nobody is writing, and SQLite must be kept from trying to make one.
+    mode = "mode=ro" if any(Path(f"{path}-{log}").exists() for log in ("wal", "journal")) else "immutable=1"
+    db = Database(sqlite3.connect(f"{path.as_uri()}?{mode}", timeout=_BUSY_SECONDS, uri=True), execute_plugins=False)
+    if not migrations.pending(db):
+        return db
+    with closing(db):
+        db.conn.backup(copy := sqlite3.connect(""))
+    return Database(copy, execute_plugins=False)
 
 
 def _prepare(db: Database, path: Path) -> None:

@@ -14,6 +14,10 @@ from engine.core.records import Run
 from envs.errors import BadInputError, RunError
 
 
+class RunTakenError(BadInputError):
+    """Another process is playing the run, or another run has its name."""
+
+
 def this_process() -> dict[str, Any]:
     return {"host": socket.gethostname(), "pid": os.getpid(), "started": psutil.Process().create_time()}
 
@@ -58,5 +62,5 @@ def forget_lock(database: Path, run: Run) -> None:
         lock_file(database, run.id).unlink(missing_ok=True)
 
 
-def being_played(run: int) -> BadInputError:
-    return BadInputError(f"Run {run} is being played by another process. Wait for it, or stop it first.")
+def being_played(run: int) -> RunTakenError:
+    return RunTakenError(f"Run {run} is being played by another process. Wait for it, or stop it first.")

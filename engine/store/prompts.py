@@ -6,6 +6,7 @@ import json
 from sqlite_utils import Database
 
 from engine.core.prompt import Fragment, Prompt
+from engine.store.connection import storable
 
 
 def write_prompt(db: Database, prompt: Prompt | None) -> str | None:
@@ -13,8 +14,9 @@ def write_prompt(db: Database, prompt: Prompt | None) -> str | None:
     rows = []
     for fragment in prompt.fragments if prompt else ():
         token_ids = json.dumps(fragment.tokens, separators=(",", ":"))
-        digest = hashlib.blake2b(f"{parent}{token_ids}{fragment.text}".encode(), digest_size=12).hexdigest()
-        rows.append((digest, parent, fragment.text, token_ids))
+        text = storable(fragment.text)
+        digest = hashlib.blake2b(f"{parent}{token_ids}{text}".encode(), digest_size=12).hexdigest()
+        rows.append((digest, parent, text, token_ids))
         parent = digest
     db.conn.executemany("INSERT OR IGNORE INTO prompts VALUES (?, ?, ?, ?)", rows)
     return parent

@@ -228,3 +228,11 @@ def m005_drafts(db: Database) -> None:
 def m006_critic_adapters(db: Database) -> None:
     # what --critic-adapter gave, or null
     db.execute("ALTER TABLE runs ADD COLUMN critic_adapter TEXT REFERENCES starting_adapters")
+
+
+@migrations()
+def m007_billed_tokens(db: Database) -> None:
+    # a hosted model's prompt tokens that were paid for but are in no stored step
+    db.execute("ALTER TABLE runs ADD COLUMN billed_prompt_tokens INTEGER NOT NULL DEFAULT 0")
+    # the same for its output
+    db.execute("ALTER TABLE runs ADD COLUMN billed_output_tokens INTEGER NOT NULL DEFAULT 0")

@@ -9,8 +9,9 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from engine.core.gate import Gate
+from engine.core.gate import RULES, Gate, Verdict
 from engine.core.records import Critique, Note, Outcome, ScoredAction, Step, Usage
+from engine.store.connection import storable
 from engine.store.prompts import PromptReader, write_prompt
 from envs.protocol import Observation
 
@@ -25,7 +26,10 @@ def insert(db: Database, table: str, rows: Sequence[Row]) -> None:
     """Insert rows that have the same keys, without the look at the schema that `Table.insert` takes each time."""
     if rows:
         columns = list(rows[0])
-        db.conn.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", rows)
+        values = [[storable(row[column]) for column in columns] for row in rows]
+        db.conn.executemany(
+            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", values
+        )
 
 
 def write_step(db: Database, run: int, episode: int, step: Step) -> None:
@@ -86,7 +90,7 @@ def read_steps(db: Database, run: int, episode: int, goal: str, count: int) -> l
             dropped_turns=row["dropped_turns"],
             scores=[_read_score(score) for score in scores[number] if score["tokens"]],
             actor_action=row["actor_action"],
-            proposed_gate=gate and replace(gate, tau=row["proposed_tau"], delta=row["proposed_delta"], forced=None),
+            proposed_gate=gate and _before_override(gate, row),
             gate=gate,
             critiques=[
                 Critique(simulated=bool(part.pop("simulated")), prompt=prompts.read(part.pop("prompt")), **part)
@@ -144,7 +148,16 @@ def _read_gate(row: Row) -> Gate | None:
         random_draw=bool(row["gate_lucky"]),
         cooling=bool(row["gate_cooling"]),
         forced=None if row["gate_forced"] is None else bool(row["gate_forced"]),
+        stored=Verdict(row["gate_score"], bool(row["gate_open"])),
     )
+
+
+def _before_override(gate: Gate, row: Row) -> Gate:
+    """The gate under the run's own settings. Only the verdict in force is stored, so this one needs its rule."""
+    own = {"tau": row["proposed_tau"], "delta": row["proposed_delta"], "forced": None}
+    if all(getattr(gate, name) == value for name, value in own.items()):
+        return gate
+    return replace(gate, **own, stored=None if gate.rule in RULES else gate.verdict)
 
 
 def _note_columns(db: Database, note: Note) -> Row:

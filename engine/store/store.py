@@ -29,8 +29,9 @@ from engine.core.references import split_version, with_version
 from engine.core.settings import Settings
 from engine.core.stored_settings import read_settings
 from engine.store.adapters import find_adapter
-from engine.store.connection import connect, writing
-from engine.store.liveness import being_played, forget_lock, is_alive, lock_file, run_lock, this_process
+from engine.store.connection import connect, is_writable, storable, writing
+from engine.store.damage import explaining_damage
+from engine.store.liveness import RunTakenError, being_played, forget_lock, is_alive, lock_file, run_lock, this_process
 from engine.store.steps import Row, compact_json, insert, read_steps, write_step
 from envs.errors import BadInputError
 from envs.paths import expanded
@@ -60,16 +61,26 @@ SELECT episode AS number, task, task_type, goal, adapter_version, ending, steere
 FROM episodes WHERE run = ? ORDER BY episode
 """
 _HOSTED_USAGE = """
-SELECT coalesce(sum(prompt_tokens), 0), coalesce(sum(output_tokens), 0), coalesce(sum(estimated), 0),
-    (SELECT count(error) FROM critiques WHERE run = :run)
+SELECT coalesce(sum(prompt_tokens), 0) + (SELECT billed_prompt_tokens FROM runs WHERE id = :run),
+    coalesce(sum(output_tokens), 0) + (SELECT billed_output_tokens FROM runs WHERE id = :run),
+    coalesce(sum(estimated), 0), (SELECT count(error) FROM critiques WHERE run = :run)
 FROM calls WHERE run = :run AND role = :role
 """
+_KEEP_BILL = """
+UPDATE runs SET (billed_prompt_tokens, billed_output_tokens) = (
+    SELECT billed_prompt_tokens + coalesce(sum(prompt_tokens), 0),
+        billed_output_tokens + coalesce(sum(output_tokens), 0)
+    FROM calls WHERE run = :run AND episode = :episode AND role = :role
+) WHERE id = :run
+"""
+# A question about thresholds that the run never had, so no stored verdict answers it. SQL keeps it within a key press.
 _GATE_RATES = """
 SELECT avg(gate_open), avg(entropy * (:rule != 'margin') + coalesce(margin < :delta, 0) * (:rule != 'entropy') > :tau)
 FROM steps WHERE run = :run AND entropy IS NOT NULL
 """
 
 
+@explaining_damage
 class Store:
     def __init__(self, path: Path, *, create: bool = True) -> None:
         self.path = expanded(path)
@@ -82,9 +93,13 @@ class Store:
         """The rows of a SELECT, for analyses that would be slow on whole episodes."""
         return list(self._db.query(sql, parameters))
 
+    def check_writable(self) -> None:
+        if not is_writable(self.path):
+            raise BadInputError(f"{self.path} or its folder is read-only. Copy it, or choose another path with --db.")
+
     def check_name_is_free(self, name: str | None) -> None:
         for row in self._db.query("SELECT id FROM runs WHERE name = ?", [name]):
-            raise BadInputError(f"Run {row['id']} is already called {name!r}. Choose another --name.")
+            raise RunTakenError(f"Run {row['id']} is already called {name!r}. Choose another --name.")
 
     def add_run(
         self,
@@ -150,8 +165,8 @@ class Store:
     ) -> Episode:
         """By default it is the run's next."""
         with writing(self._db):
-            (count,) = self._db.execute("SELECT count(*) FROM episodes WHERE run = ?", [run]).fetchone()
-            number = count if number is None else number
+            if number is None:
+                number = self._db.execute("SELECT count(*) FROM episodes WHERE run = ?", [run]).fetchone()[0]
             episode = Episode(run, number, task, start.goal, adapter_version, last_observation=start)
             insert(self._db, "episodes", [_episode_row(episode)])
         return episode
@@ -161,6 +176,14 @@ class Store:
         with writing(self._db):
             reopen = "UPDATE episodes SET ending = NULL, error = NULL WHERE run = ? AND episode = ?"
             return self.episode(run, number) if self._db.execute(reopen, [run, number]).rowcount else None
+
+    def forget_episodes(self, run: Run, numbers: Sequence[int]) -> None:
+        """Delete episodes that are to be played from their start again. What they cost in money stays counted."""
+        with writing(self._db):
+            for number in numbers:
+                key = {"run": run.id, "episode": number, "role": run.settings.hosted_role}
+                self._db.execute(_KEEP_BILL, key)
+                self._db.execute("DELETE FROM episodes WHERE run = :run AND episode = :episode", key)
 
     def add_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
         with writing(self._db):
@@ -190,7 +213,7 @@ class Store:
         with writing(self._db):
             self._db.execute(
                 "UPDATE episodes SET ending = ?, error = ? WHERE run = ? AND episode = ?",
-                [episode.ending, episode.error, episode.run, episode.number],
+                [episode.ending, storable(episode.error), episode.run, episode.number],
             )
 
     def add_update(self, run: int, update: Update, adapter: Adapter, *, keep_earlier: bool) -> None:
@@ -220,7 +243,7 @@ class Store:
 
     def _find_run(self, reference: str) -> Run | None:
         query = "SELECT * FROM runs WHERE :it IN ('last', name, CAST(id AS TEXT)) ORDER BY id DESC LIMIT 1"
-        return next(map(_run, self._db.query(query, {"it": reference})), None)
+        return next(map(_run, self._db.query(query, {"it": storable(reference)})), None)
 
     def root(self, run: int) -> Run:
         """The run that a chain of forks began with, which has their adapters and earlier episodes."""
@@ -362,16 +385,18 @@ def _episode_row(episode: Episode) -> Row:
 
 
 def _run(row: Row) -> Run:
-    settings, provenance = json.loads(row["settings"]), json.loads(row["provenance"])
+    stored, provenance = json.loads(row["settings"]), json.loads(row["provenance"])
+    settings, unknown = read_settings(stored)
     killed = row["status"] == "running" and is_alive(provenance.get("process")) is False
     return Run(
         id=row["id"],
         name=row["name"],
         created_at=row["created_at"],
         status="interrupted" if killed else row["status"],
-        settings=read_settings(settings),
+        settings=settings,
         provenance=provenance,
         tasks=[Task(*task) for task in json.loads(row["tasks"])],
         origin=Origin(row["fork_run"], row["fork_episode"], row["fork_step"]) if row["fork_run"] else None,
-        predates=frozenset(Settings.model_fields.keys() - settings.keys()),
+        predates=frozenset(Settings.model_fields.keys() - stored.keys()),
+        unknown_settings=unknown,
     )

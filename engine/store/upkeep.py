@@ -8,7 +8,7 @@ from sqlite_utils import Database
 
 from engine.core.records import Run
 from engine.core.references import runs_named_by
-from engine.store.connection import connect, writing
+from engine.store.connection import connect, storable, writing
 from engine.store.liveness import forget_lock, lock_file, run_lock
 from engine.store.store import Store
 from envs.errors import BadInputError
@@ -26,7 +26,7 @@ DELETE FROM prompts WHERE id NOT IN (
 
 
 def rename_run(store: Store, run: Run, name: str) -> None:
-    name = name.strip()
+    name = storable(name.strip())
     if not name or name == "last" or name.isdecimal():
         raise BadInputError(f"A name cannot be empty, a number or `last`, and this is {name!r}. Choose another.")
     with _holding(store, [run]) as db, writing(db):
@@ -39,6 +39,7 @@ def rename_run(store: Store, run: Run, name: str) -> None:
 
 
 def check_deletable(store: Store, runs: Sequence[Run]) -> None:
+    store.check_writable()
     for run in runs:
         store.check_unclaimed(run)
     _check_unneeded(store, runs)
@@ -68,6 +69,7 @@ def described(run: Run) -> str:
 @contextmanager
 def _holding(store: Store, runs: Sequence[Run]) -> Iterator[Database]:
     """Meanwhile nobody plays these runs."""
+    store.check_writable()
     with ExitStack() as held:
         for run in runs:
             store.check_unclaimed(run)

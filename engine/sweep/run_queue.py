@@ -6,8 +6,11 @@ from pathlib import Path
 
 from engine.run.resume import check_resumable
 from engine.store import Store
+from engine.store.liveness import RunTakenError
 from engine.sweep.plan import Planned, plan_run, stored_runs
 from envs.errors import BadInputError, RunError
+
+_TAKEN = "It is being played by another process."
 
 
 class RunQueue:
@@ -16,11 +19,15 @@ class RunQueue:
         self.failures: dict[str, str] = {}
         self._waiting = {planned.name: planned for planned in plan if planned.state != "finished"}
         self.in_play: dict[str, Planned] = {}
+        self._passed_over: set[str] = set()
+        """Runs that another process had when their turn came. Each gets one more turn, after the rest."""
 
     def ready(self) -> list[Planned]:
         """Those that need no run which is still to end."""
         unsettled = self._waiting.keys() | self.in_play.keys()
-        return [planned for planned in self._waiting.values() if unsettled.isdisjoint(planned.waits_for)]
+        ready = [planned for planned in self._waiting.values() if unsettled.isdisjoint(planned.waits_for)]
+        fresh = [planned for planned in ready if planned.name not in self._passed_over]
+        return fresh if fresh or self.in_play else ready
 
     def start(self, planned: Planned) -> Planned | None:
         """The run as it stands now that its turn has come, or None if there is nothing to play."""
@@ -29,7 +36,9 @@ class RunQueue:
         try:
             now = plan_run(entry, stored_runs(self.db, [entry, *entry.sources.values()]), self.db)
             if now.waits_for:
-                raise RunError(f"It needs {' and '.join(now.waits_for)}, which did not finish.")
+                elsewhere = all(self.failures.get(name) == _TAKEN for name in now.waits_for)
+                cause = "another process has" if elsewhere else "did not finish"
+                raise RunError(f"It needs {' and '.join(now.waits_for)}, which {cause}.")
             if now.state == "finished":
                 self.end(planned.name)
                 return None
@@ -42,8 +51,12 @@ class RunQueue:
         return now
 
     def end(self, name: str, failure: str | None = None) -> None:
-        del self.in_play[name]
-        if failure is not None:
+        planned = self.in_play.pop(name)
+        if failure == _TAKEN and name not in self._passed_over:
+            self.say(f"{name}: {failure} The others go first.")
+            self._passed_over.add(name)
+            self._waiting[name] = planned
+        elif failure is not None:
             self.failures[name] = failure
             self.say(f"{name} failed: {failure}")
 
@@ -51,5 +64,8 @@ class RunQueue:
         self._waiting = {name: self.in_play.pop(name)} | self._waiting
 
 
-def explained(error: Exception) -> str:
-    return str(error) if isinstance(error, BadInputError | RunError) else f"{type(error).__name__}: {error}"
+def explained(error: Exception, where: str = "") -> str:
+    """Why a run failed, for `RunQueue.end`."""
+    if isinstance(error, RunTakenError):
+        return _TAKEN
+    return (str(error) if isinstance(error, BadInputError | RunError) else f"{type(error).__name__}: {error}") + where

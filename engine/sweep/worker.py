@@ -35,7 +35,7 @@ def play_job(job: Job, store: RemoteStore) -> str | None:
                 store.say(warning)
             asyncio.run(opened.runner.play_all(_Telling(opened, store)))
     except Exception as error:
-        return f"{explained(error)} (on {host})"
+        return explained(error, f" (on {host})")
     return None
 
 

@@ -10,7 +10,7 @@ import typer
 from engine.config.options import build_settings
 from engine.core.records import Run
 from engine.core.settings import Settings
-from envs.errors import BudgetSpentError
+from envs.errors import BadInputError, BudgetSpentError
 from sag_tui.cli.completion import run_references
 from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
@@ -28,46 +28,57 @@ def evaluate(
         str | None,
         typer.Option(metavar="RUN", help="Go on with a run that was stopped.", autocompletion=run_references),
     ] = None,
+    retry_errors: Annotated[
+        bool, typer.Option("--retry-errors", help="With --resume, play the episodes that an error ended again.")
+    ] = False,
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
     from engine.analysis.metrics import summarise
-    from engine.run.resume import settings_to_resume
+    from engine.run.resume import has_work_left, settings_to_resume
     from engine.store import Store
     from sag_tui.cli.tables import metrics_table
 
+    if retry_errors and resume is None:
+        raise BadInputError("--retry-errors is for a stored run. Add --resume RUN, or leave it out.")
     if resume is None:
         run_id = _play(build_settings(given, db=db), db)
     with closing(Store(db, create=False)) as store:
         if resume is not None:
             run = store.run(resume)
             settings = settings_to_resume(store, run, given)
-            run_id = run.id if run.status == "finished" else _play(settings, db, run)
+            run_id = run.id
+            if has_work_left(store, run, retry_errors=retry_errors):
+                _play(settings, db, run, retry_errors=retry_errors)
         run = store.run(run_id)
         summary = summarise(store, run)
     if as_json:
         print_json(summary)
     else:
         console().print(metrics_table(run, summary))
+    if summary["errors"]:
+        say(f"Once the cause of the errors is mended: {_resuming(store, run)} --retry-errors")
 
 
-def _play(settings: Settings, db: Path, resumed: Run | None = None) -> int:
+def _play(settings: Settings, db: Path, resumed: Run | None = None, *, retry_errors: bool = False) -> int:
     from engine.agent.agent import load_agent
     from sag_tui.cli.opening import play_with_progress, ready_to_play
 
     with ready_to_play(settings, db, resumed, load_agent) as opened:
         store, run = opened.store, opened.runner.run
+        if retry_errors:
+            opened.runner.forget_errors()
         try:
             play_with_progress(opened)
         except BudgetSpentError as stop:
-            say(f"{stop} {_how_to_go_on(store, run)} --max-cost X")
+            say(f"{stop} To go on: {_resuming(store, run)} --max-cost X")
         except BaseException:
             say(f"Stopped. Every finished step is in {store.path} as run {run.id}.")
-            say(_how_to_go_on(store, run))
+            say(f"To go on: {_resuming(store, run)}")
             raise
         return run.id
 
 
-def _how_to_go_on(store: "Store", run: Run) -> str:
+def _resuming(store: "Store", run: Run) -> str:
     where = "" if store.path == default_database() else f" --db {shlex.quote(str(store.path))}"
-    return f"To go on: sag-tui eval --resume {run.id}{where}"
+    return f"sag-tui eval --resume {run.id}{where}"

@@ -7,7 +7,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from engine.analysis.metrics import counted, hosted_usage, totals
 from engine.core.events import Acted, Driver, EpisodeEnded, Event, Training, Updated
-from engine.core.records import Run
+from engine.core.records import Episode, Run
 from engine.store import Store
 from sag_tui.cli.output import console
 from sag_tui.text import abbreviated, agent_in_full, dollars, duration, plural, printable, update_summary, world_name
@@ -21,7 +21,13 @@ class ProgressDriver(Driver):
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("starting", total=len(run.tasks))
         self._standing = "starting"
-        self._earlier, self._steps = len(counted(store.episodes(run.id))), 0
+        earlier = totals(counted(store.episodes(run.id)))
+        self._earlier, self._steps = earlier.episodes, 0
+        # Running totals, since reading them from the store would take longer with each episode.
+        self._ended, self._won = earlier.episodes, earlier.successes
+        self._critic_calls, self._tokens = earlier.critic_calls, earlier.tokens
+        self._cost: float | None = None
+        self._costed_at = 0
         self._bar.update(self._task, completed=self._earlier)
 
     def __enter__(self) -> Self:
@@ -46,26 +52,31 @@ class ProgressDriver(Driver):
             case EpisodeEnded(episode):
                 if episode.ending == "error":
                     self._print(f"Episode {episode.number} ({episode.task.id}) counts as failed: {episode.error}")
-                self._episode_ended()
+                self._episode_ended(episode)
             case Training(_, losses, total_steps):
                 self._bar.update(self._task, description=f"{self._standing} · training {len(losses)}/{total_steps}")
             case Updated(update):
                 self._print(update_summary(update))
 
-    def _episode_ended(self) -> None:
-        so_far, planned = totals(counted(self._store.episodes(self._run.id))), len(self._run.tasks)
-        left = (
-            (time.monotonic() - self._started) / max(1, so_far.episodes - self._earlier) * (planned - so_far.episodes)
+    def _episode_ended(self, episode: Episode) -> None:
+        self._ended += 1
+        self._won += episode.ending == "success"
+        self._critic_calls += sum(len(step.critiques) for step in episode.steps)
+        self._tokens += sum(step.tokens for step in episode.steps)
+        settings, planned = self._run.settings, len(self._run.tasks)
+        left = (time.monotonic() - self._started) / (self._ended - self._earlier) * (planned - self._ended)
+        calls = (
+            plural(self._critic_calls, "critic call") if settings.has_critic else f"{abbreviated(self._tokens)} tokens"
         )
-        settings, calls = self._run.settings, plural(so_far.critic_calls, "critic call")
-        if not settings.has_critic:
-            calls = f"{abbreviated(so_far.tokens)} tokens"
-        if (cost := hosted_usage(self._store, self._run)["cost"]) is not None:
-            calls += f" · {dollars(cost)}"
-        self._standing = f"{so_far.success_rate:.0%} success · {calls} · {duration(left)} left"
-        self._bar.update(self._task, completed=so_far.episodes, description=self._standing)
+        # Only the store knows all that was billed. Asking it at each 2% of growth keeps the work linear.
+        if settings.input_price is not None and (self._ended >= self._costed_at * 1.02 or self._ended == planned):
+            self._cost, self._costed_at = hosted_usage(self._store, self._run)["cost"], self._ended
+        if self._cost is not None:
+            calls += f" · {dollars(self._cost)}"
+        self._standing = f"{self._won / self._ended:.0%} success · {calls} · {duration(left)} left"
+        self._bar.update(self._task, completed=self._ended, description=self._standing)
         if not self._console.is_terminal:
-            self._print(f"{so_far.episodes}/{planned} · {self._standing}")
+            self._print(f"{self._ended}/{planned} · {self._standing}")
 
     def _print(self, line: str) -> None:
         self._console.print(printable(line), soft_wrap=True)

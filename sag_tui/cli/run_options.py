@@ -4,14 +4,14 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_origin
 
 import typer
 
 from engine.config.options import build_settings, given_options
 from engine.core.gate import RULES
 from engine.core.method_table import METHODS
-from engine.core.settings import GROUPS, Settings, flag
+from engine.core.settings import GROUPS, Settings, flag, plain_type
 from envs.registry import BENCHMARKS
 from sag_tui.cli.completion import among, run_references
 from sag_tui.cli.options import Command
@@ -28,7 +28,7 @@ _COMPLETIONS: dict[str, Callable[..., list[str]]] = {
     "gate": among(*RULES),
     "experience": run_references,
 }
-_METAVARS = {int: "N", float: "X", Path: "PATH", str: "NAME"}
+_METAVARS: dict[type, str] = {int: "N", float: "X", Path: "PATH", str: "NAME"}
 
 
 def with_settings(*only: str, **own_help: str) -> Callable[[Command], Command]:
@@ -39,8 +39,7 @@ def with_settings(*only: str, **own_help: str) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         names = [*only, *own_help] or [name for name, field in Settings.model_fields.items() if field.description]
-        hints = get_type_hints(Settings)
-        annotations = {name: _option(name, hints[name], own_help.get(name)) for name in names}
+        annotations = {name: _option(name, own_help.get(name)) for name in names}
         annotations |= {} if only else {"config": _ConfigOption}
         parameters = inspect.signature(command).parameters
 
@@ -64,11 +63,11 @@ def with_settings(*only: str, **own_help: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _option(name: str, hint: Any, own_help: str | None) -> Any:
+def _option(name: str, own_help: str | None) -> Any:
     """A flag that is None unless given, so that a preset or a settings file can show through."""
     field = Settings.model_fields[name]
     extra: Any = field.json_schema_extra
-    kind = next((kind for kind in (bool, int, float, Path) if kind in (hint, *get_args(hint))), str)
+    kind = plain_type(name)
     has_default = not field.is_required() and field.default not in (None, ()) and field.default is not False
     default = f" Default: {field.default}." if has_default and kind is not bool else ""
     option = typer.Option(
@@ -79,4 +78,4 @@ def _option(name: str, hint: Any, own_help: str | None) -> Any:
         show_default=False,
         autocompletion=_COMPLETIONS.get(name),
     )
-    return Annotated[(list[str] if get_origin(hint) is tuple else kind) | None, option]
+    return Annotated[(list[str] if get_origin(field.annotation) is tuple else kind) | None, option]

@@ -4,15 +4,19 @@ import asyncio
 import gc
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any
 
 from engine.agent.agent import Agent, LoadedModels, load_agent
 from engine.config.environment import open_environment
+from engine.config.unused import unused_options
 from engine.core.records import Origin
 from engine.core.settings import Settings
 from engine.run.fork import play_fork
+from engine.run.resume import check_playable
 from engine.run.runner import Runner
 from engine.run.tasks import choose_tasks
+from engine.run.threaded import close_or_abandon
 from engine.store import Store
 from envs.errors import BadInputError, RunError
 from envs.protocol import Environment, Task
@@ -45,6 +49,7 @@ class Session:
         self.warnings = [notice] if notice else []
         self.error: str | None = None
         self._models = models
+        self._claim = ExitStack()
         self._environment: Environment | None = None
         self._played: set[Task] = set()
         self._playing: asyncio.Task[None] | None = None
@@ -93,10 +98,11 @@ class Session:
         await _stopped(self._training)
         await _stopped(self._playing)
         if self._environment:
-            self._environment.close()
-        if self.runner:
-            cut_short = any(not episode.complete for episode in self.store.episodes(self.runner.run.id))
-            self.store.set_status(self.runner.run.id, "interrupted" if cut_short or self.next_task else "finished")
+            close_or_abandon(self._environment)
+        with self._claim:
+            if self.runner:
+                cut_short = any(not episode.complete for episode in self.store.episodes(self.runner.run.id))
+                self.store.set_status(self.runner.run.id, "interrupted" if cut_short or self.next_task else "finished")
 
     def _launch(self, job: Job) -> asyncio.Task[None]:
         async def guarded() -> None:
@@ -118,6 +124,7 @@ class Session:
             agent, environment = await self._prepare()
             tasks = await asyncio.get_running_loop().run_in_executor(_LOADER, choose_tasks, self.settings, environment)
             self.runner = Runner(agent, environment, tasks, self.store)
+            self._claim.enter_context(self.store.claim(self.runner.run))
             self.warnings += self.runner.run.caveats
         task = task or self.next_task
         while task:
@@ -129,11 +136,13 @@ class Session:
         self.debugger.until = None
 
     async def _fork(self, origin: Origin) -> None:
+        check_playable(self.store.run(origin.run))
         agent, environment = await self._prepare()
         self.preparing = None
         await play_fork(origin, agent, environment, self.store, self.debugger)
 
     async def _prepare(self) -> tuple[Agent, Environment]:
+        self.store.check_writable()
         loop = asyncio.get_running_loop()
         if self._environment is None:
             self._environment = await loop.run_in_executor(_LOADER, open_environment, self.settings)
@@ -148,9 +157,10 @@ class Session:
         def on_load(model: str, settings: Settings) -> None:
             self.loading, self.preparing = model, f"Loading {model} on {settings.device}"
 
+        unused = [] if self.origin else unused_options(self.settings, steerable=True)
         agent = load_agent(self.settings, on_load, loaded=self._models)
         self.loading = None
-        self.warnings += agent.warnings
+        self.warnings += dict.fromkeys([*agent.warnings, *unused])
         # torch and transformers make so many lasting objects that a full collection would freeze the screen.
         gc.freeze()
         return agent

@@ -1,6 +1,10 @@
+import math
+from itertools import groupby
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import entropy
 
 from engine.run.budget import block_start, threshold_above
 
@@ -20,6 +24,24 @@ async def test_a_budget_is_met_on_the_most_ambiguous_steps_of_each_block(store, 
     episodes, _ = await run_with(store, model=tiny(), critic_budget=0.2, **flags)
     steps = [step for episode in episodes for step in episode.steps]
     assert 0.15 <= sum(len(step.critiques) for step in steps) / len(steps) <= 0.25
-    assert all(bool(step.critiques) == (step.gate.score > step.gate.tau) for step in steps)
-    taus = {(block_start(episode.number), step.gate.tau) for episode in episodes for step in episode.steps}
-    assert sorted(start for start, _ in taus) == [0, 1, 2, 4, 8, 16]
+    blocks = [list(block) for _, block in groupby(episodes, lambda episode: block_start(episode.number))]
+    assert list(map(len, blocks)) == [1, 1, 2, 4, 8, 16]
+
+    # Worked out from the actions' scores alone: each block's tau must cut the earlier steps at the share still owed.
+    earlier, asked, played = [], 0, 0
+    for block in blocks:
+        steps = [step for episode in block for step in episode.steps]
+        (tau,) = {step.gate.tau for step in steps}
+        if earlier:
+            owed = 0.2 + (0.2 * len(earlier) - asked) / (len(earlier) / played * len(block))
+            assert sum(score > tau for score in earlier) == round(min(max(owed, 0.1), 0.3) * len(earlier))
+        else:
+            assert tau == 2
+        assert [bool(step.critiques) for step in steps] == [ambiguity(step) > tau for step in steps]
+        earlier += map(ambiguity, steps)
+        asked, played = asked + sum(len(step.critiques) for step in steps), played + len(block)
+
+
+def ambiguity(step):
+    probs = sorted((action.prob for action in step.scores), reverse=True)
+    return entropy(probs, base=len(probs)) + (probs[0] < probs[1] * math.e)

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from engine.core.gate import Gate, normalised_entropy, softmax, top_two_margin
 
+from made_up import add_run, step, won
+
 scores = st.lists(st.floats(-60, 0), min_size=2, max_size=40)
 
 
@@ -53,3 +55,12 @@ def test_a_person_beats_the_cooldown_and_the_cooldown_beats_the_rule():
     assert not Gate(1, 0, 0.3, 0.4, "always", cooling=True).open
     assert Gate(0, 9, 0.3, 0.4, cooling=True, forced=True).open
     assert not Gate(1, 0, 0.3, 0.4, forced=False).open
+
+
+@pytest.mark.parametrize("rule", ["sag", "entropy", "margin"])
+def test_the_stores_what_if_agrees_with_the_rules(store, rule):
+    signals = [(0.8, 2.0), (0.1, 0.1), (0.1, 2.0), (0.5, 0.7), (0.0, math.inf), (0.9, 0.2)]
+    run = add_run(store, [won(*(step(entropy=entropy, margin=margin) for entropy, margin in signals))])
+    for tau, delta in [(0.3, 0.4), (0.5, 0.7), (1.2, 1.0)]:
+        would = [Gate(*pair, tau, delta, rule).open for pair in signals]
+        assert store.gate_rates(run, rule, tau, delta)[1] == pytest.approx(sum(would) / len(would))

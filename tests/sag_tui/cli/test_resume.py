@@ -4,17 +4,24 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+import sag_tui
+from engine.agent.agent import load_agent
+from engine.config.environment import open_environment
 from engine.core.events import Acted, Choose, Driver
+from engine.core.records import Origin
+from engine.run.fork import fork_settings, play_fork
 from engine.store.liveness import run_lock
 from envs.babyai.environment import BabyAI
-from envs.errors import RunError, RunHaltedError
+from envs.errors import BadInputError, RunError, RunHaltedError
 
 from commands import objects, sag
 from helpers import result_of, run_with
+from inspecting import inspecting, live
 
 KILLER = Path(__file__).parents[2] / "support/killed_again_and_again.py"
 
@@ -81,6 +88,59 @@ def test_two_processes_cannot_play_one_run(store, stopped):
     with run_lock(store.path, 1):
         assert "another process" in sag("eval --resume 1", status=2).stderr
     sag("eval --resume 1")
+
+
+def test_another_name_is_refused(stopped):
+    assert "runs rename" in sag("eval --resume 1 --name other", status=2).stderr
+
+
+def test_other_tasks_are_refused(stopped, monkeypatch):
+    tasks = BabyAI.tasks
+    monkeypatch.setattr(BabyAI, "tasks", lambda self: [replace(task, type="other") for task in tasks(self)])
+    assert "other tasks than run 1" in sag("eval --resume 1", status=2).stderr
+
+
+def test_a_changed_world_is_refused_until_its_episode_may_begin_again(store, stopped, monkeypatch):
+    step = BabyAI.step
+    monkeypatch.setattr(BabyAI, "step", lambda *arguments: replace(step(*arguments), text="Fog."))
+    assert "no longer reproduces step 1" in sag("eval --resume 1", status=1).stderr
+    assert objects(sag("eval --resume 1 --retry-errors --json"))[0]["episodes"] == 4
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE runs SET fork_run = 1, fork_episode = 0, fork_step = 0",
+        "UPDATE episodes SET task = 'test/goto/999' WHERE episode = 0",
+        "UPDATE episodes SET adapter_version = 1",
+    ],
+    ids=["a fork", "tasks out of order", "an episode left under another adapter"],
+)
+def test_what_only_the_inspector_makes_is_refused(store, stopped, change):
+    with store._db.conn as db:
+        db.execute(change)
+    assert "no benchmark run" in sag("eval --resume 1", status=2).stderr
+
+
+@pytest.mark.parametrize("role", ["actor", "critic"])
+async def test_another_revision_of_a_model_is_neither_resumed_nor_forked(store, tiny, role):
+    with pytest.raises(RunHaltedError):
+        await run_with(store, StopAfter(1), model=tiny(), think=False)
+    with store._db.conn as db:
+        db.execute(f"UPDATE runs SET provenance = json_set(provenance, '$.{role}.revision', 'abc')")
+    with pytest.raises(BadInputError, match="used revision abc"):
+        sag_tui.evaluate(resume=1)
+    settings = fork_settings(store, 1)
+    with pytest.raises(BadInputError, match="used revision abc"):
+        await play_fork(Origin(1, 0, 0), load_agent(settings), open_environment(settings), store, Driver())
+    assert len(store.runs()) == 1
+
+
+async def test_a_run_that_is_open_in_the_inspector_is_refused(store):
+    async with inspecting(live(method="random")):
+        with pytest.raises(BadInputError, match="another process"):
+            sag_tui.evaluate(resume=1)
+    assert sag_tui.evaluate(resume=1)["status"] == "finished"
 
 
 def test_a_steered_run_is_not_resumed(store):

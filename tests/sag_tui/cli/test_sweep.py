@@ -10,6 +10,7 @@ from engine.config.options import build_settings
 from engine.core.records import Adapter
 from engine.store.adapters import write_folder
 from engine.sweep.grid import read_sweep
+from engine.sweep.model_cache import ModelCache
 
 from commands import sag
 from sweeping import LEARNING, TAUGHT_THEN_TESTED, first_scores, results, sweep_file
@@ -109,6 +110,19 @@ def test_a_failed_run_does_not_stop_the_rest(tmp_path, store):
     assert "another process" in failed["error"]
     assert "1 of 4 runs failed" in result.stderr
     assert [run.status for run in store.runs()[1:]] == ["finished"] * 3
+
+
+def test_two_sweeps_share_the_runs_even_when_both_reach_for_one(tmp_path, store, monkeypatch):
+    file, load = sweep_file(tmp_path, FLOOR_AND_CEILING), ModelCache.load
+
+    def overtaken(*arguments, **options):
+        monkeypatch.setattr(ModelCache, "load", load)
+        assert sag("sweep", file).stderr.count("Starting") == 4
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(ModelCache, "load", overtaken)
+    assert "another process" in sag("sweep", file).stderr
+    assert [(run.name, run.status) for run in store.runs()] == [(name, "finished") for name in NAMES]
 
 
 def test_models_load_once_and_adapters_reach_only_the_runs_that_name_them(tmp_path, store, tiny, monkeypatch):

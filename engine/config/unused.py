@@ -1,0 +1,78 @@
+"""Options that are harmless but do nothing, given the others. A sweep's arms share such options, so none is refused."""
+
+from collections.abc import Iterable, Iterator
+
+from engine.config.defaults import implied_defaults, preset_options
+from engine.core.method_table import find_method
+from engine.core.settings import ActorSettings, GateSettings, Settings, flag
+
+_LOCAL_MODEL = ("device", "dtype", "quantize", "speculate", "length_norm")
+_CRITIC_MODEL = ("critic_choice", "critic_device", "critic_prompt", "rationale_tokens", "show_proposal")
+_TRAINING = ("sft_target", "sft_steps", "sft_pairs", "learning_rate", "max_grad_norm")
+_NEW_ADAPTER = ("lora_rank", "lora_alpha", "lora_dropout")
+_Unused = Iterator[tuple[str, Iterable[str]]]
+
+
+def unused_options(settings: Settings, *, steerable: bool = False) -> list[str]:
+    """A warning for each option that was changed to no effect. A person who steers can also ask and train by hand."""
+    usual = {name: field.default for name, field in Settings.model_fields.items()}
+    usual |= implied_defaults(settings.benchmark, find_method(settings.method), settings.critic)
+    usual |= preset_options(settings.preset, settings.env)
+    warnings: dict[str, str] = {}
+    for cause, names in [*_by_tasks(settings), *_by_models(settings), *([] if steerable else _unattended(settings))]:
+        for name in names:
+            if (value := getattr(settings, name)) != usual[name]:
+                typed = flag(f"no_{name}" if value is False else name)
+                warnings.setdefault(name, f"{cause} does not use {typed}, so that is ignored.")
+    return list(warnings.values())
+
+
+def other_splits(settings: Settings) -> list[str]:
+    """A caveat, if --task names tasks of another split than the one that the run is labelled with."""
+    named = {task.partition("/")[0] for task in settings.task}
+    others = sorted(named & set(settings.benchmark.splits) - {settings.split})
+    return [f"--task names tasks of {' and '.join(others)}, though --split is {settings.split}."] if others else []
+
+
+def _by_tasks(settings: Settings) -> _Unused:
+    if settings.task:
+        yield "--task", ["task_type"]
+    if settings.benchmark.built_in:
+        own = {"alfworld": ["data"], "babyai": ["all_actions"], "webshop": ["data", "goals", "queries"]}[settings.env]
+        yield f"--env {settings.env}", [name for name in ("data", "all_actions", "goals", "queries") if name not in own]
+        if settings.split.startswith("starter"):
+            yield f"--split {settings.split}", ["data", "goals"]
+
+
+def _by_models(settings: Settings) -> _Unused:
+    method = f"--method {settings.method}"
+    if not find_method(settings.method).uses_model:
+        yield method, [name for name in ActorSettings.model_fields if name not in ("method", "batch")]
+    if not settings.has_critic:
+        yield method, [*GateSettings.model_fields, "critic", *_CRITIC_MODEL]
+    if settings.hosted_actor:
+        yield "A hosted --model", _LOCAL_MODEL
+    if settings.critic_is_simulated:
+        yield "A simulated --critic", _CRITIC_MODEL
+    if settings.hosted_critic:
+        yield "A hosted --critic", ["critic_device"]
+    if not settings.hosted_role:
+        yield "A run with no hosted model", ["api_base", "api_timeout", "api_retries", "input_price", "max_cost"]
+    if settings.adapter:
+        yield "A run that starts from --adapter", _NEW_ADAPTER
+    if settings.critic_budget:
+        yield "--critic-budget", ["tau"]
+
+
+def _unattended(settings: Settings) -> _Unused:
+    gate = f"--gate {settings.gate}"
+    # A critic's adapter brings settings of its own, which nobody typed.
+    if not settings.critic_adapter:
+        if settings.gate not in ("sag", "margin", "entropy"):
+            yield gate, ["tau"]
+        if settings.gate not in ("sag", "margin"):
+            yield gate, ["delta"]
+        if settings.gate == "never":
+            yield gate, ["cooldown", "critic", *_CRITIC_MODEL]
+    if not settings.sft_every:
+        yield "A run that trains nothing (--sft-every 0)", [*_TRAINING, *_NEW_ADAPTER]

@@ -1,0 +1,39 @@
+"""A thread for calls that may never return."""
+
+import asyncio
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+_Calls = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
+
+
+class DaemonThread:
+    """Makes calls in order. Unlike a `ThreadPoolExecutor`, it is not waited for when the process ends."""
+
+    def __init__(self, name: str) -> None:
+        self._calls: _Calls = SimpleQueue()
+        Thread(target=_serve, args=[self._calls], name=name, daemon=True).start()
+        weakref.finalize(self, self._calls.put, None)
+
+    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        outcome: Future[Result] = Future()
+        self._calls.put((outcome, partial(function, *arguments)))
+        return outcome
+
+    async def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.wrap_future(self.submit(function, *arguments))
+
+
+def _serve(calls: _Calls) -> None:
+    for outcome, call in iter(calls.get, None):
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(call())
+            except BaseException as error:
+                outcome.set_exception(error)

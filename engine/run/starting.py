@@ -1,0 +1,45 @@
+"""The one place where episodes start, whether `eval`, the inspector or a fork plays them."""
+
+from engine.agent.agent import Agent
+from engine.agent.briefing import brief
+from engine.agent.experience import Experience
+from engine.core.events import Driver
+from engine.core.records import Episode, Run
+from engine.core.settings import Settings
+from engine.run.loop import EpisodeLoop
+from engine.run.resume import check_playable, check_same_models
+from engine.run.threaded import ThreadedEnvironment
+from engine.store import Store
+from envs.protocol import Observation
+
+
+class EpisodeStarter:
+    """Starts the episodes of a run and of its forks. Creating one refuses an agent that is not the run's."""
+
+    def __init__(self, agent: Agent, root: Run, store: Store) -> None:
+        check_playable(root)
+        check_same_models(root, agent)
+        self._agent, self._root, self._store = agent, root, store
+        self._experience = Experience(root, store)
+        self.online_sft = None
+        if agent.actor:
+            from engine.training.online import OnlineSFT
+
+            self.online_sft = OnlineSFT(root, store, agent.actor)
+
+    def latest_version(self) -> int:
+        return self.online_sft.latest_version() if self.online_sft else 0
+
+    async def activate(self, version: int) -> None:
+        """Put the run's adapters into the models, which other runs share. No episode may be in play."""
+        if self.online_sft:
+            await self.online_sft.activate(version)
+
+    async def play(
+        self, episode: Episode, observation: Observation, world: ThreadedEnvironment, settings: Settings, driver: Driver
+    ) -> None:
+        """Play a stored episode to its end, in a world that has just given `observation`."""
+        briefing = brief(await world.briefing(), episode, self._root, self._store)
+        models = self._agent.episode_models()
+        loop = EpisodeLoop(settings, world, briefing, models, self._store, driver, self._experience)
+        await loop.play(episode, observation)
