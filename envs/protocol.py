@@ -37,6 +37,8 @@ class Advice:
 
     action: str
     reason: str
+    review: str | None = None
+    """The same as a critic would put it, taking stock of the history first. Without it, `reason` is taught."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import chain
 
 from engine.agent.context import EpisodeModels, StepContext
 from engine.core.events import Driver, Scored, Thought
-from engine.core.prompt import Fragment, Prompt, fit_history
+from engine.core.prompt import Fragment, Prompt, turns_to_drop
 from engine.core.records import Episode, top_action
 from engine.core.settings import Settings
 from engine.models.calls import Call, ModelSession
@@ -142,9 +142,9 @@ def fitted(
     context: StepContext, opening: Prompt, turns: Sequence[Sequence[Fragment]], reserve: int
 ) -> tuple[Prompt, int]:
     """`fit_history` in the actor's context, whether or not its tokens are known."""
-    sized, limit = context.writer.chat.sized, context.writer.context_limit
-    measured = Prompt(tuple(map(sized, opening.fragments)))
-    _, dropped = fit_history(measured, [list(map(sized, turn)) for turn in turns], reserve, limit)
+    size, limit = context.writer.chat.size, context.writer.context_limit
+    sizes = [sum(map(size, turn)) for turn in turns]
+    dropped = turns_to_drop(sum(map(size, opening.fragments)), sizes, reserve, limit)
     return opening.then(*chain.from_iterable(turns[dropped:])), dropped
 
 
@@ -171,6 +171,6 @@ def _fitting_prefix(context: StepContext, end: str) -> Fragment:
     shown = [format_demo(chat, one, think=settings.think) for one in context.briefing.demonstrations]
     while True:
         prefix = chat.encode("".join([opening, *shown, end]), "")
-        if len(chat.sized(prefix).tokens) <= actor.context_limit // 2 or len(shown) <= settings.demos:
+        if chat.size(prefix) <= actor.context_limit // 2 or len(shown) <= settings.demos:
             return prefix
         del shown[settings.demos]

@@ -6,9 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from engine.agent.context import EpisodeModels
+from engine.agent.context import Critic, EpisodeModels
+from engine.agent.critics.hosted import HostedCritic
+from engine.agent.critics.local import LocalCritic
+from engine.agent.critics.simulated import SimulatedCritic
 from engine.core.method_table import find_method
-from engine.core.records import Role
+from engine.core.records import Adapter, Role
+from engine.core.setting_values import split_probability
 from engine.core.settings import Settings
 from engine.models.calls import ModelSession
 from engine.models.drafts import Drafter
@@ -95,9 +99,21 @@ class Agent:
             return EpisodeModels(hosted_actor=HostedSession(self.hosted, limit))
         return EpisodeModels(
             actor=self._session(self.actor, "actor") if self.actor else None,
-            critic=self._session(self.critic, "critic") if self.critic else self.hosted,
+            critic=self._episode_critic(),
             embedder=self.embedder,
         )
+
+    async def activate_critic(self, adapter: Adapter | None) -> None:
+        """Make this the critic's adapter, in place of any that an earlier run left on the model."""
+        if self.critic:
+            await self.critic.scheduler.work(self.critic.network.activate, adapter, "critic")
+
+    def _episode_critic(self) -> Critic | None:
+        if self.critic:
+            return LocalCritic(self._session(self.critic, "critic"))
+        if self.settings.critic_is_simulated:
+            return SimulatedCritic(split_probability(self.settings.critic, default=1)[1])
+        return HostedCritic(self.hosted) if self.hosted else None
 
     def _session(self, model: "LocalModel", role: Role) -> ModelSession:
         return model.session(role, self.settings.max_context, self.drafters[role] if self.settings.speculate else None)

@@ -3,10 +3,10 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from engine.core.events import Driver, Noted, Writing
-from engine.core.records import Episode, Note, Step
+from engine.core.records import Critique, Episode, Note, Step
 from engine.core.seeding import seeded
 from engine.core.settings import Settings
 from engine.models.calls import ModelSession
@@ -16,8 +16,12 @@ from envs.protocol import Advice, Briefing
 if TYPE_CHECKING:
     from engine.agent.experience import Experience
     from engine.models.hosted.actor import HostedSession
-    from engine.models.hosted.client import HostedModel
     from engine.models.local.embedder import Embedder
+
+
+class Critic(Protocol):
+    async def critique(self, context: "StepContext", hint: str | None) -> Critique:
+        """Advise on the step, and charge it for any model call. `hint` is a person's."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class EpisodeModels:
     """The models of one episode. A role that no model plays is None."""
 
     actor: ModelSession | None = None
-    critic: "ModelSession | HostedModel | None" = None
+    critic: Critic | None = None
     hosted_actor: "HostedSession | None" = None
     embedder: "Embedder | None" = None
 

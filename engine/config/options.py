@@ -76,7 +76,7 @@ def validated(options: Mapping[str, Any]) -> Settings:
     try:
         settings = Settings.model_validate(options)
     except ValidationError as error:
-        raise BadInputError("\n".join(map(_explain, error.errors()))) from None
+        raise BadInputError("\n".join(map(explain, error.errors()))) from None
     _check_fits_together(settings)
     return settings
 
@@ -149,7 +149,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     return table
 
 
-def _explain(problem: Mapping[str, Any]) -> str:
+def explain(problem: Mapping[str, Any]) -> str:
     rule = problem["msg"].replace("Input should", "it should").partition(", unable")[0]
     several = " To try several values, list them under [grid] in a sweep file." * isinstance(problem["input"], list)
     return f"{flag(str(problem['loc'][0]))} cannot be {problem['input']!r}: {rule}.{several}"

@@ -49,21 +49,26 @@ def shared_length(first: tuple[int, ...], second: tuple[int, ...]) -> int:
 
 
 def fit_history(opening: Prompt, turns: Sequence[Sequence[Fragment]], reserve: int, limit: int) -> tuple[Prompt, int]:
-    """The opening with as many of the latest turns as leave `reserve` tokens free, and how many were dropped.
+    """The opening with as many of the latest turns as leave `reserve` tokens free, and how many were dropped."""
+    sizes = [sum(len(fragment.tokens) for fragment in turn) for turn in turns]
+    dropped = turns_to_drop(len(opening.tokens), sizes, reserve, limit)
+    return opening.then(*chain.from_iterable(turns[dropped:])), dropped
+
+
+def turns_to_drop(opening: int, sizes: Sequence[int], reserve: int, limit: int) -> int:
+    """How many of the oldest turns must go for the rest to fit. All four are counts of tokens.
 
     Every drop means computing the kept turns again, so history goes in blocks of half its room.
     """
-    sizes = [sum(len(fragment.tokens) for fragment in turn) for turn in turns]
-    needed = len(opening.tokens) + sum(sizes[-1:]) + reserve
+    needed = opening + sum(sizes[-1:]) + reserve
     if needed > limit:
         raise ContextOverflowError(
             f"One step needs {needed} tokens of context, but the limit is {limit}. "
             "Lower --demos, or raise --max-context as far as the model allows."
         )
-    dropped = 0
-    overflow = len(opening.tokens) + sum(sizes) + reserve - limit
-    if overflow > 0:
-        block = max(1, (limit - len(opening.tokens)) // 2)
-        to_free = ceil(overflow / block) * block
-        dropped = min(len(turns) - 1, 1 + sum(freed < to_free for freed in accumulate(sizes)))
-    return opening.then(*chain.from_iterable(turns[dropped:])), dropped
+    overflow = opening + sum(sizes) + reserve - limit
+    if overflow <= 0:
+        return 0
+    block = max(1, (limit - opening) // 2)
+    to_free = ceil(overflow / block) * block
+    return min(len(sizes) - 1, 1 + sum(freed < to_free for freed in accumulate(sizes)))

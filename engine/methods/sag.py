@@ -2,7 +2,7 @@
 
 from engine.agent.actor import propose
 from engine.agent.context import StepContext
-from engine.agent.critic import consult_critic
+from engine.agent.critics import consult_critic
 from engine.core.events import Gated
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
 from engine.core.setting_values import split_probability

@@ -52,9 +52,9 @@ class ChatFormat:
         words, end = self.encode(" " + self.quote(text)), self.encode(self.end_of_turn)
         return Fragment(words.text + end.text, words.tokens + end.tokens)
 
-    def sized(self, fragment: Fragment) -> Fragment:
-        """The fragment with as many token ids as the room that it takes, which only a hosted model's lacks."""
-        return fragment
+    def size(self, fragment: Fragment) -> int:
+        """How many tokens of context it takes."""
+        return len(fragment.tokens)
 
     def decode(self, tokens: Sequence[int]) -> str:
         """The text that tokens add to a prompt, with the leading space that some tokenisers drop at the start."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from engine.agent.context import EpisodeModels, StepContext
-from engine.agent.critic import consult_critic
+from engine.agent.critics import consult_critic
 from engine.agent.experience import Experience
 from engine.core.actions import is_admissible
 from engine.core.events import Acted, AskCritic, Driver, EpisodeEnded, EpisodeStarted, StepStarted

@@ -18,7 +18,7 @@ from envs.protocol import Environment, Task
 SlowWork = Callable[[], AbstractContextManager[Callable[[str, float], None]]]
 
 
-def _unreported() -> AbstractContextManager[Callable[[str, float], None]]:
+def unreported() -> AbstractContextManager[Callable[[str, float], None]]:
     return nullcontext(lambda doing, share: None)
 
 
@@ -30,7 +30,7 @@ class OpenRun:
 
 
 @contextmanager
-def open_tasks(settings: Settings, slow_work: SlowWork = _unreported) -> Iterator[tuple[Environment, list[Task]]]:
+def open_tasks(settings: Settings, slow_work: SlowWork = unreported) -> Iterator[tuple[Environment, list[Task]]]:
     with ExitStack() as stack:
         with slow_work() as on_progress:
             environment = stack.enter_context(closed_afterwards(open_environment(settings, on_progress)))
@@ -45,7 +45,7 @@ def open_run(
     resumed: Run | None = None,
     *,
     load: Callable[[Settings], Agent] = load_agent,
-    slow_work: SlowWork = _unreported,
+    slow_work: SlowWork = unreported,
 ) -> Iterator[OpenRun]:
     """In the order that makes a mistake cheapest: bad tasks make no database, and a taken name loads no model."""
     with open_tasks(settings, slow_work) as (environment, tasks), closing(open_store()) as store:

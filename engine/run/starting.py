@@ -34,6 +34,7 @@ class EpisodeStarter:
         """Put the run's adapters into the models, which other runs share. No episode may be in play."""
         if self.online_sft:
             await self.online_sft.activate(version)
+        await self._agent.activate_critic(self._store.critic_adapter(self._root.id))
 
     async def play(
         self, episode: Episode, observation: Observation, world: ThreadedEnvironment, settings: Settings, driver: Driver

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from engine.core.adapter_metadata import recorded_settings
 from engine.core.records import Adapter, Role
@@ -61,6 +62,10 @@ def read_folder(folder: Path) -> Adapter:
 
 
 def write_folder(adapter: Adapter, folder: Path) -> None:
+    """Write a PEFT folder. A full disk leaves none of its files half written."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _CONFIG).write_text(adapter.config, encoding="utf-8")
-    (folder / _WEIGHTS).write_bytes(adapter.weights)
+    with TemporaryDirectory(dir=folder) as draft:
+        Path(draft, _CONFIG).write_text(adapter.config, encoding="utf-8")
+        Path(draft, _WEIGHTS).write_bytes(adapter.weights)
+        for name in (_WEIGHTS, _CONFIG):
+            Path(draft, name).replace(folder / name)

@@ -1,92 +1,93 @@
-"""Train an adapter before any evaluation: on an expert's play, or on a stored run's successes."""
+"""Train an adapter on fixed examples, before any evaluation."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import random
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import torch
-
-from engine.core.records import Adapter, Episode, Step, top_action
+from engine.agent.actor import ACTION_CUE
+from engine.core.prompt import Prompt
+from engine.core.records import Episode, Role, Step, top_action
 from engine.core.seeding import seeded
 from engine.core.segments import Segment, packs
 from engine.core.settings import Settings
+from engine.models.drafts import Drafter
 from engine.models.local.loading import LocalModel
-from engine.training.buffer import batches, segments_of
+from engine.training.buffer import segments_of
 from engine.training.trainer import Trainer
 
 _WARM_UP_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Check:
-    """The actor on held-out steps, given the teacher's history and thought."""
-
-    steps: int
-    agreement: float
-    """The share of them whose top-scored action is the teacher's."""
-    loss: float
-    """The mean negative log-probability of the teacher's action."""
-
-
-@dataclass(frozen=True)
-class Lesson:
-    adapter: Adapter
-    episodes: int
-    pairs: int
-    losses: list[float]
-    training_tokens: int
-    before: Check | None
-    after: Check | None
-
-
-@dataclass(frozen=True)
 class OfflineSFT:
+    """Its examples are episodes whose steps have the role's prompt, with the teacher's reasoning, and the action."""
+
     model: LocalModel
     settings: Settings
-    on_progress: Callable[[str, float], None]
+    role: Role
+    rounds: int
 
-    async def teach(self, episodes: Sequence[Episode], start: Adapter | None, epochs: int, held_out: int) -> Lesson:
-        """`episodes` are successes with prompts. The adapter is kept, and so also checked, in float16."""
-        model, settings, draw = self.model, self.settings, seeded(self.settings.seed, "teach")
-        shuffled = draw.sample(episodes, len(episodes))
-        unseen, taught = shuffled[:held_out], shuffled[held_out:]
-        with_thoughts = settings.sft_target == "thought+action"
-        segments = [part for one in taught for part in segments_of(one, model.chat, with_thoughts=with_thoughts)]
-        pairs = sum(segment.pairs for segment in segments)
-        plan = list(_up_to(batches(segments, settings.sft_pairs, draw), pairs * epochs))
+    def plan(self, episodes: Sequence[Episode], epochs: int, round_number: int) -> list[list[Segment]]:
+        """A round's batches, in order."""
+        draw = seeded(self.settings.seed, "teach", round_number)
+        return [batch for _ in range(epochs) for batch in self._epoch(episodes, draw)]
 
-        trainer = await model.scheduler.work(Trainer, model, settings, start, draw.getrandbits(63))
-        before, losses = await self._check(unseen, "Checking before"), []
-        for done, batch in enumerate(plan):
-            losses.append(
-                await trainer.learn(packs(batch, nested=True), settings.learning_rate * _schedule(done, len(plan)))
+    async def train(
+        self, trainer: Trainer, plan: Sequence[Sequence[Segment]], round_number: int, done: int
+    ) -> AsyncIterator[float]:
+        """Take the round's optimiser steps after the first `done`, yielding each one's loss."""
+        for number in range(done, len(plan)):
+            # Seeded for each step, so that dropout draws the same after an interruption.
+            await self.model.scheduler.work(
+                trainer.seed, seeded(self.settings.seed, round_number, number).getrandbits(63)
             )
-            recent = losses[-10:]
-            self.on_progress(f"Training: loss {sum(recent) / len(recent):.3f}", (done + 1) / len(plan))
-        adapter = await model.scheduler.work(model.network.save_adapter, settings, "actor", torch.float16)
-        await model.scheduler.work(model.network.load_adapter, adapter)
-        after = await self._check(unseen, "Checking after")
-        return Lesson(adapter, len(taught), pairs, losses, trainer.training_tokens, before, after)
+            rate = self.settings.learning_rate * _schedule(round_number * len(plan) + number, self.rounds * len(plan))
+            yield await trainer.learn(packs(plan[number], nested=True), rate)
 
-    async def _check(self, episodes: Sequence[Episode], doing: str) -> Check | None:
+    async def check(self, episodes: Sequence[Episode], on_progress: Callable[[float], None]) -> dict[str, float] | None:
+        """On held-out steps: how many, the share whose top action is the teacher's, and that action's mean loss.
+
+        The actor is given the teacher's thought. A critic writes its own rationale, as the teacher's tells the answer.
+        """
         agreed, losses = [], []
+        drafter = Drafter()
         for done, episode in enumerate(episodes):
-            self.on_progress(doing, done / len(episodes))
-            actor = self.model.session("actor", self.settings.max_context)
+            on_progress(done / len(episodes))
+            session = self.model.session(self.role, self.settings.max_context, drafter)
             for step in episode.steps:
                 assert step.prompt is not None and step.action is not None
+                prompt, call = step.prompt, session.call(Step(step.number, step.observation))
+                if self.role == "critic":
+                    prompt = Prompt(prompt.fragments[:-1])
+                    _, own = await call.generate_line(prompt, self.settings.rationale_tokens, then=f"\n{ACTION_CUE}")
+                    prompt = prompt.then(own)
                 actions = list(dict.fromkeys([*step.observation.actions, step.action]))
-                scores = await actor.call(Step(step.number, step.observation)).score(step.prompt, actions)
+                scores = await call.score(prompt, actions)
                 agreed.append(top_action(scores).text == step.action)
                 losses.append(-scores[actions.index(step.action)].logprob)
-        return Check(len(agreed), sum(agreed) / len(agreed), sum(losses) / len(losses)) if agreed else None
+        if not agreed:
+            return None
+        return {"steps": len(agreed), "agreement": sum(agreed) / len(agreed), "loss": sum(losses) / len(losses)}
 
+    def _epoch(self, episodes: Sequence[Episode], draw: random.Random) -> Iterator[list[Segment]]:
+        """Batches of whole episodes that start alike, so that an optimiser step computes their prefix only once."""
+        with_thoughts = self.role == "critic" or self.settings.sft_target == "thought+action"
+        filling: dict[tuple[int, ...] | None, list[Segment]] = defaultdict(list)
 
-def _up_to(endless: Iterator[list[Segment]], pairs: int) -> Iterator[list[Segment]]:
-    while pairs > 0:
-        batch = next(endless)
-        pairs -= sum(segment.pairs for segment in batch)
-        yield batch
+        def add(prefix: tuple[int, ...] | None, segments: list[Segment]) -> Iterator[list[Segment]]:
+            filling[prefix] += segments
+            if sum(segment.pairs for segment in filling[prefix]) >= self.settings.sft_pairs:
+                yield filling.pop(prefix)
+
+        for episode in draw.sample(episodes, len(episodes)):
+            if segments := segments_of(episode, self.model.chat, with_thoughts=with_thoughts):
+                first = episode.exemplary_steps[0].prompt
+                yield from add(first and first.prefix, segments)
+        for prefix in list(filling):
+            yield from add(None, filling.pop(prefix))
+        yield from filling.values()
 
 
 def _schedule(done: int, total: int) -> float:

@@ -33,7 +33,7 @@ class Trainer:
         self._role: Role = role
         self._model, self._network, self._settings = model, model.network, settings
         self.training_tokens = 0
-        torch.manual_seed(seed)
+        self.seed(seed)
         if start:
             self._network.load_adapter(start, role)
         else:
@@ -42,6 +42,10 @@ class Trainer:
         self._optimiser = torch.optim.AdamW(self._parameters)
         if start and start.optimiser:
             self._optimiser.load_state_dict(torch.load(io.BytesIO(start.optimiser), "cpu", weights_only=True))
+
+    def seed(self, seed: int) -> None:
+        """Fix the draws that follow: a new adapter's weights, and dropout."""
+        torch.manual_seed(seed)
 
     async def learn(self, batch: Sequence[Pack], learning_rate: float) -> float:
         """Take one optimiser step, and return the mean loss over the batch's target tokens before it."""

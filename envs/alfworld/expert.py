@@ -1,8 +1,11 @@
 """A player that knows only what the agent has seen. It keeps no plan, so it can take over at any point."""
 
+from dataclasses import replace
+
 from envs.alfworld.goals import LookGoal, PlaceGoal, Treatment, parse_goal
 from envs.alfworld.house import House, kind_of
 from envs.alfworld.household import USUALLY_CLOSED, usual_places
+from envs.alfworld.stock import review
 from envs.protocol import Advice
 
 
@@ -20,7 +23,9 @@ def advise(goal_sentence: str, house: House) -> Advice | None:
         advice = _treat(house.holding, goal.treatment, house)
     else:
         advice = _deliver(house.holding, goal, house)
-    return advice if advice and advice.action in house.actions else None
+    if advice is None or advice.action not in house.actions:
+        return None
+    return replace(advice, review=review(advice, goal, house))
 
 
 def _fetch(goal: LookGoal | PlaceGoal, house: House) -> Advice | None:

@@ -8,6 +8,7 @@ from minigrid.core.world_object import WorldObj
 from minigrid.envs.babyai.core.verifier import ObjDesc, OpenInstr, PickupInstr, PutNextInstr
 from minigrid.utils.baby_ai_bot import DropSubgoal, GoNextToSubgoal
 
+from envs.babyai.actions import admissible_actions
 from envs.babyai.bot import Bot
 from envs.babyai.level import Level
 from envs.babyai.scenario import Position
@@ -15,14 +16,24 @@ from envs.babyai.sentences import place_phrase
 from envs.babyai.view import AHEAD, PORTABLE_KINDS
 
 
-def explain(bot: Bot, action: str) -> str:
+def review(bot: Bot, action: str, last_action: str | None) -> str:
+    """The reason as a critic puts it: after what is carried, the last move and what is ahead."""
+    level = bot.level
+    stock = [f"I carry the {_name(level.carrying)}."] if level.carrying else []
+    stock += [f"Last move: {last_action}."] if last_action else []
+    stock += [f"The way ahead is {'clear' if 'go forward' in admissible_actions(level.view) else 'blocked'}."]
+    return " ".join([*stock, explain(bot, action, quoting=True)])
+
+
+def explain(bot: Bot, action: str, *, quoting: bool = False) -> str:
+    """If `quoting`, a target in view is named as the observation names it, which a small model copies best."""
     if action == "pick up":
         return _why_pick_up(bot)
     if action == "drop":
         return _why_drop(bot)
     if action == "toggle":
         return f"I face the {bot.level.view[AHEAD].colour} door and carry its key."
-    return _why_move(bot, action)
+    return _why_move(bot, action, quoting)
 
 
 def _why_pick_up(bot: Bot) -> str:
@@ -55,7 +66,7 @@ def _why_drop(bot: Bot) -> str:
     return f"I need my hands free of the {name}."
 
 
-def _why_move(bot: Bot, action: str) -> str:
+def _why_move(bot: Bot, action: str, quoting: bool) -> str:
     subgoal = bot.stack[-1]
     assert isinstance(subgoal, GoNextToSubgoal)
     if subgoal.is_exploratory():
@@ -66,19 +77,20 @@ def _why_move(bot: Bot, action: str) -> str:
         return f"I need a free place for the {_name(level.carrying)}."
 
     name, place, offset = _name(target), _whereabouts(level, position), level.offset_of(position)
+    where = f"I see a {name} {place}" if quoting and position in level.visible else f"The {name} is {place}"
     if subgoal.reason == "PutNext" and abs(offset.right) + abs(offset.forward) == 1:
-        return f"The {name} is {place}; I need to face a free cell beside it."
+        return f"{where}; I need to face a free cell beside it."
     ahead = level.view[AHEAD]
     if action != "go forward" and offset.forward > 0 and ahead.kind in PORTABLE_KINDS:
-        return f"The {name} is {place}; I must avoid the {ahead.colour} {ahead.kind}."
+        return f"{where}; I must avoid the {ahead.colour} {ahead.kind}."
     if offset.forward < 0 and bot.must_turn_around(position):
-        return f"The {name} is {place}; I face the wrong way."
+        return f"{where}; I face the wrong way."
     heads_for_it = {"go forward": offset.forward > 0, "turn left": offset.right < 0, "turn right": offset.right > 0}
     if not heads_for_it[action]:
-        return f"The {name} is {place}; the direct route is not clear."
+        return f"{where}; the direct route is not clear."
     if isinstance(bot.clause, OpenInstr) and isinstance(subgoal.datum, ObjDesc) and target.type == "key":
         return f"The door needs the {name}, which is {place}."
-    return f"The {name} is {place}."
+    return f"{where}."
 
 
 def _why_explore(bot: Bot) -> str:

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.agent.critic import ROLE, split_reply
+from engine.agent.critics.brief import ROLE
+from engine.agent.critics.hosted import split_reply
 from engine.core.actions import parse_action
 
 from helpers import full_pass_logprob, reference_model, run_with

@@ -38,8 +38,8 @@ class HostedChat(ChatFormat):
     def decode(self, tokens: Sequence[int]) -> str:
         return ""
 
-    def sized(self, fragment: Fragment) -> Fragment:
-        return Fragment(fragment.text, (0,) * estimated_tokens(fragment.text))
+    def size(self, fragment: Fragment) -> int:
+        return estimated_tokens(fragment.text)
 
     def messages(self, prompt: Prompt) -> list[tuple[str, str]]:
         """The last is the start of the reply."""

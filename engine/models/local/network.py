@@ -44,6 +44,7 @@ class Network:
         """PEFT's name for the adapter that is switched on."""
         self._versions: dict[Role | None, int] = {}
         self._versions_made = 0
+        self._loaded: dict[Role, tuple[Adapter | None, int]] = {}
         self._peft: Any = None
 
     def tensor(self, values: Sequence[int]) -> Tensor:
@@ -98,6 +99,12 @@ class Network:
             ),
             role,
         )
+
+    def activate(self, adapter: Adapter | None, role: Role) -> None:
+        """`load_adapter`, unless the role has these very weights already, so that its caches are kept."""
+        if self._loaded.get(role) != (adapter, self.weights_version(role)):
+            self.load_adapter(adapter, role)
+            self._loaded[role] = adapter, self.weights_version(role)
 
     def load_adapter(self, adapter: Adapter | None, role: Role = "actor") -> None:
         if adapter is None:

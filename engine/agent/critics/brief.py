@@ -1,0 +1,67 @@
+"""What a critic is told, as text, whichever model reads it."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from engine.agent.actor import ACTION_CUE
+from engine.agent.context import StepContext
+from engine.core.records import Step
+
+RATIONALE_CUE = "Rationale:"
+ROLE = (
+    "You advise an agent that is unsure of its next move. Take stock of its history: what it holds, what it has tried "
+    "or searched, and what is left to do. Check the target against the task, avoid loops and actions that have already "
+    "failed, and choose the best admissible action."
+)
+ROLE_WITH_PROPOSAL = (
+    "You review the next move of an agent that is working on a task. Check that the move is aimed at what the task "
+    "names. Look in the history for loops and for actions that have already failed. Keep the proposed action if it "
+    "is sound, and otherwise replace it with a better admissible one."
+)
+_REPLY = 'Reply with {} after "{}", then one admissible action after "{}".'
+
+
+@dataclass(frozen=True)
+class Brief:
+    """The history only grows, so a cache loses nothing but the question at its end."""
+
+    system: str
+    task: str
+    turns: list[str]
+    question: str
+
+    @classmethod
+    def of(cls, context: StepContext, hint: str | None) -> "Brief":
+        """It holds nothing that the actor thought or proposed, except under --show-proposal."""
+        settings, steps = context.settings, [*context.episode.steps, context.step]
+        hints = [f"A hint from the user: {hint}"] if hint else []
+        if settings.show_proposal:
+            role, length, question = ROLE_WITH_PROPOSAL, "one short sentence", _about_proposal(context.step, hints)
+        else:
+            role, length, question = ROLE, "one line of reasoning", _blind(context, hints)
+        reply = _REPLY.format(length, RATIONALE_CUE, ACTION_CUE)
+        return cls(
+            system=f"{settings.critic_role or role}\n{reply}\n\nThe agent was told:\n{context.briefing.instruction}",
+            task=f" {context.episode.goal}\nObservation: {steps[0].observation.text}\n",
+            turns=[
+                f"{ACTION_CUE} {did.action}\nObservation: {then.observation.text}\n" for did, then in pairwise(steps)
+            ],
+            question="\n".join(question),
+        )
+
+
+def _blind(context: StepContext, hints: list[str]) -> list[str]:
+    """The actions that were tried stand apart, since a small model cannot work that out from a long history."""
+    actions, taken = context.step.observation.actions, {past.action for past in context.episode.steps}
+    tried, untried = [one for one in actions if one in taken], [one for one in actions if one not in taken]
+    return [
+        *(["Admissible actions, tried before:", *tried] if tried else []),
+        *(["Admissible actions, not tried yet:", *untried] if untried else []),
+        *hints,
+        f"Task: {context.episode.goal}",
+    ]
+
+
+def _about_proposal(step: Step, hints: list[str]) -> list[str]:
+    proposal = ["Admissible actions:", *step.observation.actions, "", f"Proposed action: {step.actor_action}"]
+    return [*proposal, *hints, "Should the agent keep or replace the proposed action, and why?"]

@@ -1,0 +1,46 @@
+"""A hosted model as the critic."""
+
+import re
+import time
+from dataclasses import dataclass
+
+from engine.agent.actor import ACTION_CUE
+from engine.agent.context import StepContext
+from engine.agent.critics.brief import RATIONALE_CUE, Brief
+from engine.core.actions import parse_action
+from engine.core.prompt import Fragment, Prompt, turns_to_drop
+from engine.core.records import Critique, Usage
+from engine.models.hosted.client import HostedModel
+
+_ANSWER_TOKENS = 48
+
+
+@dataclass(frozen=True)
+class HostedCritic:
+    model: HostedModel
+
+    async def critique(self, context: StepContext, hint: str | None) -> Critique:
+        settings, step, brief, count = context.settings, context.step, Brief.of(context, hint), self.model.count_tokens
+        task, max_tokens = f"Task:{brief.task}", settings.rationale_tokens + _ANSWER_TOKENS
+        opening, reserve = count(brief.system) + count(task), count(brief.question) + max_tokens
+        dropped = turns_to_drop(opening, list(map(count, brief.turns)), reserve, settings.max_context)
+        user = [task, *brief.turns[dropped:], brief.question]
+
+        started = time.perf_counter()
+        reply = await self.model.ask([("system", brief.system), ("user", "".join(user))], max_tokens)
+        seconds = time.perf_counter() - started
+        step.usage.append(
+            Usage("critic", reply.prompt_tokens, reply.output_tokens, seconds=seconds, estimated=reply.estimated)
+        )
+        rationale, answer = split_reply(reply.text)
+        prompt = Prompt(tuple(Fragment(text, ()) for text in [f"{brief.system}\n\n", *user]))
+        action = parse_action(answer, step.observation.actions)
+        return Critique(action, rationale, answer=answer, hint=hint, prompt=prompt, error=reply.error)
+
+
+def split_reply(reply: str) -> tuple[str, str]:
+    """The rationale and the stated action of a whole reply. Without a cue, its last line is taken as the action."""
+    *before, after = re.split(rf"(?:^|(?<=[\n.!] )|(?<=\n))[*_#\s]*{ACTION_CUE[:-1]}[*_]*:[*_\s]*", reply, flags=re.I)
+    lines = after.strip().splitlines() or [""]
+    rationale, answer = (" ".join(before), lines[0]) if before else (after, lines[-1])
+    return re.sub(rf"^[*_#\s]*{RATIONALE_CUE[:-1]}[*_]*:[*_]*", "", rationale, flags=re.I).strip(), answer

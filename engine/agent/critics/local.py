@@ -1,0 +1,46 @@
+"""A local model as the critic."""
+
+from dataclasses import dataclass
+
+from engine.agent.actor import ACTION_CUE, CUE_TOKENS, longest_action
+from engine.agent.context import StepContext
+from engine.agent.critics.brief import RATIONALE_CUE, Brief
+from engine.core.actions import parse_action
+from engine.core.events import Writing
+from engine.core.prompt import Prompt, fit_history
+from engine.core.records import Critique, top_action
+from engine.models.calls import ModelSession
+
+
+@dataclass(frozen=True)
+class LocalCritic:
+    session: ModelSession
+
+    async def critique(self, context: StepContext, hint: str | None) -> Critique:
+        settings, step = context.settings, context.step
+        prompt, call, actions = self.prompt(context, hint), self.session.call(step), step.observation.actions
+        rationale, written = await call.generate_line(
+            prompt,
+            settings.rationale_tokens,
+            then="\n" + ACTION_CUE,
+            actions=actions if settings.critic_choice == "score" else (),
+            on_text=lambda text: context.driver.notice(Writing(step, "critic", text)),
+        )
+        prompt = prompt.then(written)
+        if settings.critic_choice == "parse":
+            answer, _ = await call.generate_line(prompt, self._answer_tokens(context))
+            return Critique(parse_action(answer, actions), rationale, answer=answer, hint=hint, prompt=prompt)
+        scores = await call.score(prompt, actions, length_norm=settings.length_norm)
+        return Critique(top_action(scores).text, rationale, hint=hint, prompt=prompt)
+
+    def prompt(self, context: StepContext, hint: str | None = None) -> Prompt:
+        """The prompt up to the rationale's cue, with as much history as leaves room for the answer."""
+        chat, brief = self.session.chat, Brief.of(context, hint)
+        opening = Prompt((chat.encode(chat.opening(brief.system) + "Task:", ""), chat.encode(chat.quote(brief.task))))
+        turns = [[chat.encode(chat.quote(turn), "\n")] for turn in brief.turns]
+        question = chat.encode(chat.quote(brief.question) + chat.to_assistant + RATIONALE_CUE, "\n")
+        reserve = len(question.tokens) + context.settings.rationale_tokens + CUE_TOKENS + self._answer_tokens(context)
+        return fit_history(opening, turns, reserve, self.session.context_limit)[0].then(question)
+
+    def _answer_tokens(self, context: StepContext) -> int:
+        return longest_action(self.session.chat, context) + CUE_TOKENS

@@ -1,0 +1,66 @@
+"""What `teach` was asked to do, as checked settings."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from engine.config.options import build_settings, explain
+from engine.core.settings import Settings
+from engine.store import Store
+from envs.errors import BadInputError
+from envs.registry import find_benchmark
+
+TASK_OPTIONS = ("env", "data", "task_type", "episodes", "max_steps", "goals", "all_actions")
+PROMPT_OPTIONS = ("model", "think", "thought_tokens", "demos", "max_context")
+CRITIC_OPTIONS = ("critic_adapter", "critic_prompt", "rationale_tokens", "gate", "tau", "delta")
+LEARNING_RATE = 5e-4
+
+
+class Lesson(BaseModel):
+    """The options that only `teach` has."""
+
+    model_config = ConfigDict(frozen=True)
+
+    role: Literal["actor", "critic"] = "actor"
+    on_policy: int = Field(0, ge=0)
+    """Rounds in which the actor plays. 0 lets the expert play."""
+    source: str | None = None
+    """The run whose successes are learnt, in place of any play."""
+    epochs: int = Field(1, ge=1)
+    held_out: int | None = Field(None, ge=0)
+
+
+def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings]:
+    try:
+        lesson = Lesson.model_validate(options)
+    except ValidationError as error:
+        raise BadInputError("\n".join(map(explain, error.errors()))) from None
+    given = {name: value for name, value in options.items() if name not in Lesson.model_fields}
+    if lesson.role == "actor":
+        _refuse(given, CRITIC_OPTIONS, "Only --role critic involves a critic")
+    elif not lesson.on_policy:
+        _refuse(given, ("gate", "tau", "delta"), "Without --on-policy the expert plays, and there is no gate")
+    if lesson.role == "critic":
+        _refuse(given, ("sft_target",), "A critic always learns its rationale and its action")
+    given = {"learning_rate": LEARNING_RATE, "sft_every": 0, "critic_adapter": "none"} | given
+    if lesson.source:
+        if lesson.role == "critic" or lesson.on_policy:
+            raise BadInputError("--from teaches the actor a run's own successes. Leave out --role and --on-policy.")
+        _refuse(given, (*TASK_OPTIONS, *PROMPT_OPTIONS, "split"), "--from takes the run's own tasks and prompts")
+        with closing(Store(db, create=False)) as store:
+            own = store.run(lesson.source).settings.model_dump(include={"env", *PROMPT_OPTIONS})
+        return lesson, build_settings(own | given, db=db)
+    given = {"split": "train"} | given
+    thinks = build_settings(given, db=db).think
+    settings = build_settings({"sft_target": "thought+action" if thinks else "action"} | given, db=db)
+    if find_benchmark(settings.env).built_in and not settings.split.endswith("train"):
+        raise BadInputError(f"The {settings.split} split is for testing. Teach on a training split, such as train.")
+    return lesson, settings
+
+
+def _refuse(given: Mapping[str, Any], names: tuple[str, ...], because: str) -> None:
+    for name in filter(given.__contains__, names):
+        raise BadInputError(f"{because}. Leave out --{name.replace('_', '-')}.")

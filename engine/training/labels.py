@@ -1,0 +1,78 @@
+"""Turn an episode and the expert's advice at each step into examples: a role's prompts, with the right answers."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from engine.agent.actor import thought_fragment
+from engine.agent.context import EpisodeModels, StepContext
+from engine.agent.critics.local import LocalCritic
+from engine.core.events import Driver
+from engine.core.prompt import Prompt
+from engine.core.records import Episode, Step
+from engine.core.settings import Settings
+from engine.models.calls import ModelSession
+from envs.protocol import Advice, Briefing
+
+# While the actor loops or wanders the advice stays the same, and more of it teaches nothing new.
+_MOST_REPEATS = 3
+_LEAST_SHARE_OF_EASY_STEPS = 0.25
+
+
+def relabelled_for_actor(episode: Episode, advice: Sequence[Advice | None], session: ModelSession) -> list[Step]:
+    """The actor's own steps, each with the expert's thought and action in place of its own."""
+    examples = []
+    for step, right in _advised(episode, advice):
+        assert step.prompt is not None
+        prompt = step.prompt
+        if step.thought is not None:
+            prompt = Prompt(prompt.fragments[:-1]).then(thought_fragment(session.chat, right.reason))
+        examples.append(_example(step, prompt, right))
+    return examples
+
+
+def labelled_for_critic(
+    episode: Episode,
+    advice: Sequence[Advice | None],
+    briefing: Briefing,
+    settings: Settings,
+    session: ModelSession,
+    draw: random.Random,
+) -> list[Step]:
+    """The critic's prompt at each step where it would be asked or the actor went wrong, and at some of the others."""
+    examples, critic = [], LocalCritic(session)
+    for step, right in _advised(episode, advice):
+        so_far = replace(episode, steps=episode.steps[: step.number])
+        prompt = critic.prompt(StepContext(settings, briefing, so_far, step, EpisodeModels(), Driver(), advice=None))
+        is_easy = step.gate and step.gate.score <= settings.tau and step.actor_action == right.action
+        # The history is computed anyway, so an easy step is kept as far as its question is cheap beside that.
+        turn, question = (len(fragment.tokens) for fragment in prompt.fragments[-2:])
+        if not is_easy or draw.random() < max(_LEAST_SHARE_OF_EASY_STEPS, turn / question):
+            rationale = thought_fragment(session.chat, right.review or right.reason)
+            examples.append(_example(step, prompt.then(rationale), right))
+    return examples
+
+
+def _advised(episode: Episode, advice: Sequence[Advice | None]) -> list[tuple[Step, Advice]]:
+    seen: Counter[Advice] = Counter()
+    kept = []
+    for step, right in zip(episode.steps, advice, strict=True):
+        if right:
+            seen[right] += 1
+            if seen[right] <= _MOST_REPEATS:
+                kept.append((step, right))
+    return kept
+
+
+def _example(step: Step, prompt: Prompt, right: Advice) -> Step:
+    action = right.action
+    return Step(
+        step.number,
+        step.observation,
+        prompt=prompt,
+        actor_action=action,
+        proposed_action=action,
+        action=action,
+        outcome=step.outcome,
+    )
