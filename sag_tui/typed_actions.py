@@ -4,12 +4,13 @@ from engine.core.actions import is_admissible
 from envs.errors import unknown_name
 from envs.protocol import Observation
 from envs.registry import Benchmark
+from sag_tui.text import printable
 
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 def as_offered(typed: str, observation: Observation, benchmark: Benchmark) -> str:
-    """The action to send, with case, spacing and curly quotes forgiven. A user's world gets only what it offers."""
+    """The action to send, with case, spacing, colours and curly quotes forgiven. A user's world must offer it."""
     if typed in observation.actions:
         return typed
     if matches := [offered for offered in observation.actions if _plain(offered) == _plain(typed)]:
@@ -26,4 +27,4 @@ def as_offered(typed: str, observation: Observation, benchmark: Benchmark) -> st
 
 
 def _plain(action: str) -> str:
-    return " ".join(action.translate(_STRAIGHT_QUOTES).lower().split())
+    return " ".join(printable(action).translate(_STRAIGHT_QUOTES).lower().split())

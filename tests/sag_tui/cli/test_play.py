@@ -59,7 +59,7 @@ def test_actions_past_the_end_are_not_dropped_in_silence(tmp_path):
 def test_what_was_typed_becomes_what_was_offered():
     seen = Observation("", "", ("click[men's]", "Go", "go"), blank=("say[", "]"))
     own = find_benchmark("mine.py")
-    assert as_offered("Click[Men\u2019s]", seen, BENCHMARKS["webshop"]) == "click[men's]"
+    assert as_offered("\x1b[32mClick[Men\u2019s]\x1b[0m", seen, BENCHMARKS["webshop"]) == "click[men's]"
     assert [as_offered(typed, seen, own) for typed in ("go", "Say[Hi Bob]")] == ["go", "say[Hi Bob]"]
     with pytest.raises(BadInputError, match="Unknown action"):
         as_offered("shout[Hi]", seen, own)
