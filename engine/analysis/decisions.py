@@ -47,8 +47,13 @@ def judge_decisions(store: Store, played: RunData) -> Metrics:
     return {
         "ambiguity": ambiguity if scored else None,
         "gate_quality": _gate_quality(advised) if advised else None,
-        "critic_quality": {"calls": len(answers)} | {name: verdicts[name] for name in VERDICTS} if answers else None,
+        "critic_quality": _critic_quality(verdicts) if answers else None,
     }
+
+
+def _critic_quality(verdicts: Counter[str]) -> Metrics:
+    changed = verdicts.total() - verdicts["agreed"] - verdicts["unanswered"]
+    return {"calls": verdicts.total(), "changed": changed} | {name: verdicts[name] for name in VERDICTS}
 
 
 def _ambiguity(steps: Sequence[Row]) -> Metrics:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from engine.analysis.breakdowns import by_difficulty, easy_steps, thirds
 from engine.analysis.decisions import judge_decisions
+from engine.analysis.learning import by_adapter, learns
 from engine.analysis.pairing import efficiency_against, pair
 from engine.analysis.run_data import Metrics, RunData, with_interval
 from engine.analysis.seeds import over_seeds, repeats
-from engine.analysis.warnings import warnings_about
+from engine.analysis.warnings import agreeable_critics, warnings_about
 from engine.store import Store
 
 
@@ -29,13 +30,14 @@ def analyse(
     if base and base not in shown:
         shown.insert(0, base)
     against = base or (shown[0] if len(shown) == 2 else None)
+    figures = [_run_figures(store, played, base, yardstick) for played in shown]
     return {
-        "runs": [_run_figures(store, played, base, yardstick) for played in shown],
+        "runs": figures,
         "baseline": base and base.run.id,
         "reference": yardstick and {"run": yardstick.run.id, "easy_steps": easy_steps(yardstick)},
         "seeds": [over_seeds(group) for group in repeats(shown)],
         "pairs": [pair(played, against) for played in shown if against and played is not against],
-        "warnings": warnings_about(list(read.values())),
+        "warnings": [*warnings_about(list(read.values())), *agreeable_critics(shown, figures)],
     }
 
 
@@ -45,6 +47,8 @@ def _run_figures(store: Store, played: RunData, baseline: RunData | None, refere
         "efficiency": baseline and efficiency_against(played, baseline),
         "by_task_type": {name: with_interval(part) for name, part in played.summary["by_task_type"].items()},
         "by_difficulty": reference and by_difficulty(played, reference),
+        "learns": learns(played),
+        "by_adapter": by_adapter(played.episodes, store.updates(played.run.id)),
         "thirds": thirds(played),
         **judge_decisions(store, played),
     }

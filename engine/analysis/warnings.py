@@ -10,6 +10,8 @@ from engine.analysis.seeds import repeats
 from engine.core.stored_settings import describe_unknown
 
 Key = TypeVar("Key", bound=Hashable)
+# A critic that changes a fifth of the actions agrees 20 times in a row about once in a hundred runs.
+_FEWEST_ANSWERS, _ALMOST_ALWAYS = 20, 0.95
 
 
 def warnings_about(runs: Sequence[RunData]) -> list[Metrics]:
@@ -20,6 +22,17 @@ def warnings_about(runs: Sequence[RunData]) -> list[Metrics]:
             about[remark].append(played)
     remarks = [_warning(kind, group, f"{_named(group, 'Run')}: {text}") for (kind, text), group in about.items()]
     return [*_mismatches([played for played in runs if played.episodes]), *remarks]
+
+
+def agreeable_critics(runs: Sequence[RunData], figures: Sequence[Metrics]) -> Iterator[Metrics]:
+    """A warning for each run whose critic almost always agreed. `figures` has each run's `critic_quality`."""
+    for played, quality in zip(runs, (run["critic_quality"] for run in figures), strict=True):
+        answers = quality["agreed"] + quality["changed"] if quality else 0
+        if answers >= _FEWEST_ANSWERS and quality["agreed"] / answers >= _ALMOST_ALWAYS:
+            changes = f"It changed the action in {quality['changed']} of {answers} answers, so asking it did little."
+            yield _warning(
+                "critic_agrees", [played], f"{_named([played], 'Run')}: the critic almost always agreed. {changes}"
+            )
 
 
 def _mismatches(runs: Sequence[RunData]) -> Iterator[Metrics]:

@@ -8,7 +8,8 @@ from sag_tui.report.cells import one_line
 from sag_tui.report.comparisons import paired
 from sag_tui.report.document import Document
 from sag_tui.report.gating import gate
-from sag_tui.report.outcomes import by_task, learning, results, setups
+from sag_tui.report.learning import learning
+from sag_tui.report.outcomes import by_task, results, setups
 from sag_tui.report.subjects import MARKS, Subjects
 from sag_tui.text import plural, world_name
 

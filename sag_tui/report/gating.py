@@ -14,8 +14,9 @@ _AUROC_NOTE = (
 )
 _DETECTION_NOTE = "Missed mistakes had the gate shut; confident ones also scored at most tau."
 _CRITIC_NOTE = (
-    "The critic agreed with the actor, helped by changing to the expert's action, hurt by changing from it, or did "
-    "neither. A change without advice is unjudged; a call that gave no admissible action is unanswered."
+    "The critic agreed with the actor or changed its action. A change helped if it was to the expert's action, hurt if "
+    "it was from it, or did neither; without advice it is unjudged. A call that gave no admissible action is "
+    "unanswered."
 )
 
 
@@ -76,7 +77,7 @@ def _detection_cells(label: str, run: Metrics) -> Cells:
 
 
 def _critic_cells(label: str, quality: Metrics) -> Cells:
-    cells = {name: _count_of(quality[name], quality["calls"]) for name in VERDICTS}
+    cells = {name: _count_of(quality[name], quality["calls"]) for name in ("agreed", "changed", *VERDICTS)}
     rare = {name: MISSING for name in ("unjudged", "unanswered") if not quality[name]}
     return {"run": label, "calls": f"{quality['calls']:,}"} | cells | rare
 

@@ -73,7 +73,7 @@ def _spread(figure: Metrics, form: str | Callable[[float], str]) -> str:
     return " ± ".join(shown(figure[name], form) for name in ("mean", "sd") if figure[name] is not None) or MISSING
 
 
-def _success_at(x: float | None, totals: Metrics) -> list[Point]:
+def success_at(x: float | None, totals: Metrics) -> list[Point]:
     return (
         [Point(x, totals["success_rate"], totals["success_interval"])] if x is not None and totals["episodes"] else []
     )
@@ -85,7 +85,7 @@ def _cost_plots(subjects: Subjects) -> list[Plot]:
     def against(name: str) -> list[Plot]:
         cost = _COSTS[name]
         return subjects.plot(
-            f"Success against {cost}", f"{cost} an episode", lambda run: _success_at(per_episode(run, name), run)
+            f"Success against {cost}", f"{cost} an episode", lambda run: success_at(per_episode(run, name), run)
         )
 
     spent = [name for name in _COSTS if any(run[name] for _, run in subjects)]
@@ -102,23 +102,6 @@ def by_task(subjects: Subjects) -> Section:
         rows = ({"tasks": name, "run": run} | part_cells(part) for run, name, part in parts)
         tables += table("Easy and hard", rows, words=2, note=note if steps else f"{name} won nothing, so all are hard.")
     return Section("Tasks", tables)
-
-
-def learning(subjects: Subjects) -> Section:
-    def points(run: Metrics) -> list[Point]:
-        return [point for index, part in enumerate(run["thirds"].values()) for point in _success_at(index, part)]
-
-    rows = (
-        {"run": run, "third": name} | part_cells(part) | {"gate score": shown(part["gate_score"], ".2f")}
-        for run, name, part in subjects.parts("thirds")
-        if part["episodes"]
-    )
-    note = "Each third has other tasks, so a run that never trains varies too."
-    return Section(
-        "Learning",
-        table("Over the run", rows, words=2, note=note),
-        subjects.plot("Success over the run", "third of the episodes", points, ("early", "middle", "late")),
-    )
 
 
 def setups(subjects: Subjects) -> Section:

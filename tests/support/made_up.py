@@ -34,13 +34,17 @@ def lost(*steps):
     return "step_limit", steps or [step()]
 
 
-def add_run(store, episodes, *, status="finished", dataset=None, **flags):
-    """`episodes` gives each task's id an ending and steps. A list stands for tasks 0, 1 and so on."""
+def add_run(store, episodes, *, status="finished", dataset=None, versions=(), **flags):
+    """`episodes` gives each task's id an ending and steps. A list stands for tasks 0, 1 and so on.
+
+    `versions` are the adapter versions of the first episodes. The rest have 0.
+    """
     episodes = episodes if isinstance(episodes, dict) else dict(enumerate(episodes))
     provenance = {"actor": {"model": "made-up"}, "dataset": asdict(dataset or Dataset())}
     run = store.add_run(build_settings(flags), provenance, [Task(str(task), "goto") for task in episodes])
+    versions = iter(versions)
     for task, (ending, steps) in zip(run.tasks, episodes.values(), strict=True):
-        episode = store.add_episode(run.id, task, SEEN, 0)
+        episode = store.add_episode(run.id, task, SEEN, next(versions, 0))
         for number, fields in enumerate(steps):
             last = number == len(steps) - 1
             outcome = Outcome(0, last, last and ending == "success")

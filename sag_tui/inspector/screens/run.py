@@ -7,12 +7,14 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Input, Label
 
+from engine.analysis.learning import by_adapter
 from engine.analysis.metrics import counted, hosted_usage, pass_rates, totals
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
 from sag_tui.inspector.navigation import OpenEpisode, OpenRuns
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
 from sag_tui.inspector.views.progress import progress_lines
+from sag_tui.inspector.views.versions import version_lines
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
 from sag_tui.text import abbreviated, agent_name, dollars, pass_labels, plural, printable, world_name
@@ -70,6 +72,7 @@ class RunScreen(Page):
         for caveat in self._run.caveats:
             yield Label(printable(caveat), classes="caveat", markup=False)
         yield Note("Over the episodes", id="progress")
+        yield Note("By adapter version", id="versions")
         yield self._table
         yield self._search
         yield Note(id="status")
@@ -143,6 +146,9 @@ class RunScreen(Page):
         self.query_one("#progress", Note).show(
             lambda width, height: progress_lines(episodes, updates, width, height, gated=run.settings.has_critic)
         )
+        versions, panel = by_adapter(episodes, updates), self.query_one("#versions", Note)
+        panel.display = bool(versions)
+        panel.show(lambda width, height: version_lines(versions, width, gated=run.settings.has_critic))
         total, steered = totals(episodes), sum(episode.steered for episode in self._episodes)
         figures = [
             f"{total.successes} of {total.episodes} won",

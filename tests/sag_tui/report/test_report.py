@@ -85,7 +85,7 @@ def test_outside_text_stays_text(store):
     add_run(store, {AWKWARD: lost(step(AWKWARD))}, name="red\x1b[31m")
     add_run(store, {AWKWARD: won()}, name=AWKWARD, tau=1)
     texts = {form: report(store, form, 1, 2) for form in FORMATS}
-    assert not any("\x1b" in text for form, text in texts.items() if form != "csv")
+    assert not any("\x1b" in text for text in texts.values())
     assert f"task: {AWKWARD}," in texts["terminal"]
     for html in (texts["html"], texts["svg"], MarkdownIt().enable("table").render(texts["markdown"])):
         page = Page(html)
