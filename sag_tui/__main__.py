@@ -3,7 +3,7 @@
 import gc
 import logging
 import sys
-from io import TextIOWrapper
+from io import BytesIO, TextIOWrapper
 
 from sag_tui.namespace import claim_names
 
@@ -12,6 +12,8 @@ def main() -> None:
     claim_names()
     # Imports make objects that last, so collecting after every 700 of them only slows the start.
     gc.set_threshold(50_000)
+    # A job that was started with its input closed has none.
+    sys.stdin = sys.stdin or TextIOWrapper(BytesIO())
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # It warns of missing kernels as it is imported, which peft does whether or not anything is quantised.

@@ -1,5 +1,7 @@
 """Actions as people and other programs hand them to `play`."""
 
+import subprocess
+
 import pytest
 
 from envs.errors import BadInputError
@@ -7,7 +9,7 @@ from envs.protocol import Observation
 from envs.registry import BENCHMARKS, find_benchmark
 from sag_tui.typed_actions import as_offered
 
-from commands import objects, sag
+from commands import COMMAND, objects, sag
 
 SHOP = "play --env webshop --task starter/14 --split starter --json"
 PURCHASE = "Search[body lotion that is firming, in the cedar scent]\rCLICK[S8656PM]\rClick[Cedar]\rClick[Buy  Now]\r"
@@ -47,6 +49,11 @@ def test_with_no_actions_it_shows_the_start_and_says_so(play, content):
     result = play(content)
     assert [state["action"] for state in objects(result)] == [None]
     assert "No action was played" in result.stderr
+
+
+def test_a_closed_input_is_an_empty_one():
+    ended = subprocess.run(["sh", "-c", f'"$0" {SHOP} <&-', COMMAND], capture_output=True, text=True, check=True)
+    assert "No action was played" in ended.stderr
 
 
 def test_actions_past_the_end_are_not_dropped_in_silence(tmp_path):
