@@ -1,4 +1,4 @@
-"""Time the same ALFWorld starter games with thoughts, one at a time and all at once, with no critic and no training.
+"""Time the same ALFWorld starter games with thoughts, one at a time and all at once, with no critic, training or drafts.
 
 The whole run includes starting the games and reading the prompts, but not loading the model. The steady state is the
 steps after each episode's first, with the games' work and the store's. To keep the two apart, an episode that has
@@ -64,7 +64,9 @@ async def measure(options: Namespace) -> None:
     steady: dict[int, list[float]] = {1: [], options.batch: []}
     histories = set()
     for batch in [1, options.batch] * options.repeats:
-        settings = run_settings(options, **STARTER_GAMES, **size, gate="never", sft_every=0, batch=batch)
+        settings = run_settings(
+            options, **STARTER_GAMES, **size, gate="never", sft_every=0, batch=batch, speculate=False
+        )
         played = await play(options, settings, stopwatch := SteadyClock())
         steps = [step for episode in played.episodes for step in episode.steps]
         whole[batch].append(len(steps) / played.seconds)

@@ -1,15 +1,13 @@
 """Check scores, speed and peak memory on a model of Qwen2.5-7B's shape with random weights.
 
-The weights are drawn on the device, so nothing is downloaded or written. On a CPU, use --size tiny --device cpu.
+Nothing is downloaded, but the weights take 15 GB of disk. On a CPU, use --size tiny --device cpu.
 """
 
-import gc
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
-from typing import Any
 
-import safetensors.torch
 import torch
 
 from benchmarks.support.command import common_flags, launch, positive
@@ -17,28 +15,19 @@ from benchmarks.support.figures import at_most, check_agreement, show
 from benchmarks.support.ours import Trial, Writers, load_ours, new_actor, play, run_settings, time_scoring
 from benchmarks.support.peers import full_passes
 from benchmarks.support.plain import load_plain
-from benchmarks.support.random_model import TINY, write_config
+from benchmarks.support.random_model import SHAPES, write_model
 from benchmarks.support.recorded import RecordedStep, recorded_steps
 from engine.core.events import Driver
+from engine.models.local.devices import release_memory
 from engine.models.local.loading import LocalModel
 from envs.errors import RunError
 
-QWEN_7B = {
-    "num_hidden_layers": 28,
-    "hidden_size": 3584,
-    "num_attention_heads": 28,
-    "num_key_value_heads": 4,
-    "intermediate_size": 18944,
-    "vocab_size": 152064,
-    "rope_parameters": {"rope_type": "default", "rope_theta": 1e6},
-}
 BATCH, UPDATES, CHECKED_ACTIONS = 8, 2, 3
 STEP_TARGET, MEMORY_TARGET = at_most(40), at_most(24)
 
 
 @dataclass(frozen=True)
 class Size:
-    shape: dict[str, Any]
     episode_tokens: int
     """What each episode of the training run must reach."""
     rooms: int
@@ -47,15 +36,15 @@ class Size:
 
 
 SIZES = {
-    "7b": Size(QWEN_7B, episode_tokens=4000, rooms=16, thought_tokens=48, sft_steps=10),
-    # Like the real shape, it has more output rows than its tokeniser has tokens.
-    "tiny": Size(TINY | {"vocab_size": 2048}, episode_tokens=400, rooms=2, thought_tokens=4, sft_steps=1),
+    "7b": Size(episode_tokens=4000, rooms=16, thought_tokens=48, sft_steps=10),
+    "tiny": Size(episode_tokens=400, rooms=2, thought_tokens=4, sft_steps=1),
 }
 
 
 def flags() -> ArgumentParser:
     parser = common_flags(__doc__, model=None, device="cuda")
     parser.add_argument("--size", choices=SIZES, default="7b", help="of the model and the training run")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to write the model, and leave it")
     parser.add_argument("--steps", type=positive, default=5, help="recorded ALFWorld steps, evenly spaced")
     parser.add_argument("--repeats", type=positive, default=9, help="times that each is scored")
     return parser
@@ -105,20 +94,10 @@ async def train(model: LocalModel, options: Namespace, size: Size) -> None:
         print("Peak memory is measured on CUDA only.")
 
 
-def release_memory() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()
-
-
 async def measure(options: Namespace) -> None:
-    size, folder = SIZES[options.size], options.scratch / "model"
-    write_config(folder, size.shape | {"model_type": "qwen2"})
-    # transformers draws whatever a checkpoint lacks, on the device, so one seed gives both copies the same weights.
-    safetensors.torch.save_file(
-        {"model.norm.weight": torch.ones(size.shape["hidden_size"])}, folder / "model.safetensors"
-    )
-    options.model = str(folder)
-    torch.manual_seed(0)
+    size, folder = SIZES[options.size], options.keep or options.scratch / "model"
+    options.model = write_model(folder, SHAPES[options.size], options.device, options.dtype)
+    release_memory()
     model = load_ours(options)
     if model.slow_because:
         raise RunError(f"The model takes the slow path, because {model.slow_because}.")
@@ -130,7 +109,6 @@ async def measure(options: Namespace) -> None:
     # The card need only hold one copy at a time.
     del model
     release_memory()
-    torch.manual_seed(0)
     plain = load_plain(options)
     errors = [error for step, ours in scored for error in full_passes(plain, CHECKED_ACTIONS, step).differences(ours)]
     check_agreement("largest difference in log-probability from a plain pass", errors, options.dtype)

@@ -39,7 +39,7 @@ def flags() -> ArgumentParser:
 def our_pass(trainer: Trainer, segments: Sequence[Segment]) -> tuple[float, float]:
     """The seconds, and the mean loss over the target tokens."""
     targets, started = sum(len(segment.targets) for segment in segments), clock()
-    loss = sum(trainer.accumulate(pack, targets) for pack in packs(segments))
+    loss = sum(trainer.accumulate(pack, targets) for pack in packs(segments, nested=True))
     return clock() - started, loss
 
 

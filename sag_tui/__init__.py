@@ -11,7 +11,7 @@ from sag_tui.namespace import share_names
 if TYPE_CHECKING:
     from envs.errors import BadInputError, RunError
     from envs.protocol import Advice, Briefing, Demonstration, EnvOptions, Observation, Task, Turn
-    from sag_tui.api import Decision, evaluate, gate, runs, step_through, steps
+    from sag_tui.api import Decision, evaluate, gate, runs, step_through, steps, teach
 
 __all__ = [
     "Advice",
@@ -29,6 +29,7 @@ __all__ = [
     "runs",
     "step_through",
     "steps",
+    "teach",
 ]
 
 

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -21,6 +22,7 @@ from engine.core.events import Choose, Driver, EpisodeStarted, Event
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
 from engine.core.records import Run, Step
 from engine.core.settings import Settings
+from engine.run import open_lesson
 from engine.run.opening import open_run
 from engine.run.resume import has_work_left, settings_to_resume
 from engine.store import Store
@@ -64,6 +66,15 @@ def evaluate(
     # The loop gets a thread of its own, because a notebook's is taken.
     with start_blocking_portal() as portal:
         return portal.call(_run, settings, _database(db), Driver(), resumed, retry_errors)
+
+
+def teach(*, output: PathLike = "adapter", db: PathLike | None = None, resume: bool = False, **options: Any) -> Record:
+    """Train an adapter as `sag-tui teach` does, and return what `teach --json` prints. `source` is its --from."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if "source" in given:
+        given["source"] = str(given["source"])
+    with start_blocking_portal() as portal:
+        return portal.call(partial(open_lesson.teach, given, Path(output), _database(db), resume=resume))
 
 
 @dataclass

@@ -17,7 +17,7 @@ from engine.core.records import Adapter
 
 def load_plain(options: Namespace) -> PreTrainedModel:
     plain: PreTrainedModel = AutoModelForCausalLM.from_pretrained(
-        options.model, dtype=options.dtype, device_map=options.device
+        options.model, dtype=options.dtype, device_map=options.device, use_kernels=False
     )
     return plain
 

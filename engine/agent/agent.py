@@ -159,7 +159,8 @@ def load_agent(
     from engine.models.local.loading import LocalModel, quieten_libraries, resolve_choices
 
     quieten_libraries(progress_bars=progress_bars)
-    settings, loaded = resolve_choices(settings), {} if loaded is None else loaded
+    loaded = {} if loaded is None else loaded
+    settings = resolve_choices(settings, [key[:2] for key in loaded])
 
     def load(name: str, device: str) -> LocalModel:
         key = name, device, settings.dtype, settings.quantize

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from engine.config.environment import open_environment
 from engine.config.options import build_settings
+from engine.core.settings import Settings
 from engine.models.hosted.client import KEY_VARIABLE
 from engine.models.local.hub import is_downloaded
 from engine.store import Store
@@ -42,6 +43,14 @@ def examine(db: Path, on_progress: Callable[[str, float], None]) -> list[Finding
     return [*_device_and_model(), *map(_extra, _EXTRAS), _key(), *data, _database(expanded(db))]
 
 
+def device_finding(settings: Settings) -> Finding:
+    """The device and dtype of settings whose choices are resolved."""
+    import torch
+
+    card = f" ({torch.cuda.get_device_name(settings.device.split(',')[0])})" if "cuda" in settings.device else ""
+    return Finding("device", True, f"{settings.device}{card}, {settings.dtype}, torch {torch.__version__}")
+
+
 def _device_and_model() -> list[Finding]:
     try:
         import torch
@@ -50,8 +59,7 @@ def _device_and_model() -> list[Finding]:
     except (ImportError, OSError) as error:
         return [Finding("device", False, f"torch or transformers does not load: {error}", "make setup")]
     settings = resolve_choices(build_settings({}))
-    card = f" ({torch.cuda.get_device_name()})" if settings.device == "cuda" else ""
-    device = Finding("device", True, f"{settings.device}{card}, {settings.dtype}, torch {torch.__version__}")
+    device = device_finding(settings)
     model = str(settings.model)
     if is_downloaded(model):
         return [device, Finding("default model", True, f"{model} is downloaded")]

@@ -8,6 +8,7 @@ from typing import Any
 
 from engine.agent.agent import Agent
 from engine.config.environment import refusing_exit
+from engine.core.release import VERSION
 from engine.store.liveness import this_process
 from envs.protocol import Dataset, Environment
 
@@ -16,14 +17,14 @@ def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str]
     with refusing_exit():
         dataset = getattr(environment, "dataset", Dataset)()
     hosted = {"name": agent.settings.model, "revision": None} if agent.settings.hosted_actor else None
-    packages = ["sag-tui", *agent.settings.benchmark.packages]
+    packages = list(agent.settings.benchmark.packages)
     if agent.actor:
         packages += ["torch", "transformers", "peft"]
     return {
         "python": platform.python_version(),
         "platform": platform.platform(),
         "process": this_process(),
-        "packages": {package: version(package) for package in packages},
+        "packages": {"sag-tui": VERSION} | {package: version(package) for package in packages},
         "dataset": asdict(replace(dataset, caveats=(*dataset.caveats, *caveats))),
         "actor": agent.actor.provenance() if agent.actor else hosted,
         "end_of_turn": agent.actor.chat.end_of_turn if agent.actor else None,

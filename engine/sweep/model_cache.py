@@ -1,6 +1,5 @@
 """Keep models loaded from one run to the next."""
 
-import gc
 from collections.abc import Callable, Sequence
 
 from engine.agent.agent import Agent, LoadedModels, load_agent
@@ -52,12 +51,11 @@ class ModelCache:
 
     def _drop(self, keys: set[tuple[str, str, str, str | None]]) -> None:
         if keys:
-            import torch
+            from engine.models.local.devices import release_memory
 
             for key in keys:
                 del self._loaded[key]
-            gc.collect()
-            torch.cuda.empty_cache()
+            release_memory()
 
 
 def _wanted(settings: Settings) -> set[_Wanted]:

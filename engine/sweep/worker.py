@@ -2,13 +2,13 @@
 
 import asyncio
 import socket
-from dataclasses import dataclass, field
-from importlib.metadata import version
+from dataclasses import dataclass
 from typing import cast
 
 from engine.analysis.metrics import counted
 from engine.core.events import Driver, EpisodeEnded, Event
 from engine.core.records import Run
+from engine.core.release import VERSION
 from engine.core.settings import Settings
 from engine.run.opening import OpenRun, open_run
 from engine.store import Store
@@ -20,14 +20,14 @@ from engine.sweep.run_queue import explained
 class Job:
     settings: Settings
     resumed: Run | None
-    release: str = field(default_factory=lambda: version("sag-tui"))
+    release: str = VERSION
 
 
 def play_job(job: Job, store: RemoteStore) -> str | None:
     """Why it failed, if it did."""
     host = socket.gethostname()
-    if (release := version("sag-tui")) != job.release:
-        return f"{host} has sag-tui {release}, not {job.release}. Install the same release on every node."
+    if job.release != VERSION:
+        return f"{host} has sag-tui {VERSION}, not {job.release}. Install the same release on every node."
     try:
         store.say(f"{'Resuming' if job.resumed else 'Starting'} on {host}.")
         with open_run(job.settings, lambda: cast(Store, store), job.resumed) as opened:

@@ -8,6 +8,7 @@ from engine.core.events import Driver, Training, Updated
 from engine.core.records import Run, Update
 from engine.core.seeding import seeded
 from engine.core.segments import packs
+from engine.models.local.devices import release_memory
 from engine.models.local.loading import LocalModel
 from engine.store import Store
 from engine.training.buffer import batches, segments_of
@@ -43,7 +44,7 @@ class OnlineSFT:
         """Train the latest adapter on the whole buffer, and store the result as the next version."""
         update = await self._train(driver, with_steered)
         await self.activate(update.version)
-        await self._model.scheduler.work(self._model.network.free_memory)
+        await self._model.scheduler.work(release_memory)
         await driver.notice(Updated(update))
 
     async def _train(self, driver: Driver, with_steered: bool) -> Update:

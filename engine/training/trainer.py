@@ -18,10 +18,14 @@ from envs.errors import RunError
 _GPU_ACTIVATION_BYTES = 4e9
 # Roughly how many values of the model's width a layer keeps for the backward pass, for each position.
 _KEPT_WIDTHS = 32
+_LOSS_SCALE = 2.0**10
 
 
 class DivergedError(RunError):
     """The loss or its gradient is no longer a finite number."""
+
+    def __str__(self) -> str:
+        return "Training diverged. Lower --learning-rate."
 
 
 class Trainer:
@@ -40,6 +44,9 @@ class Trainer:
             self._network.start_adapter(settings, role)
         self._parameters = list(self._network.adapter_parameters(role).values())
         self._optimiser = torch.optim.AdamW(self._parameters)
+        # In float16, small gradients would round to zero on their way back through the backbone.
+        is_half = self._network.module.dtype == torch.float16
+        self._scaler = torch.amp.GradScaler(self._network.device.type, init_scale=_LOSS_SCALE, enabled=is_half)
         if start and start.optimiser:
             self._optimiser.load_state_dict(torch.load(io.BytesIO(start.optimiser), "cpu", weights_only=True))
 
@@ -55,6 +62,8 @@ class Trainer:
         )
         loss = sum([await work(self.accumulate, pack, targets) for pack in batch])
         await work(self.step, learning_rate)
+        if not math.isfinite(loss):
+            raise DivergedError
         return loss
 
     def accumulate(self, pack: Pack, batch_targets: int) -> float:
@@ -68,20 +77,24 @@ class Trainer:
             logits, computed = self._model.backend.predict(pack, checkpointed=self._needs_checkpoints(pack))
             labels = network.tensor([segment.tokens[target] for segment in pack.segments for target in segment.targets])
             loss = cross_entropy(logits.float(), labels.to(logits.device), reduction="sum") / batch_targets
-            loss.backward()
+            self._scaler.scale(loss).backward()
         finally:
             network.module.eval()
         self.training_tokens += computed
         return loss.item()
 
     def step(self, learning_rate: float) -> None:
+        self._scaler.unscale_(self._optimiser)
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_grad_norm)
         self._optimiser.param_groups[0]["lr"] = learning_rate
-        self._optimiser.step()
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
         self._optimiser.zero_grad()
         self._network.weights_changed(self._role)
-        if not math.isfinite(norm + torch.nn.utils.get_total_norm(self._parameters)):
-            raise DivergedError("Training diverged. Lower --learning-rate.")
+        # The scaler skips a step whose gradient overflowed and lowers its scale, which cannot help below 1.
+        overflowed = not math.isfinite(norm) and self._scaler.get_scale() <= 1
+        if overflowed or not math.isfinite(torch.nn.utils.get_total_norm(self._parameters)):
+            raise DivergedError
 
     def save(self) -> Adapter:
         optimiser = io.BytesIO()

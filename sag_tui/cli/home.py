@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from engine.core.release import VERSION
 from envs.errors import BadInputError
 from sag_tui.cli.options import DbOption
 from sag_tui.cli.output import console
@@ -24,9 +25,7 @@ def home(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     if version:
-        from importlib import metadata
-
-        print("sag-tui", metadata.version("sag-tui"))
+        print("sag-tui", VERSION)
         raise typer.Exit
     if context.invoked_subcommand is None:
         require_terminal()

@@ -1,5 +1,8 @@
 """Where a model's weights go, and in what form."""
 
+import ctypes
+import gc
+import platform
 from importlib.util import find_spec
 from typing import Any
 
@@ -30,10 +33,30 @@ def resolve_device(wanted: str) -> str:
     return ",".join(devices)
 
 
+def default_dtype(device: str) -> str:
+    """Before Ampere, a card only emulates bfloat16, and has no fused attention for it."""
+    if not device.startswith("cuda"):
+        return "float32"
+    return "bfloat16" if min(map(torch.cuda.get_device_capability, device.split(","))) >= (8, 0) else "float16"
+
+
 def free_bytes(device: str) -> int:
     if device.startswith("cuda"):
+        # The driver counts as used whatever torch keeps from a model that is gone.
+        release_memory()
         return sum(torch.cuda.mem_get_info(card)[0] for card in device.split(","))
     return int(psutil.virtual_memory().available)
+
+
+def release_memory() -> None:
+    """Give the system back what is no longer used. Dropped models and replaced adapter layers are in cycles."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()
+    # glibc keeps freed memory that lies between blocks in use, so each update would raise the floor.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def placement(device: str) -> dict[str, Any]:

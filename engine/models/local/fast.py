@@ -10,6 +10,7 @@ from engine.core.records import Role
 from engine.core.segments import Pack
 from engine.models.local.attention import Layout, PackedSequence
 from engine.models.local.cache import PrefixCache
+from engine.models.local.devices import release_memory
 from engine.models.local.linear import Product
 from engine.models.local.logits import LogitRows, read
 from engine.models.local.network import Network
@@ -65,7 +66,7 @@ class FastBackend:
 
     def free_memory(self) -> None:
         self._keep_only()
-        self._network.free_memory()
+        release_memory()
 
     def _keep_only(self, *versions: int) -> None:
         self._prefixes.keep_only(*versions)

@@ -1,7 +1,7 @@
 """Choose a device and a model, and load it."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,7 +16,14 @@ from engine.core.settings import PAPER_MODEL, Settings
 from engine.models.calls import ModelSession
 from engine.models.chat import ChatFormat
 from engine.models.drafts import Drafter
-from engine.models.local.devices import check_quantisation, free_bytes, placement, quantisation, resolve_device
+from engine.models.local.devices import (
+    check_quantisation,
+    default_dtype,
+    free_bytes,
+    placement,
+    quantisation,
+    resolve_device,
+)
 from engine.models.local.fast import FastBackend
 from engine.models.local.hub import located, revision
 from engine.models.local.network import Network
@@ -85,17 +92,19 @@ def quieten_libraries(*, progress_bars: bool) -> None:
         transformers.logging.disable_progress_bar()
 
 
-def resolve_choices(settings: Settings) -> Settings:
-    """The settings with the device, dtype and model spelled out."""
+def resolve_choices(settings: Settings, loaded: Collection[tuple[str, str]] = ()) -> Settings:
+    """The settings with the device, dtype and model spelled out. A model that is `loaded` on a device needs no room."""
     device = resolve_device(settings.device)
     critic_device = settings.critic_device and resolve_device(settings.critic_device)
     check_quantisation(settings.quantize)
     on_cuda = device.startswith("cuda")
-    dtype = settings.dtype if settings.dtype != "auto" else "bfloat16" if on_cuda else "float32"
+    dtype = settings.dtype if settings.dtype != "auto" else default_dtype(device)
     model = settings.model
     if model is None:
         free = free_bytes(device) * (2.5 if settings.quantize else 1) if on_cuda else 0
-        model = next((name for name, needs in _GPU_MODELS.items() if free >= needs), SMALL_MODEL)
+        model = next(
+            (name for name, needs in _GPU_MODELS.items() if free >= needs or (name, device) in loaded), SMALL_MODEL
+        )
     return settings.model_copy(
         update={"device": device, "critic_device": critic_device, "dtype": dtype, "model": model}
     )

@@ -1,9 +1,6 @@
 """A loaded causal model and the LoRA adapters, one a role, that can be switched on over it."""
 
-import ctypes
-import gc
 import json
-import platform
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -66,15 +63,6 @@ class Network:
         if wanted and self.module.supports_gradient_checkpointing:
             self.module.activation_checkpointing_enable()
             self.module.disable_input_require_grads()
-
-    def free_memory(self) -> None:
-        """Give the system what training or a failed pass left behind. Replaced adapter layers are in cycles."""
-        gc.collect()
-        if self.device.type == "cuda":
-            torch.cuda.empty_cache()
-        # glibc keeps freed memory that lies between blocks in use, so each update would raise the floor.
-        if platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).malloc_trim(0)
 
     def weights_changed(self, role: Role) -> None:
         self._versions_made += 1

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from engine.core.records import Role
 from engine.core.segments import Pack
+from engine.models.local.devices import release_memory
 from engine.models.local.logits import LogitRows, read
 from engine.models.local.network import Network
 from engine.models.requests import Branch, Prediction, Reply, Request
@@ -33,7 +34,7 @@ class PlainBackend:
         return replies
 
     def free_memory(self) -> None:
-        self._network.free_memory()
+        release_memory()
 
     def predict(self, pack: Pack, *, checkpointed: bool = False) -> tuple[Tensor, int]:
         self._network.set_checkpointing(checkpointed)

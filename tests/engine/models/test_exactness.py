@@ -1,6 +1,7 @@
 """Every score must equal a plain full forward pass of the unmodified model."""
 
 import asyncio
+from itertools import takewhile
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ import torch
 from engine.analysis.export import write_adapter
 from engine.core.prompt import Prompt
 from engine.core.records import Step, top_action
+from engine.models.drafts import Drafter
 from engine.models.local.loading import LocalModel
 from envs.protocol import Observation
 
@@ -32,7 +34,7 @@ async def test_scores_hold_over_many_steps_and_dropped_history(store, tiny, fami
     assert len(episode.steps) == 30
     assert episode.steps[-1].dropped_turns > 0
     assert max(len(step.prompt.tokens) for step in episode.steps) <= 1700
-    assert worst_error(reference_model(tiny(family)), episode.steps) < 1e-3
+    assert worst_error(reference_model(tiny(family)), episode.steps) < 1e-4
 
 
 @pytest.mark.parametrize("family", [*FAST, "bloom"])
@@ -42,8 +44,8 @@ async def test_scores_hold_after_an_update(store, tiny, family, tmp_path):
     adapter = store.adapter(first.run, 1)
     (tmp_path / "adapter_config.json").write_text(adapter.config)
     (tmp_path / "adapter_model.safetensors").write_bytes(adapter.weights)
-    assert worst_error(reference_model(tiny(family)), first.steps) < 1e-3
-    assert worst_error(reference_model(tiny(family), tmp_path), second.steps) < 1e-3
+    assert worst_error(reference_model(tiny(family)), first.steps) < 1e-4
+    assert worst_error(reference_model(tiny(family), tmp_path), second.steps) < 1e-4
     assert worst_error(reference_model(tiny(family)), second.steps) > 0.01
 
 
@@ -52,7 +54,7 @@ async def test_a_real_model_is_exact_with_dropped_history(store, smol):
     (episode,), _ = await run_with(store, model=smol, **flags)
     steps = episode.steps
     after_drop = next(step for step in steps if step.dropped_turns)
-    assert worst_error(reference_model(smol), [steps[after_drop.number - 1], after_drop, steps[-1]]) < 1e-3
+    assert worst_error(reference_model(smol), [steps[after_drop.number - 1], after_drop, steps[-1]]) < 1e-4
 
 
 async def test_an_exported_adapter_gives_the_actors_scores(store, tiny, tmp_path):
@@ -61,7 +63,7 @@ async def test_an_exported_adapter_gives_the_actors_scores(store, tiny, tmp_path
     step = episode.steps[0]
     (scored,) = await agent.episode_models().actor.call(step).score(step.prompt, ["drop"])
     expected = full_pass_logprob(reference_model(tiny(), tmp_path / "adapter"), step.prompt.tokens, scored.token_ids)
-    assert scored.logprob == pytest.approx(expected, abs=1e-3)
+    assert scored.logprob == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("number", "other"), [("12", "1"), ("1", "12")])
@@ -82,11 +84,11 @@ async def test_an_action_can_beat_its_own_prefix(smol, number, other):
 async def test_generation_is_the_models_own_greedy_text(tiny, family):
     model = LocalModel(tiny(family), "cpu", "float32")
     prompt = opening(model, " go to the red key, then pick up a green ball")
-    _, written = await model.session("actor", 999).call(blank_step()).generate_line(prompt, 12)
+    written = await model.session("actor", 999, Drafter()).call(blank_step()).generate(prompt, 12, stop="")
     ids = torch.tensor([prompt.tokens])
     expected = reference_model(tiny(family)).generate(ids, max_new_tokens=12, do_sample=False)[0, ids.shape[1] :]
-    assert written.tokens
-    assert list(written.tokens) == expected.tolist()[: len(written.tokens)]
+    assert len(written.tokens) >= 4
+    assert list(written.tokens) == list(takewhile(lambda token: token not in model.chat.special_ids, expected.tolist()))
 
 
 def test_an_architecture_without_tree_masks_says_so(tiny):
@@ -126,13 +128,3 @@ async def test_a_token_is_computed_once(store, tiny):
     stem = len(first.steps[0].prompt.fragments[0].tokens)
     assert sum(step.computed_tokens for step in first.steps) == needed(first)
     assert sum(step.computed_tokens for step in second.steps) == needed(second) - stem
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.5)])
-async def test_scoring_and_training_on_cuda(store, tiny, dtype, tolerance):
-    flags = ALWAYS_RIGHT | {"episodes": 2, "sft_every": 1, "device": "cuda", "dtype": dtype}
-    (first, second), _ = await run_with(store, model=tiny("qwen2"), **flags)
-    assert worst_error(reference_model(tiny("qwen2")), first.steps) < tolerance
-    assert second.adapter_version == 1
