@@ -97,11 +97,15 @@ class Runner:
             if not playing:
                 await self.learn_if_due(driver)
                 await self._activate_latest()
-            while waiting and self._may_start(waiting[0], [number for number, _ in playing.values()]):
-                if not idle:
-                    another = await DaemonThread("opening").call(open_environment, settings)
-                    idle.append(ThreadedEnvironment(opened.enter_context(closed_afterwards(another))))
-                number, world = waiting.popleft(), idle.pop()
+            in_play, starting = [number for number, _ in playing.values()], list[int]()
+            while waiting and self._may_start(waiting[0], in_play + starting):
+                starting.append(waiting.popleft())
+            # Every world is opened first, so that these episodes start together and share their passes.
+            while len(idle) < len(starting):
+                another = await DaemonThread("opening").call(open_environment, settings)
+                idle.append(ThreadedEnvironment(opened.enter_context(closed_afterwards(another))))
+            for number in starting:
+                world = idle.pop()
                 playing[asyncio.create_task(self._play(number, tasks[number], world, driver, _TRIES))] = number, world
             if not playing:
                 return
