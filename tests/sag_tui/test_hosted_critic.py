@@ -1,68 +1,37 @@
 """A hosted critic or actor against a real server and against a fake that misbehaves, both on loopback."""
 
-import json
 import socket
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from commands import objects, sag
+from fake_server import SILENCE, answer, serving
 
 KEY = "sk-test-0123456789"
 EVAL = "eval --task test/unlock/1 --gate always --no-think --demos 0 --device cpu"
-
-
-def answer(text="Rationale: Look about.\nAction: turn left", usage=True):
-    body = {"choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}]}
-    return 200, body | ({"usage": {"prompt_tokens": 1000, "completion_tokens": 10}} if usage else {})
 
 
 def refusal(status):
     return status, {"error": {"message": f"no, {KEY}"}}
 
 
-SILENCE = None
-
-
 @pytest.fixture
 def fake(monkeypatch, tiny):
     """Runs `eval` against a server that gives the scripted replies in turn, and then good ones."""
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    script, over = [], threading.Event()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            run.requests.append((self.headers["Authorization"], body))
-            if (reply := script.pop(0) if script else answer()) is SILENCE:
-                over.wait()
-                return
-            self.send_response(reply[0])
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Retry-After-Ms", "1")
-            self.end_headers()
-            self.wfile.write(json.dumps(reply[1]).encode())
-
-        def log_message(self, *_):
-            pass
 
     def run(flags, *replies, status=0, as_actor=False):
-        script.extend(replies)
-        base = f"http://127.0.0.1:{server.server_port}/v1"
+        server.script.extend(replies)
         if as_actor:
-            return sag(f"eval --task test/unlock/1 --model api:Big --api-base {base} {flags}", status=status)
-        return sag(f"{EVAL} --critic api:Judge --api-base {base} {flags} --model", tiny(), status=status)
+            return sag(f"eval --task test/unlock/1 --model api:Big --api-base {server.base} {flags}", status=status)
+        return sag(f"{EVAL} --critic api:Judge --api-base {server.base} {flags} --model", tiny(), status=status)
 
-    run.requests = []
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with serving() as server:
+        run.server, run.requests = server, server.requests
         yield run
-        over.set()
-        server.shutdown()
 
 
 def test_its_action_runs_and_the_servers_counts_are_priced(fake):
@@ -72,7 +41,7 @@ def test_its_action_runs_and_the_servers_counts_are_priced(fake):
         ("turn left", "critic", "Look about.")
     ] * 2
     assert summary["cost"] == pytest.approx(2 * (1000 * 2 + 10 * 8) / 1e6)
-    authorization, request = fake.requests[-1]
+    authorization, request = fake.server.keys[-1], fake.requests[-1]
     assert (authorization, request["model"]) == (f"Bearer {KEY}", "Judge")
     assert f"Action: turn left\nObservation: {steps[1]['observation']}" in request["messages"][1]["content"]
 
@@ -92,7 +61,7 @@ def test_a_429_a_500_and_a_time_out_are_retried(fake):
         (answer(""), "empty"),
         (answer(None), "empty"),
         ((200, {"choices": []}), "empty"),
-        ((200, "nonsense"), "Error"),
+        ((200, "nonsense"), "nonsense"),
     ],
 )
 def test_a_failed_call_falls_back_to_the_actor_and_is_recorded(fake, reply, recorded):
@@ -137,7 +106,7 @@ def test_react_plays_with_a_hosted_actor_and_a_failed_call_wastes_no_step(fake):
     ]
     assert (summary["model"], summary["critic"], summary["tokens"]) == ("api:Big", None, 2020)
     assert summary["cost"] == pytest.approx(2 * (1000 * 2 + 10 * 8) / 1e6)
-    system, *_, said, seen = fake.requests[-1][1]["messages"]
+    system, *_, said, seen = fake.requests[-1]["messages"]
     assert (system["role"], seen) == ("system", {"role": "user", "content": steps[1]["observation"]})
     assert said == {"role": "assistant", "content": "Thought: Look about.\nAction: turn left"}
     assert steps[1]["prompt_ids"] == []
@@ -153,7 +122,7 @@ def test_a_hosted_actor_reflects_keeps_to_its_context_and_resumes(fake):
     steps = objects(sag("export last"))
     assert steps[8]["dropped_turns"] > 0
     assert steps[9]["deliberation"][0]["text"] == "Go right. Then on."
-    assert "- Go right. Then on.\nTask:" in fake.requests[-1][1]["messages"][1]["content"]
+    assert "- Go right. Then on.\nTask:" in fake.requests[-1]["messages"][1]["content"]
 
 
 def test_without_a_key_or_a_server_it_is_refused(tiny):

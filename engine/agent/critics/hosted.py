@@ -1,6 +1,5 @@
 """A hosted model as the critic."""
 
-import re
 import time
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from engine.core.actions import parse_action
 from engine.core.prompt import Fragment, Prompt, turns_to_drop
 from engine.core.records import Critique, Usage
 from engine.models.hosted.client import HostedModel
+from engine.models.hosted.cues import lines_of, sections
 
 _ANSWER_TOKENS = 48
 
@@ -40,7 +40,8 @@ class HostedCritic:
 
 def split_reply(reply: str) -> tuple[str, str]:
     """The rationale and the stated action of a whole reply. Without a cue, its last line is taken as the action."""
-    *before, after = re.split(rf"(?:^|(?<=[\n.!] )|(?<=\n))[*_#\s]*{ACTION_CUE[:-1]}[*_]*:[*_\s]*", reply, flags=re.I)
-    lines = after.strip().splitlines() or [""]
-    rationale, answer = (" ".join(before), lines[0]) if before else (after, lines[-1])
-    return re.sub(rf"^[*_#\s]*{RATIONALE_CUE[:-1]}[*_]*:[*_]*", "", rationale, flags=re.I).strip(), answer
+    parts = sections(reply, RATIONALE_CUE, ACTION_CUE)
+    # A critic may quote the proposal before it gives its own, so the last of each counts.
+    latest = dict(parts)
+    answer = lines_of(latest[ACTION_CUE])[:1] if ACTION_CUE in latest else lines_of(parts[-1][1])[-1:]
+    return latest.get(RATIONALE_CUE, latest[""]), "".join(answer)

@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from engine.core.prompt import Fragment, Prompt
-from engine.core.records import Step, Usage
+from engine.core.records import Step
 from engine.models.chat import ChatFormat
 from engine.models.generation import Completion, OnText, Sampler
 from engine.models.hosted.client import HostedModel
+from engine.models.hosted.cues import read_move, sections
 
 _ROLE = re.compile(r"<\|(system|user|assistant)\|>\n")
 _END = "<|end|>"
-# Chat models like to set a cue in bold, and to put the action on the thought's line.
-_CUE = re.compile(r"(?:^|(?<=[.!?] ))[*_# ]*(Thought|Action)[*_]*:[*_]*\s*", re.MULTILINE)
 
 
 def estimated_tokens(text: str) -> int:
@@ -54,15 +53,15 @@ class HostedSession:
     chat: HostedChat = field(default_factory=HostedChat)
 
     def call(self, step: Step) -> "HostedCall":
-        return HostedCall(self, step.charge("actor"))
+        return HostedCall(self, step)
 
 
 class HostedCall:
     """A server cannot go on with a reply that was begun for it, so the whole is fetched and handed out by lines."""
 
-    def __init__(self, session: HostedSession, usage: Usage) -> None:
-        self._session, self._usage = session, usage
-        self._lines: list[str] | None = None
+    def __init__(self, session: HostedSession, step: Step) -> None:
+        self._session, self._observation, self._usage = session, step.observation, step.charge("actor")
+        self._reply: str | None = None
 
     async def generate(
         self,
@@ -76,13 +75,13 @@ class HostedCall:
         """As `Call.generate`, which a method may be using instead."""
         chat = self._session.chat
         *messages, (_, begun) = chat.messages(prompt)
-        if self._lines is None:
-            reply = await self._fetch(messages, 2 * max_tokens, sampler.temperature if sampler else 0)
-            self._lines = [line.strip() for line in _CUE.sub(r"\n\1: ", reply).splitlines() if line.strip()]
-        cue = begun.rpartition("\n")[2]
-        start = next((index for index, line in enumerate(self._lines) if line.startswith(cue)), 0)
-        end = start + 1 if stop == "\n" else len(self._lines)
-        text, self._lines = "\n".join(self._lines[start:end]).removeprefix(cue), self._lines[end:]
+        if self._reply is None:
+            self._reply = await self._fetch(messages, 2 * max_tokens, sampler.temperature if sampler else 0)
+        if stop == "\n":
+            thought, action = read_move(self._reply, self._observation)
+            text = f" {action}" if begun else f"Action: {action}" if thought is None else f"Thought: {thought}"
+        else:
+            text = f" {sections(self._reply, begun)[-1][1]}"
         if on_text:
             await on_text(text.strip())
         return Completion(chat, rest=chat.quote(text))
