@@ -1,4 +1,4 @@
-"""Time the same ALFWorld starter games with thoughts, one at a time and all at once, with no critic, training or drafts.
+"""Time the same ALFWorld starter games with thoughts, one at a time and all at once, with no critic, SFT or drafts.
 
 The whole run includes starting the games and reading the prompts, but not loading the model. The steady state is the
 steps after each episode's first, with the games' work and the store's. To keep the two apart, an episode that has

@@ -1,4 +1,4 @@
-"""Time generation on a CPU, alone and in a batch, beside llama.cpp on the same float32 weights and threads.
+"""Time generation without drafts, alone and in a batch, beside llama.cpp on the same float32 weights and threads.
 
 Both have read a context of the same length, that of the middle recorded ALFWorld step, and each sequence has its own
 cache. Ours writes that step's thought. llama.cpp's benchmark decodes made-up tokens, and does not pay to choose any.
@@ -13,14 +13,11 @@ import torch
 
 from benchmarks.support.command import common_flags, launch, positive
 from benchmarks.support.figures import median_ratio, show
-from benchmarks.support.llama_cpp import LlamaCpp, write_gguf
+from benchmarks.support.llama_cpp import CACHES, LlamaCpp, write_gguf
 from benchmarks.support.ours import Writers, load_ours
 from benchmarks.support.plain import load_plain
 from benchmarks.support.recorded import recorded_steps
 from envs.errors import BadInputError, RunError
-
-# Ours is float32, and llama.cpp's default is float16.
-CACHES = {"float32": ("--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"), "float16": ()}
 
 
 def flags() -> ArgumentParser:

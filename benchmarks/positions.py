@@ -55,7 +55,7 @@ def contexts(step: Step) -> Iterator[tuple[Role, Prompt]]:
 
 async def measure(options: Namespace) -> None:
     size = {"episodes": options.episodes, "max_steps": options.max_steps, "batch": options.batch}
-    settings = run_settings(options, **STARTER_GAMES, **size, gate="random:0.5", sft_every=0)
+    settings = run_settings(options, **STARTER_GAMES, **size, gate="random:0.5", sft_every=0, speculate=False)
     seen = Positions()
     computed: Counter[str] = Counter()
     needed: Counter[str] = Counter()

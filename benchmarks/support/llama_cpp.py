@@ -16,6 +16,8 @@ from envs.errors import BadInputError, RunError
 
 _BENCH, _COMPLETION = "llama-batched-bench", "llama-completion"
 _SPARE_POSITIONS = 256
+# Ours is float32, and llama.cpp's default is float16.
+CACHES = {"float32": ("--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"), "float16": ()}
 
 
 class LlamaCpp:

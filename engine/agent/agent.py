@@ -41,17 +41,10 @@ class Agent:
 
     @property
     def warnings(self) -> list[str]:
-        settings = self.settings
-        slow = [
+        return [
             f"{model.name} takes the slow exact path, one full pass an action, because {model.slow_because}."
             for model in dict.fromkeys([self.actor, self.critic])
             if model and model.slow_because
-        ]
-        for_sag = [] if settings.has_critic else ["critic", "gate", "tau", "critic_budget", "cooldown"]
-        unused = [name for name in for_sag if getattr(settings, name) != Settings.model_fields[name].default]
-        return slow + [
-            f"--method {settings.method} does not use --{name.replace('_', '-')}, so that is ignored."
-            for name in unused
         ]
 
     @property

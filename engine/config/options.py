@@ -41,6 +41,8 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
     given["env"] = anchored(env) if is_location(env) else env
     benchmark, method = find_benchmark(given["env"]), find_method(known_method(chosen("method")))
     defaults = {"split": _implied_split(given, benchmark)} | implied_defaults(benchmark, method, chosen("critic"))
+    if "critic_adapter" in given:
+        given["critic_adapter"] = str(given["critic_adapter"])
     preset = preset_options(chosen("preset"), chosen("env"))
     recorded = {}
     if chosen("adapter") == "none":

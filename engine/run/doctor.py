@@ -53,8 +53,6 @@ def device_finding(settings: Settings) -> Finding:
 
 def _device_and_model() -> list[Finding]:
     try:
-        import torch
-
         from engine.models.local.loading import resolve_choices
     except (ImportError, OSError) as error:
         return [Finding("device", False, f"torch or transformers does not load: {error}", "make setup")]

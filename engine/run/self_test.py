@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from engine.core.prompt import Prompt
 from engine.core.records import Step
@@ -151,9 +152,9 @@ class _Trial:
         labels = network.tensor([part.tokens[target] for part in pack.segments for target in part.targets])
 
         def gradient(backend: FastBackend | PlainBackend) -> Tensor:
-            # Layers are checkpointed only in training mode, and dropout would make the two sides differ.
+            # A layer is checkpointed only in training mode. Its parts stay out of it, so that nothing drops out.
             for part in network.module.modules():
-                part.training = not isinstance(part, torch.nn.Dropout)
+                part.training = isinstance(part, GradientCheckpointingLayer)
             logits = backend.predict(pack, checkpointed=True)[0].float()
             loss = cross_entropy(logits, labels.to(logits.device), reduction="sum")
             parts = torch.autograd.grad(loss, list(network.adapter_parameters().values()))

@@ -40,6 +40,7 @@ async def test_a_batch_refills_shares_passes_and_computes_its_prompt_once(store,
     sizes, answer = [], FastBackend.answer
     monkeypatch.setattr(FastBackend, "answer", lambda self, asked: sizes.append(len(asked)) or answer(self, asked))
     flags = {"model": tiny(), "episodes": 6, "task_type": "unlock", "max_steps": 3, "demos": 1, "gate": "always"}
+    flags["speculate"] = False
     together, _ = await run_with(store, crowd := Crowd(), batch=4, **flags)
     assert crowd.most == 4
     assert max(sizes) > 1
@@ -54,9 +55,9 @@ async def test_running_out_of_memory_shrinks_the_batch_and_changes_nothing(store
     roomy, _ = await run_with(store, batch=1, **flags)
     logits, most_spans = FastBackend._logits, 1
 
-    def cramped(self, layout, rows):
-        output = logits(self, layout, rows)
-        if len(layout.spans) > most_spans and len(layout.spans[0].context) > 20:
+    def cramped(self, layout, *rest):
+        output = logits(self, layout, *rest)
+        if len(layout.sequences) > most_spans and len(layout.sequences[0].context) > 20:
             raise torch.OutOfMemoryError("CUDA out of memory.")
         return output
 

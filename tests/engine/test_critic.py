@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.agent.critics.brief import ROLE
+from engine.agent.critics.brief import ROLE, ROLE_WITH_PROPOSAL
 from engine.agent.critics.hosted import split_reply
 from engine.core.actions import parse_action
+from engine.core.events import Driver, Scored
 
 from helpers import full_pass_logprob, reference_model, run_with
 
@@ -56,19 +57,42 @@ def test_a_number_matches_only_itself(offered, said, remark):
     assert parse_action(f"go to cabinet {said}{remark}", actions) == expected
 
 
-async def test_the_critic_sees_the_history_and_the_proposal_and_its_top_action_runs(store, tiny):
+async def test_the_critic_sees_the_history_and_the_actions_and_its_top_action_runs(store, tiny):
     (episode,), _ = await run_with(store, model=tiny(), gate="always", max_steps=3, task="test/unlock/1")
     step, model = episode.steps[-1], reference_model(tiny())
     prompt = step.critique.prompt
     seen = [past.observation.text for past in episode.steps]
-    for part in [ROLE, episode.goal, *seen, "\n".join(step.observation.actions), f"action: {step.actor_action}"]:
+    for part in [ROLE, episode.goal, *seen, *step.observation.actions]:
         assert part in prompt.text
+    tried, untried = prompt.fragments[-2].text.split("not tried yet:")
+    for action in step.observation.actions:
+        assert action in (tried if action in [past.action for past in episode.steps[:-1]] else untried).splitlines()
     best = max(step.scores, key=lambda action: full_pass_logprob(model, prompt.tokens, action.token_ids))
     assert (step.action, step.chosen_by) == (best.text, "critic")
 
 
+@pytest.mark.parametrize("shown", [False, True])
+async def test_actors_that_propose_different_actions_get_the_same_critique_unless_it_is_shown(store, tiny, shown):
+    class Proposing(Driver):
+        def __init__(self, place):
+            self.place = place
+
+        async def notice(self, event):
+            if isinstance(event, Scored):
+                event.step.thought = event.step.actor_action = event.step.observation.actions[self.place]
+
+    flags = {"model": tiny(), "gate": "always", "max_steps": 1, "show_proposal": shown}
+    first, second = [(await run_with(store, Proposing(place), **flags))[0][0].steps[0] for place in (0, 1)]
+    assert first.actor_action != second.actor_action
+    assert (first.critique == second.critique) != shown
+    for part in (ROLE_WITH_PROPOSAL, f"Proposed action: {first.actor_action}"):
+        assert (part in first.critique.prompt.text) == shown
+
+
 async def test_the_critics_cache_keeps_the_history(store, tiny):
-    (episode,), _ = await run_with(store, model=tiny(), gate="always", max_steps=4, task="test/unlock/1")
+    (episode,), _ = await run_with(
+        store, model=tiny(), gate="always", max_steps=4, task="test/unlock/1", speculate=False
+    )
     for before, after in pairwise(episode.steps):
         history = sum(len(fragment.tokens) for fragment in before.critique.prompt.fragments[:-2])
         call = after.usage[-1]

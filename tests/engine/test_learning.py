@@ -6,7 +6,7 @@ import torch
 
 from engine.analysis.export import write_adapter
 from engine.core.events import Choose, Driver, Updated
-from engine.core.segments import Pack, Segment
+from engine.core.segments import Pack, Segment, packs
 from engine.models.local.loading import LocalModel
 from engine.training import trainer as training
 from engine.training.buffer import batches, segments_of
@@ -133,6 +133,17 @@ async def test_segments_that_share_a_pass_give_the_gradient_that_they_give_apart
     (together, fewer), (apart, more) = gradient([pack]), gradient([[segment] for segment in pack])
     torch.testing.assert_close(together, apart, atol=1e-4, rtol=1e-4)
     assert more - fewer >= len(episodes[0].steps[0].prompt.prefix)
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral-sliding", "gpt2"])
+def test_nested_segments_compute_each_position_once_and_give_the_logits_that_they_give_apart(tiny, family):
+    history, backend = tuple(range(10, 68)) * 5, LocalModel(tiny(family), "cpu", "float32").backend
+    segments = [Segment((*history[:end], 5, 6, 7), (end + 1, end + 2), 1) for end in (20, 150, 290)]
+    (pack,) = packs(segments, nested=True)
+    assert pack.positions == len(history) + 2 * len(segments)
+    with torch.no_grad():
+        apart = torch.cat([backend.predict(Pack.of([segment]))[0] for segment in pack.segments])
+        torch.testing.assert_close(backend.predict(pack)[0], apart, atol=1e-4, rtol=0)
 
 
 def test_a_batch_takes_whole_segments_until_it_has_enough_pairs():

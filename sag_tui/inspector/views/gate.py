@@ -2,7 +2,7 @@
 
 import math
 
-from engine.core.gate import Gate
+from engine.core.gate import RULES, Gate
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Thresholds
 
@@ -27,6 +27,8 @@ def arithmetic(gate: Gate, *, would: bool = False) -> str:
     above = gate.score > gate.tau
     terms = {"entropy": f"H {gate.entropy:.2f}", "margin": f"[m {margin} {'<' if gate.narrow else '≥'} {delta}]"}
     working = f"{terms.get(gate.rule) or ' + '.join(terms.values())} = {score} {'>' if above else '≤'} {tau}"
+    if gate.rule not in RULES:
+        working = f"score {score}, rule “{gate.rule}”"
     verdict = (
         ("ask the critic" if gate.open else "no critic") if not would else f"would {'' if gate.open else 'not '}ask"
     )

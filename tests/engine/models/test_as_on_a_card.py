@@ -57,7 +57,7 @@ def on_a_card():
 
 
 def score_generate_and_train(folder, monkeypatch):
-    module = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16).to("meta")
+    module = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16, use_kernels=False).to("meta")
     module.set_attn_implementation(attention.TREE_ATTENTION)
     network, slot = Network(module), CacheSlot()
     backend, start = FastBackend(network), tuple(range(5, 300))

@@ -1,17 +1,27 @@
 import asyncio
+import errno
 import json
 import shutil
+from contextlib import closing
+from pathlib import Path
 
 import pytest
+import safetensors.torch
+import torch
 
+import sag_tui
 from engine.agent.actor import attach_prompts
 from engine.config.options import build_settings
+from engine.core.segments import Pack, Segment
+from engine.run import teach
 from engine.store.adapters import read_folder
+from engine.store.lesson import LessonFile
+from engine.training.trainer import Trainer
 from envs.babyai.briefing import briefing_for
 from envs.protocol import Briefing
 
 from commands import objects, sag
-from helpers import ALWAYS_RIGHT, reference_model, run_with, worst_error
+from helpers import ALWAYS_RIGHT, full_pass_logprob, reference_model, run_with, worst_error
 
 TINY = "--demos 0 --no-think --device cpu"
 
@@ -41,7 +51,7 @@ def test_an_adapter_brings_its_model_and_prompt_settings_and_is_kept_with_the_ru
     assert (settings.model, settings.think, settings.demos) == (tiny(), False, 0)
     assert objects(sag(line, "last"))[0]["adapter"] == "1"
     for run in (1, 2):
-        assert worst_error(reference_model(tiny(), taught[0]), store.episode(run, 0).steps) < 1e-3
+        assert worst_error(reference_model(tiny(), taught[0]), store.episode(run, 0).steps) < 1e-4
     assert worst_error(reference_model(tiny()), store.episode(1, 0).steps) > 0.1
     assert build_settings({"adapter": taught[0], "demos": 1}).demos == 1
 
@@ -56,7 +66,7 @@ async def test_online_training_goes_on_from_the_starting_adapter(store, taught):
     }
     (_, second), agent = await run_with(store, **flags | {"episodes": 2})
     assert second.adapter_version == 1
-    assert worst_error(reference_model(agent.settings.model, taught[0]), second.steps) < 1e-3
+    assert worst_error(reference_model(agent.settings.model, taught[0]), second.steps) < 1e-4
 
 
 async def test_the_experts_play_is_retold_in_the_actors_own_prompts(store, tiny):
@@ -87,6 +97,10 @@ def test_mistakes_are_refused_with_their_fix(tiny, taught, tmp_path):
         "already exists": ["teach --output", taught[0]],
         "is for testing": ["teach --split test --output", tmp_path / "new"],
         "Leave out --model": ["teach --from 1 --model x --output", tmp_path / "new"],
+        "Only --role critic": ["teach --tau 0.5 --output", tmp_path / "new"],
+        "should be 'actor' or 'critic'": ["teach --role judge --output", tmp_path / "new"],
+        "more rounds than": ["teach --on-policy 3 --episodes 2 --output", tmp_path / "new"],
+        "to go on from": ["teach --resume --output", tmp_path / "new"],
         "is damaged": ["eval --adapter", damaged],
         "neither a folder": ["eval --adapter nowhere"],
         "has no adapter": ["eval --adapter 1"],
@@ -95,3 +109,103 @@ def test_mistakes_are_refused_with_their_fix(tiny, taught, tmp_path):
     }
     for words, arguments in refusals.items():
         assert words in sag(*arguments, status=2).stderr
+
+
+SMALL = {"task_type": "goto", "episodes": 4, "max_steps": 4, "held_out": 0, "sft_pairs": 3, "learning_rate": 0.02}
+
+
+async def test_a_taught_critic_shares_the_backbone_and_stays_fixed_while_the_actor_learns(store, taught, tmp_path):
+    options = SMALL | {"adapter": taught[0], "role": "critic", "on_policy": 2, "held_out": 1, "rationale_tokens": 5}
+    lesson = await asyncio.to_thread(sag_tui.teach, output=tmp_path / "critic", **options)
+    assert (lesson["role"], lesson["episodes"]) == ("critic", 3)
+    flags = {"adapter": taught[0], "critic_adapter": tmp_path / "critic", "gate": "always", "max_steps": 2}
+    (episode,), agent = await run_with(store, **flags)
+    assert agent.critic is agent.actor
+    assert worst_error(reference_model(agent.settings.model, taught[0]), episode.steps) < 1e-4
+
+    step, model = episode.steps[0], agent.actor
+    trainer = Trainer(model, agent.settings, read_folder(taught[0]), 0)
+    await trainer.learn([Pack.of([Segment(step.prompt.tokens, (20, 30), 1)])], 0.1)
+    (scored,) = await model.session("critic", 9999).call(step).score(step.critique.prompt, ["drop"])
+    of_critic, of_actor = (
+        full_pass_logprob(reference_model(model.name, folder), step.critique.prompt.tokens, scored.token_ids)
+        for folder in (tmp_path / "critic", taught[0])
+    )
+    assert scored.logprob == pytest.approx(of_critic, abs=1e-4)
+    assert abs(of_critic - of_actor) > 0.01
+
+    # A later run on the same loaded model must not inherit the critic's adapter.
+    await agent.activate_critic(None)
+    (scored,) = await model.session("critic", 9999).call(step).score(step.critique.prompt, ["drop"])
+    plain = full_pass_logprob(reference_model(model.name), step.critique.prompt.tokens, scored.token_ids)
+    assert scored.logprob == pytest.approx(plain, abs=1e-4)
+
+
+def interrupt(monkeypatch, owner, method, call):
+    real, calls = getattr(owner, method), []
+
+    def counted(*given):
+        calls.append(1)
+        if len(calls) == call:
+            raise KeyboardInterrupt
+        return real(*given)
+
+    monkeypatch.setattr(owner, method, counted)
+
+
+@pytest.mark.parametrize("role", ["actor", "critic"])
+def test_on_policy_examples_are_the_actors_states_with_the_experts_answers(store, tiny, tmp_path, monkeypatch, role):
+    common = f"--task-type goto --split train --episodes 1 --max-steps 4 --demos 0 --thought-tokens 3 --model {tiny()}"
+    interrupt(monkeypatch, Trainer, "learn", 1)
+    sag(f"teach {common} --role {role} --on-policy 1 --output {tmp_path}/a", status=130)
+    sag(f"eval {common} --critic expert --gate never")
+    played = store.episode(1, 0).steps
+    with closing(LessonFile(tmp_path / "a.unfinished.db")) as file:
+        (taught,) = file.examples(range(1))
+    assert any(step.action != step.expert_action for step in played)
+    assert [step.action for step in taught.steps] == [step.expert_action for step in played]
+    last = taught.steps[-1].prompt
+    assert all(f"Action: {step.action}" in last.text for step in played[:-1])
+    assert last.fragments[-2].text.endswith("Rationale:" if role == "critic" else "Thought:")
+    assert ("The way ahead is" in last.fragments[-1].text) == (role == "critic")
+
+
+def test_teaching_goes_on_after_interruptions_to_the_same_adapter(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(teach, "_CHECKPOINT_SECONDS", 0)
+    line = f"teach --json --task-type goto --episodes 4 --max-steps 3 --on-policy 2 --epochs 2 --sft-pairs 2 {TINY}"
+    (whole,) = objects(sag(line, "--held-out", 0, "--model", tiny(), "--output", tmp_path / "whole"))
+    first = [line, "--held-out", 0, "--model", tiny(), "--output", tmp_path / "cut"]
+    again = ["teach --json --resume --output", tmp_path / "cut"]
+    for arguments, cut in [
+        (first, (LessonFile, "add_examples", 2)),
+        (again, (Trainer, "learn", 3)),
+        (first, (Trainer, "learn", 4)),
+    ]:
+        with monkeypatch.context() as patch:
+            interrupt(patch, *cut)
+            assert "teach --resume --output" in sag(*arguments, status=130).stderr
+    assert "--epochs is not as it was" in sag(*again, "--epochs", 5, status=2).stderr
+    with monkeypatch.context() as patch:
+        interrupt(patch, Trainer, "learn", 4)
+        (resumed,) = objects(sag(*again))
+    assert resumed["losses"] == pytest.approx(whole["losses"], abs=1e-5)
+    assert resumed["training_tokens"] == whole["training_tokens"]
+    torch.testing.assert_close(
+        *(safetensors.torch.load(read_folder(tmp_path / name).weights) for name in ("whole", "cut"))
+    )
+    assert not list(tmp_path.glob("*.unfinished*"))
+
+
+def test_a_full_disk_leaves_no_half_adapter_and_loses_no_training(tiny, tmp_path, monkeypatch):
+    def full(path, content):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", full)
+        failed = sag(f"teach --task-type goto --episodes 1 {TINY} --model {tiny()} --output {tmp_path}/a", status=1)
+    assert "No space left" in failed.stderr
+    assert not list((tmp_path / "a").iterdir())
+    interrupt(monkeypatch, Trainer, "learn", 1)
+    sag(f"teach --resume --output {tmp_path}/a")
+    assert read_folder(tmp_path / "a").weights
