@@ -1,5 +1,6 @@
 """Try scoring, generation and training on a device, against the model's own plain forward pass."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -39,7 +40,7 @@ _TINY = {
 }
 _ACTIONS = [f"go to {place} {number}" for place in ("shelf", "drawer", "cabinet") for number in range(1, 11)]
 _ROOM = f"You may {', '.join(_ACTIONS)}."
-_TOKENS = 24
+_BATCH, _TOKENS = 3, 24
 # For the error of a gradient, relative to its length.
 _GRADIENT_TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.25}
 
@@ -99,21 +100,24 @@ class _Trial:
         return ok, f"{len(scores)} actions in {ours * 1000:,.0f} ms, {plain / ours:.0f}x a pass an action; {off}"
 
     async def generation(self) -> tuple[bool, str]:
-        """The same text twice, so that the second time is drafted from the first."""
-        session, step = self.model.session("actor", self.settings.max_context, Drafter()), _step()
-        prompt, errors = self._prompt().then(self.model.chat.encode(f" {', '.join(_ACTIONS[:3])},")), []
-        await session.call(step).score(prompt, _ACTIONS[:1])
+        """A batch writes the same text twice, so that the second time is drafted from the first."""
+        drafter, step, errors = Drafter(), _step(), []
+        sessions = [self.model.session("actor", self.settings.max_context, drafter) for _ in range(_BATCH)]
+        prompt, rates = self._prompt().then(self.model.chat.encode(f" {', '.join(_ACTIONS[:3])},")), []
+        for session in sessions:
+            await session.call(step).score(prompt, _ACTIONS[:1])
         for _ in range(2):
-            written = await session.call(step).generate(prompt, _TOKENS, stop="")
+            started = time.perf_counter()
+            *_, written = await asyncio.gather(*(one.call(step).generate(prompt, _TOKENS, stop="") for one in sessions))
+            rates.append(f"{_BATCH * len(written.tokens) / (time.perf_counter() - started):,.0f} tokens/s")
             expected = await self._plain_logprobs(prompt, written.tokens)
             # A token is right if the plain pass gives it the same probability, and no other token a higher one.
             for ours, row, token in zip(written.logprobs, expected, written.tokens, strict=True):
                 errors.append(abs(ours - row[token]) + row.max() - row[token])
         if not errors:
             return False, "the model ended its turn at once, so there was nothing to check"
-        (ok, off), (_, first, second) = self._judge(errors), step.usage
-        rates = [f"{call.generated_tokens / call.seconds:,.0f} tokens/s" for call in (first, second)]
-        return ok, f"{rates[0]} on new text and {rates[1]} on text seen before; {off}"
+        ok, off = self._judge(errors)
+        return ok, f"in a batch of {_BATCH}, {rates[0]} on new text and {rates[1]} on text seen before; {off}"
 
     async def training(self) -> tuple[bool, str]:
         """Two optimiser steps, and then a gradient with checkpointed layers against the plain path's."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
@@ -48,11 +49,8 @@ class PackedSequence:
         length = len(self.context)
         return [*range(first, length), *(length - 1 + depth for depth in self.tree.depths[max(0, first - length) :])]
 
-    def mask(self, start: int, end: int, window: int | None, group: int, like: Tensor) -> Tensor | None:
-        """The additive mask for the tokens from `start` to `end`, a row for each query head that shares a key head.
-
-        None if nothing is hidden.
-        """
+    def hidden(self, start: int, end: int, window: int | None) -> NDArray[np.bool_] | None:
+        """For each token from `start` to `end`, which of the last keys before `end` it may not see."""
         length, sliding = len(self.context), window is not None and window < end
         if end - start == 1 and end <= length + 1 and not sliding:
             return None
@@ -64,9 +62,18 @@ class PackedSequence:
         if sliding:
             positions = np.array(self.positions(0)[:end])
             hidden |= positions[start:, None] - positions >= window
-        mask = like.new_zeros(end - start, group, end + -end % _MASK_ALIGNMENT)
-        mask[:, :, first:end].masked_fill_(torch.from_numpy(hidden[:, None]).to(like.device), -torch.inf)
-        return mask.view(1, 1, (end - start) * group, -1)[..., :end]
+        return hidden
+
+
+def additive_mask(hidden: NDArray[np.bool_], length: int, group: int, like: Tensor) -> Tensor:
+    """A mask over `length` keys, with a row for each query head that shares a key head.
+
+    `hidden` is (sequences, queries, keys), and covers the last keys only.
+    """
+    sequences, queries, keys = hidden.shape
+    mask = like.new_zeros(sequences, queries, group, length + -length % _MASK_ALIGNMENT)
+    mask[..., length - keys : length].masked_fill_(torch.from_numpy(hidden[:, :, None]).to(like.device), -torch.inf)
+    return mask.view(sequences, 1, queries * group, -1)[..., :length]
 
 
 class Layout:
@@ -125,7 +132,9 @@ class Layout:
             for index, start, end in self._blocks:
                 sequence = self.sequences[index]
                 is_last = end == sequence.cached + len(sequence)
-                blocks.append((index, None if is_last else end, sequence.mask(start, end, window, group, like)))
+                hidden = sequence.hidden(start, end, window)
+                mask = None if hidden is None else additive_mask(hidden[None], end, group, like)
+                blocks.append((index, None if is_last else end, mask))
             self._plans[key] = [(end - start) * group for _, start, end in self._blocks], blocks
         return self._plans[key]
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from engine.core.prompt import shared_length
 from engine.models.local.tree import ROOT, TokenTree
 
-_SPARE_POSITIONS = 512
+SPARE_POSITIONS = 512
 _PREFIXES_KEPT = 12
 
 
@@ -18,8 +18,10 @@ class KeyValueCache:
 
     def __init__(self, weights_version: int) -> None:
         self.weights_version = weights_version
+        self.is_view = False
+        """Whether its buffer is a row of a `CacheStack`."""
         self._tokens: tuple[int, ...] = ()
-        self._tree = TokenTree()
+        self._tree, self._filled = TokenTree(), 0
         # Each is (layers, heads, capacity, head size). The lean decoder needs one; a model's own layers, two each.
         self._buffers: list[Tensor] = []
 
@@ -44,7 +46,7 @@ class KeyValueCache:
 
     def holds(self, tokens: tuple[int, ...], tree: TokenTree) -> None:
         """Note what the buffers contain, once a pass has succeeded."""
-        self._tokens, self._tree = tokens, tree
+        self._tokens, self._tree, self._filled = tokens, tree, len(tokens) + len(tree.tokens)
 
     def reserve(self, index: int, past: int, count: int, shape: tuple[int, int, int], like: Tensor) -> Tensor:
         """A buffer's first `past` positions and `count` more to be filled. `shape` is layers, heads and head size."""
@@ -52,10 +54,17 @@ class KeyValueCache:
         if index == len(self._buffers):
             self._buffers.append(like.new_empty(layers, heads, 0, size))
         if self._buffers[index].shape[2] < past + count:
-            grown = like.new_empty(layers, heads, past + count + _SPARE_POSITIONS, size)
+            grown = like.new_empty(layers, heads, past + count + SPARE_POSITIONS, size)
             grown[:, :, :past] = self._buffers[index][:, :, :past]
-            self._buffers[index] = grown
+            self._buffers[index], self.is_view = grown, False
         return self._buffers[index][:, :, : past + count]
+
+    def move_into(self, view: Tensor) -> None:
+        """Make `view` the lean decoder's buffer, with the contents of the present one."""
+        for buffer in self._buffers:
+            # What lies past the contents was never written, and may be NaN.
+            view[:, :, : self._filled] = buffer[:, :, : self._filled]
+        self._buffers, self.is_view = [view], True
 
     def write(self, index: int, past: int, new: Tensor) -> Tensor:
         """Put new positions into a buffer after its first `past`, and return them all."""
@@ -66,7 +75,7 @@ class KeyValueCache:
 
     def copy_of_start(self, length: int) -> "KeyValueCache":
         copy = KeyValueCache(self.weights_version)
-        copy._tokens = self._tokens[:length]
+        copy.holds(self._tokens[:length], TokenTree())
         copy._buffers = [buffer[:, :, :length].clone() for buffer in self._buffers]
         return copy
 

@@ -4,7 +4,7 @@ transformers' layers spend longer in Python than a GPU needs for their arithmeti
 many calls: it joins the projections that share an input, and prepares once a pass what every layer needs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from engine.models.local.attention import Layout
 from engine.models.local.linear import Product, product_with, worth_packing
 from engine.models.local.lora import LowRank, adapted_layers, low_rank
+from engine.models.local.stack import Attention, CacheStack
 
 _ARCHITECTURES = ("llama", "mistral", "qwen2")
 _JOINED = (
@@ -25,7 +26,6 @@ _JOINED = (
     ("mlp.gate_proj", "mlp.up_proj"),
     ("mlp.down_proj",),
 )
-_KeysAndValues = Callable[[Tensor], tuple[Sequence[Tensor], Sequence[Tensor]]]
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,13 @@ class Decoder:
         ]
 
     def logits(
-        self, layout: Layout, rows: Sequence[int], products: list[Sequence[Product]], *, checkpointed: bool = False
+        self,
+        layout: Layout,
+        rows: Sequence[int],
+        products: list[Sequence[Product]],
+        stack: CacheStack | None = None,
+        *,
+        checkpointed: bool = False,
     ) -> Tensor:
         """The logits of those rows. If `checkpointed`, the backward pass computes each layer again."""
         given = torch.tensor([*layout.tokens, *layout.positions, *rows], device=self._embeddings.device)
@@ -94,8 +100,8 @@ class Decoder:
         rotation, run = self._rotation(states, positions), self._run_layer
         if checkpointed:
             run = partial(checkpoint, run, use_reentrant=False)
-        for layer, own, with_past in zip(self._layers, products, self._pasts(layout, states), strict=True):
-            states = run(states, layer, own, layout, rotation, with_past, read if layer is self._layers[-1] else None)
+        for layer, own, attend in zip(self._layers, products, self._attentions(layout, stack, states), strict=True):
+            states = run(states, layer, own, rotation, attend, read if layer is self._layers[-1] else None)
         return self._head(rms_norm(states, states.shape[1:], self._model.norm.weight, self._epsilon))
 
     def _run_layer(
@@ -103,16 +109,15 @@ class Decoder:
         states: Tensor,
         layer: _Layer,
         products: Sequence[Product],
-        layout: Layout,
         rotation: tuple[Tensor, Tensor],
-        with_past: _KeysAndValues,
+        attend: Attention,
         read: Tensor | None,
     ) -> Tensor:
         (to_heads, from_heads, widen, narrow), (cos, sin), (count, width) = products, rotation, states.shape
         heads = to_heads(rms_norm(states, (width,), layer.attention_norm, self._epsilon)).view(count, -1, self._size)
         heads = torch.addcmul(heads * cos, heads.roll(self._size // 2, 2), sin)
         queries, keys_and_values = heads.split_with_sizes((self._heads, 2 * self._key_heads), 1)
-        states = states + from_heads(layout.attend(queries, *with_past(keys_and_values), None, layer.window))
+        states = states + from_heads(attend(queries, keys_and_values, layer.window))
         if read is not None:
             states = states[read]
         gate, up = widen(rms_norm(states, (width,), layer.mlp_norm, self._epsilon)).chunk(2, 1)
@@ -125,23 +130,23 @@ class Decoder:
         rotated = torch.arange(self._heads + 2 * self._key_heads, device=like.device) < self._heads + self._key_heads
         return cos.where(rotated[:, None], 1), sin.where(rotated[:, None], 0)
 
-    def _pasts(self, layout: Layout, like: Tensor) -> list[_KeysAndValues]:
-        """For each layer, what turns the pass's new keys and values into each sequence's whole ones."""
-        if layout.sequences[0].cache is None:
+    def _attentions(self, layout: Layout, stack: CacheStack | None, like: Tensor) -> list[Attention]:
+        """Each layer's attention, which also stores the new keys and values. A pass with no `stack` has no caches."""
 
-            def shared(new: Tensor) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
-                keys, values = new.transpose(0, 1)[None].chunk(2, 1)
-                return layout.with_shared_starts(keys), layout.with_shared_starts(values)
+        def uncached(query: Tensor, new: Tensor, window: int | None) -> Tensor:
+            keys, values = map(layout.with_shared_starts, new.transpose(0, 1)[None].chunk(2, 1))
+            return layout.attend(query, keys, values, None, window)
 
-            return [shared] * len(self._layers)
-
-        def cached(
-            places: Sequence[Tensor], keys: Sequence[Tensor], values: Sequence[Tensor], new: Tensor
-        ) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        def cached(views: tuple[Sequence[Tensor], ...], query: Tensor, new: Tensor, window: int | None) -> Tensor:
+            places, keys, values = views
             torch.split_with_sizes_copy(new, layout.lengths, out=places)
-            return keys, values
+            return layout.attend(query, keys, values, None, window)
 
+        if stack is None:
+            return [uncached] * len(self._layers)
         shape, places, keys, values = (len(self._layers), 2 * self._key_heads, self._size), [], [], []
+        if stacked := stack.attentions(layout.sequences, shape, like):
+            return stacked
         for sequence in layout.sequences:
             assert sequence.cache is not None
             buffer = sequence.cache.reserve(0, sequence.cached, len(sequence), shape, like)
@@ -149,7 +154,7 @@ class Decoder:
             keys.append(buffer[:, : self._key_heads].split(1))
             values.append(buffer[:, self._key_heads :].split(1))
         by_layer = (zip(*views, strict=True) for views in (places, keys, values))
-        return [partial(cached, *views) for views in zip(*by_layer, strict=True)]
+        return [partial(cached, views) for views in zip(*by_layer, strict=True)]
 
 
 def _joined(projections: list[nn.Linear], packed: bool) -> Product:

@@ -14,6 +14,7 @@ from engine.models.local.devices import release_memory
 from engine.models.local.linear import Product
 from engine.models.local.logits import LogitRows, read
 from engine.models.local.network import Network
+from engine.models.local.stack import CacheStack
 from engine.models.local.tree import TokenTree
 from engine.models.requests import Reply, Request
 
@@ -25,6 +26,7 @@ class FastBackend:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._prefixes = PrefixCache()
+        self._stacks: dict[int, CacheStack] = {}
         self._products: dict[int, list[Sequence[Product]] | None] = {}
 
     def weights_version(self, adapter: Role | None) -> int:
@@ -35,7 +37,7 @@ class FastBackend:
         version = self._network.select(requests[0].adapter)
         if version not in self._products:
             self._keep_only(*map(self.weights_version, (None, "actor", "critic")))
-            self._products[version] = self._lean_products()
+            self._products[version], self._stacks[version] = self._lean_products(), CacheStack()
         replies: list[Reply] = []
         sequences: list[PackedSequence] = []
         readings: list[LogitRows] = []
@@ -54,6 +56,8 @@ class FastBackend:
 
     def predict(self, pack: Pack, *, checkpointed: bool = False) -> tuple[Tensor, int]:
         """The logits for a pack's targets, which gradients can flow through, and how many positions that took."""
+        # Training needs the memory, and a stack outlives the episodes that filled it.
+        self._stacks = {version: CacheStack() for version in self._stacks}
         sequences: list[PackedSequence] = []
         rows: list[int] = []
         for segment, shared in zip(pack.segments, pack.shared, strict=True):
@@ -62,7 +66,7 @@ class FastBackend:
             sequences.append(PackedSequence(segment.tokens[:-1], past=shared))
         if (products := self._lean_products()) is None:
             self._network.set_checkpointing(checkpointed)
-        return self._logits(Layout(sequences), rows, products, checkpointed), pack.positions
+        return self._logits(Layout(sequences), rows, products, checkpointed=checkpointed), pack.positions
 
     def free_memory(self) -> None:
         self._keep_only()
@@ -70,7 +74,8 @@ class FastBackend:
 
     def _keep_only(self, *versions: int) -> None:
         self._prefixes.keep_only(*versions)
-        self._products = {version: kept for version, kept in self._products.items() if version in versions}
+        for stale in self._products.keys() - versions:
+            del self._products[stale], self._stacks[stale]
 
     def _lean_products(self) -> list[Sequence[Product]] | None:
         """What the lean decoder needs for the adapter that is on, or None if the model's own layers must run."""
@@ -97,7 +102,7 @@ class FastBackend:
     ) -> list[Reply]:
         # Only the rows that are read go through the vocabulary projection.
         rows = sorted({row for reading in readings for row in (reading.tip, *chain(*reading.paths))})
-        logits = self._logits(Layout(sequences), rows, self._products[version])
+        logits = self._logits(Layout(sequences), rows, self._products[version], self._stacks[version])
         predictions, replies = iter(read(logits, rows, readings)), []
         for request, sequence in zip(requests, sequences, strict=True):
             replies.append(Reply(list(islice(predictions, len(request.branches))), len(sequence)))
@@ -106,11 +111,17 @@ class FastBackend:
         return replies
 
     def _logits(
-        self, layout: Layout, rows: Sequence[int], products: list[Sequence[Product]] | None, checkpointed: bool = False
+        self,
+        layout: Layout,
+        rows: Sequence[int],
+        products: list[Sequence[Product]] | None,
+        stack: CacheStack | None = None,
+        *,
+        checkpointed: bool = False,
     ) -> Tensor:
         network = self._network
         if network.decoder and products:
-            return network.decoder.logits(layout, rows, products, checkpointed=checkpointed)
+            return network.decoder.logits(layout, rows, products, stack, checkpointed=checkpointed)
         logits: Tensor = network.module(
             input_ids=network.tensor(layout.tokens)[None],
             position_ids=network.tensor(layout.positions)[None],

@@ -69,6 +69,7 @@ def score_generate_and_train(folder, monkeypatch):
         scoring = Branch((), [(20, 23), (24, 25, 26)])
         backend.answer([ask(start, slot, scoring), ask(start[:40], CacheSlot(), Branch())])
         backend.answer([ask((*start, 24, 25, 26), slot, Branch(), Branch((3,), sampling=Sampling(1, 1.0, 0.9)))])
+        backend.answer([ask(start[:end], CacheSlot(), Branch(), Branch((3,))) for end in (30, 35, 40)])
     teacher = trainer.Trainer(SimpleNamespace(network=network, backend=backend), build_settings({}), None, 0)
     pack = Pack.of([Segment(start[:60], (58, 59), 1), Segment((*start[:40], 1, 2, 3), (41, 42), 1)])
     for budget in (0, 1e12):
@@ -210,11 +211,11 @@ def test_the_self_test_takes_other_architectures(tiny, family):
 
 
 def test_the_self_test_fails_on_a_fault_that_short_texts_hide(monkeypatch):
-    mask = attention.PackedSequence.mask
+    hidden = attention.PackedSequence.hidden
     monkeypatch.setattr(
         attention.PackedSequence,
-        "mask",
-        lambda one, start, end, *rest: None if end > 99 else mask(one, start, end, *rest),
+        "hidden",
+        lambda one, start, end, window: None if end > 99 else hidden(one, start, end, window),
     )
     found = checks("doctor --self-test --json --device cpu", status=1)
     assert [found[name] for name in ("scoring", "generation", "training")] == [False] * 3

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from engine.core.prompt import Fragment, Prompt
+from engine.models.local import cache, stack
 from engine.models.local.loading import LocalModel
 from engine.models.local.logits import LogitRows, read
 from engine.models.requests import Branch, CacheSlot, Request, Sampling
@@ -37,7 +38,34 @@ def test_any_sequence_of_requests_is_exact(tiny, family):
         for branch, got in zip(branches, reply.predictions, strict=True):
             actions = [(got.token,), *branch.continuations]
             expected = [full_pass_logprob(reference, prompt.tokens + branch.tokens, action) for action in actions]
-            assert [got.logprob, *map(sum, got.logprobs)] == pytest.approx(expected, abs=1e-3)
+            assert [got.logprob, *map(sum, got.logprobs)] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral-sliding"])
+def test_stacked_caches_are_exact_as_episodes_come_go_and_outgrow_their_rows(tiny, family, monkeypatch):
+    for module in (cache, stack):
+        monkeypatch.setattr(module, "SPARE_POSITIONS", 6)
+    backend, reference, draw = (
+        LocalModel(tiny(family), "cpu", "float32").backend,
+        reference_model(tiny(family)),
+        random.Random(0),
+    )
+    episodes, stacked = [(CacheSlot(), ()) for _ in range(6)], 0
+    for _ in range(25):
+        episodes[draw.randrange(6)] = CacheSlot(), ()
+        chosen = draw.sample(range(6), draw.randint(1, 6))
+        for place in chosen:
+            slot, history = episodes[place]
+            episodes[place] = slot, history + tuple(draw.choices([50, 51], k=draw.randint(1, 9)))
+        branches = [Branch((), [(50, 51, 50), (51, 51)]), Branch((51,))]
+        requests = [
+            Request(prompt_of(episodes[at][1]), episodes[at][0], None, branches[: draw.randint(1, 2)]) for at in chosen
+        ]
+        for request, reply in zip(requests, backend.answer(requests), strict=True):
+            stacked += request.slot.cache.is_view
+            expected = [full_pass_logprob(reference, request.prompt.tokens, one) for one in branches[0].continuations]
+            assert list(map(sum, reply.predictions[0].logprobs)) == pytest.approx(expected, abs=1e-4)
+    assert stacked > 40
 
 
 def test_a_growing_branch_costs_only_its_new_token(tiny):
