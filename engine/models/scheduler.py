@@ -20,13 +20,13 @@ class OutOfMemoryError(RunError):
 
 
 class Scheduler:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, thread: ThreadPoolExecutor) -> None:
         self.max_caches: int | None = None
         """How many caches the device can hold, known once it has run out of memory."""
         self.latest_batch = 1
         """How many requests shared the last pass."""
         self._backend = backend
-        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="model")
+        self._thread = thread
         self._waiting: list[_Waiting] = []
         self._slots: WeakSet[CacheSlot] = WeakSet()
         self._server: asyncio.Task[None] | None = None

@@ -1,5 +1,6 @@
 """A model that says what a test wants, behind the real tokeniser, calls, loop and store."""
 
+from concurrent.futures import ThreadPoolExecutor
 from math import log
 from pathlib import Path
 from types import SimpleNamespace
@@ -31,7 +32,7 @@ class ScriptedModel:
 
     def __init__(self, say, rate=lambda prompt, text: -1.0):
         self.say, self.rate = say, rate
-        self.chat, self.scheduler = ChatFormat(build_tokenizer(CHATML)), Scheduler(self)
+        self.chat, self.scheduler = ChatFormat(build_tokenizer(CHATML)), Scheduler(self, ThreadPoolExecutor(1))
         self.network = SimpleNamespace(weights_version=self.weights_version, load_adapter=lambda *adapter: None)
         self.requests, self._unsaid = [], {}
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -51,10 +52,13 @@ class LocalModel:
             )
         if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
             raise RunError(f"{name} does not fit on {device}. Add a card, or try --quantize 4bit.")
-        self.network = Network(module)
-        self.slow_because = enable_fast_path(self.network)
+        # OpenMP keeps workers for each thread that has computed, and lets them sleep between operators once they
+        # outnumber the cores, which slows a small pass by a third. So only the model's thread ever computes.
+        thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="model")
+        self.network = thread.submit(Network, module).result()
+        self.slow_because = thread.submit(enable_fast_path, self.network).result()
         self.backend = PlainBackend(self.network) if self.slow_because else FastBackend(self.network)
-        self.scheduler = Scheduler(self.backend)
+        self.scheduler = Scheduler(self.backend, thread)
 
     def session(self, role: Role, max_context: int, drafter: Drafter | None = None) -> ModelSession:
         """The plain path pays a pass for each drafted token, so it drafts none."""
