@@ -101,6 +101,16 @@ class Agent:
         if self.critic:
             await self.critic.scheduler.work(self.critic.network.activate, adapter, "critic")
 
+    def check_adapter(self, adapter: Adapter, role: Role) -> None:
+        """Refuse an adapter that does not fit the role's model, by loading it. No episode may be in play."""
+        if model := self.actor if role == "actor" else self.critic:
+            model.network.activate(adapter, role)
+
+    async def aclose(self) -> None:
+        """Give up a hosted model's sockets. The agent can still be used."""
+        if self.hosted:
+            await self.hosted.close()
+
     def _episode_critic(self) -> Critic | None:
         if self.critic:
             return LocalCritic(self._session(self.critic, "critic"))

@@ -1,4 +1,4 @@
-"""The settings that travel inside an adapter's weights file."""
+"""What an adapter says of itself: its kind, and the settings that travel inside its weights file."""
 
 import json
 from typing import Any
@@ -12,6 +12,11 @@ _RECORDED = {
     "critic": {"model", "rationale_tokens"},
 }
 _METADATA_KEY = "sag_tui"
+MERGE_IT = "Merge it into its base with PEFT's merge_and_unload, save that, and give it as the model"
+# The other ways to begin, such as PiSSA, OLoRA, CorDA and LoftQ, change the backbone's own weights.
+_HARMLESS_STARTS = (True, False, None, "gaussian", "eva", "orthogonal", "mica", "nora")
+_CHANGE_THE_BACKBONE = ("modules_to_save", "trainable_token_indices", "layer_replication", "kasa_config")
+_CHOOSE_BY_TOKEN = ("alora_invocation_tokens", "arrow_config")
 
 
 def describe(settings: Settings, role: Role) -> dict[str, str]:
@@ -28,3 +33,20 @@ def recorded_settings(adapter: Adapter) -> dict[str, Any]:
     return {"model": base} | {
         name: value for name, value in recorded.items() if name in _RECORDED["actor"] | _RECORDED["critic"]
     }
+
+
+def why_unusable(adapter: Adapter) -> str | None:
+    """Why an adapter's config rules it out, and what to do. The roles share a backbone, so none may alter it."""
+    config = json.loads(adapter.config)
+    if config["peft_type"] != "LORA":
+        return f"it is {config['peft_type']}, and only LoRA can be loaded. {MERGE_IT}"
+    if config.get("lora_alpha") == 0 and not any((config.get("alpha_pattern") or {}).values()):
+        return "its lora_alpha is 0, so it changes nothing. Put the value that it was trained with in its config"
+    for option in filter(config.get, _CHOOSE_BY_TOKEN):
+        return f"with {option} it acts on some tokens and not on others. Train a plain LoRA"
+    changing = [*filter(config.get, _CHANGE_THE_BACKBONE)]
+    changing += ["bias"] * (config.get("bias", "none") != "none")
+    changing += ["init_lora_weights"] * (config.get("init_lora_weights") not in _HARMLESS_STARTS)
+    for option in changing:
+        return f"with {option} = {config[option]} it changes the model itself, and cannot be switched off. {MERGE_IT}"
+    return None

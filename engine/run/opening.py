@@ -8,6 +8,7 @@ from engine.agent.agent import Agent, load_agent
 from engine.config.environment import open_environment
 from engine.config.unused import unused_options
 from engine.core.records import Run
+from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import Settings
 from engine.run.runner import Runner
 from engine.run.tasks import choose_tasks
@@ -53,6 +54,9 @@ def open_run(
         if resumed is None:
             store.check_name_is_free(settings.name)
         agent = load(settings)
+        for option, role in ADAPTER_OPTIONS.items():
+            if resumed is None and (name := getattr(settings, option)):
+                agent.check_adapter(store.named_adapter(name, settings.env, role)[1], role)
         runner = Runner(agent, environment, tasks, store, resumed)
         unused = [] if resumed else unused_options(settings)
         warnings = [*agent.warnings, *unused, *agent.batch_warnings, *runner.run.caveats]

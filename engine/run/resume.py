@@ -93,8 +93,12 @@ def check_same_models(run: Run, agent: Agent) -> None:
         if model and then and (now := model.provenance())["revision"] != then:
             raise BadInputError(
                 f"Run {run.id} used revision {then} of {now['name']}, but {now['revision']} is here now. "
-                "Start a new run."
+                "Put those files back, or start a new run."
             )
+    # An embedder that has no pooling on record used the mean.
+    pooled = (run.provenance.get("embedder") or {}).get("pooling", "mean")
+    if agent.embedder and (pools := agent.embedder.provenance()["pooling"]) != pooled:
+        raise BadInputError(f"Run {run.id} pooled its embeddings by {pooled}, but now it is {pools}. Start a new run.")
 
 
 def check_same_tasks(run: Run, tasks: list[Task]) -> None:

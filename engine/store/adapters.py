@@ -1,11 +1,10 @@
 """Adapters as users name them: a PEFT folder, a stored run's, or the starter that ships for a benchmark."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from engine.core.adapter_metadata import recorded_settings
+from engine.core.adapter_metadata import recorded_settings, why_unusable
 from engine.core.records import Adapter, Role
 from envs.errors import BadInputError
 from envs.paths import expanded
@@ -30,7 +29,11 @@ def find_adapter(
     folder = expanded(Path(name))
     if names_a_folder(name) or of_run is None:
         return str(folder.absolute()), read_folder(folder)
-    return of_run(name)
+    try:
+        return of_run(name)
+    except BadInputError:
+        _refuse_lookalike(folder)
+        raise
 
 
 def names_a_folder(name: str) -> bool:
@@ -48,17 +51,33 @@ def _starter_folder(env: str, role: Role) -> Path:
 def read_folder(folder: Path) -> Adapter:
     try:
         adapter = Adapter((folder / _CONFIG).read_text(encoding="utf-8-sig"), (folder / _WEIGHTS).read_bytes())
-        is_lora = json.loads(adapter.config)["peft_type"] == "LORA"
         recorded_settings(adapter)
+        reason = why_unusable(adapter)
     except OSError as error:
+        _refuse_lookalike(folder)
         raise BadInputError(
             f"Cannot read the adapter's {error.filename}: {error.strerror}. Give a PEFT folder, a run or starter."
         ) from None
     except (ValueError, LookupError, TypeError, AttributeError):
         raise BadInputError(f"The adapter in {folder} is damaged. Write it again.") from None
-    if not is_lora:
-        raise BadInputError(f"The adapter in {folder} is not LoRA, which is the only kind that can be loaded.")
+    if reason:
+        raise BadInputError(f"Cannot use the adapter in {folder}: {reason}.")
     return adapter
+
+
+def _refuse_lookalike(path: Path) -> None:
+    """Say what the path is, if it is something that people mistake for a PEFT folder."""
+    if path.is_file():
+        what = f"is one file. Give the PEFT folder that has {_CONFIG} and {_WEIGHTS}"
+    elif (path / "adapter_model.bin").is_file():
+        what = "has adapter_model.bin, a pickle. Load it with PEFT and call save_pretrained, which writes safetensors"
+    elif (path / "config.json").is_file() and not (path / _CONFIG).exists():
+        what = "is a whole model, and no adapter. Give it with --model or --critic"
+    elif inner := sorted(path.glob(f"*/{_CONFIG}")):
+        what = f"holds adapters in folders of their own. Give one, such as {inner[-1].parent}"
+    else:
+        return
+    raise BadInputError(f"{path} {what}.") from None
 
 
 def write_folder(adapter: Adapter, folder: Path) -> None:

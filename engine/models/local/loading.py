@@ -10,6 +10,7 @@ import huggingface_hub
 import torch
 import transformers
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+from safetensors import SafetensorError
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from engine.core.records import Role
@@ -17,6 +18,7 @@ from engine.core.settings import PAPER_MODEL, Settings
 from engine.models.calls import ModelSession
 from engine.models.chat import ChatFormat
 from engine.models.drafts import Drafter
+from engine.models.local.checkpoint import CheckpointError, check_tokeniser, check_vocabulary, load_whole, other_kind
 from engine.models.local.devices import (
     check_quantisation,
     default_dtype,
@@ -45,11 +47,11 @@ class LocalModel:
         self.name = name
         options = {"dtype": getattr(torch, dtype), **placement(device), **quantisation(quantize, dtype)}
         with _explaining_failure(name):
-            self.chat = ChatFormat(AutoTokenizer.from_pretrained(located(name), trust_remote_code=False))
-            # By default, on CUDA, transformers would fetch kernels from the Hub: unpinned code, and none offline.
-            module = AutoModelForCausalLM.from_pretrained(
-                located(name), trust_remote_code=False, use_kernels=False, **options
-            )
+            tokenizer = AutoTokenizer.from_pretrained(located(name), trust_remote_code=False)
+            check_tokeniser(tokenizer)
+            self.chat, module = ChatFormat(tokenizer), load_whole(AutoModelForCausalLM, name, **options)
+            check_vocabulary(tokenizer, self.chat, module)
+            self._revision = revision(name)
         if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
             raise RunError(f"{name} does not fit on {device}. Add a card, or try --quantize 4bit.")
         # OpenMP keeps workers for each thread that has computed, and lets them sleep between operators once they
@@ -82,7 +84,7 @@ class LocalModel:
         return int(free_bytes(str(module.device)) / 2 / each)
 
     def provenance(self) -> dict[str, Any]:
-        return {"name": self.name, "revision": revision(self.name), "fast_path": not self.slow_because}
+        return {"name": self.name, "revision": self._revision, "fast_path": not self.slow_because}
 
 
 def quieten_libraries(*, progress_bars: bool) -> None:
@@ -129,12 +131,20 @@ def _explaining_failure(name: str) -> Iterator[None]:
     except torch.OutOfMemoryError:
         raise RunError(f"{name} does not fit in the device's memory. Try --quantize 4bit.") from None
     except Exception as error:  # The loaders raise many types, all meaning that this name gives no usable model.
-        cause = error.__cause__ or error.__context__
-        fix = f"Give a Hugging Face model's name, such as {SMALL_MODEL}, or a folder with its config and weights."
-        if isinstance(cause, GatedRepoError):
-            reason, fix = "it is gated", "Ask for access on its Hugging Face page, then run `hf auth login`."
-        elif isinstance(cause, RepositoryNotFoundError | HFValidationError):
-            reason = "there is no such folder, and no such model on Hugging Face"
-        else:
-            reason = first_sentence(error)
-        raise BadInputError(f"Cannot load the model {name!r}: {reason}. {fix}") from error
+        raise BadInputError(f"Cannot load the model {name!r}: {_reason_and_fix(name, error)}.") from error
+
+
+def _reason_and_fix(name: str, error: Exception) -> str:
+    cause = error.__cause__ or error.__context__
+    fix = f"Give a Hugging Face model's name, such as {SMALL_MODEL}, or a folder with its config and weights"
+    if isinstance(error, CheckpointError):
+        return str(error)
+    if isinstance(cause, GatedRepoError):
+        return "it is gated. Ask for access on its Hugging Face page, then run `hf auth login`"
+    if isinstance(error, SafetensorError | FileNotFoundError):
+        return f"a file is missing or damaged ({first_sentence(error)}). Download it again; in a clone, `git lfs pull`"
+    if not isinstance(cause, RepositoryNotFoundError) and (kind := other_kind(name)):
+        return kind
+    if isinstance(cause, RepositoryNotFoundError | HFValidationError):
+        return f"there is no such folder, and no such model on Hugging Face. {fix}"
+    return f"{first_sentence(error)}. {fix}"

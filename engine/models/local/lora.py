@@ -29,7 +29,8 @@ def low_rank(layer: Any, adapter: str) -> LowRank | None:
     if adapter not in getattr(layer, "lora_A", ()) or adapter in layer.lora_variant or layer.lora_bias[adapter]:
         return None
     down, up = layer.lora_A[adapter], layer.lora_B[adapter]
-    if not isinstance(down, nn.Linear):
+    # PEFT wraps the stacked weights of a mixture of experts as one parameter, with each expert's matrices joined.
+    if not isinstance(down, nn.Linear) or hasattr(layer, "parameter_name"):
         return None
     return LowRank(down.weight, up.weight, layer.scaling[adapter], layer.lora_dropout[adapter])
 
@@ -37,6 +38,9 @@ def low_rank(layer: Any, adapter: str) -> LowRank | None:
 def switched_forward(layer: Any, selected: Callable[[], str | None]) -> Callable[..., Any]:
     """A forward pass for a PEFT layer that applies the `selected` adapter, or none."""
     updates = {adapter: low_rank(layer, adapter) for adapter in layer.r}
+    if hasattr(layer, "parameter_name"):
+        # PEFT adds this kind to the weight itself, which a packed product would not read again.
+        vars(layer.get_base_layer()).pop("forward", None)
 
     def forward(rows: Tensor, *arguments: Any, **named: Any) -> Any:
         if (adapter := selected()) not in updates:

@@ -10,9 +10,10 @@ from safetensors import SafetensorError
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from engine.core.adapter_metadata import describe
+from engine.core.adapter_metadata import MERGE_IT, describe, recorded_settings, why_unusable
 from engine.core.records import Adapter, Role
 from engine.core.settings import Settings
+from engine.models.local.checkpoint import outside_text
 from engine.models.local.decoder import Decoder, suits_decoder
 from engine.models.local.linear import pack_linear_layers
 from engine.models.local.lora import switched_forward
@@ -76,13 +77,16 @@ class Network:
         """Attach a new adapter, which changes nothing until it is trained."""
         from peft import LoraConfig
 
-        names = {name.rpartition(".")[2] for name, _ in self.module.named_modules()}
+        outside = outside_text(self.module)
+        text_model = self.module.get_decoder() if outside else self.module
+        names = {name.rpartition(".")[2] for name, _ in text_model.named_modules()}
         self._attach(
             LoraConfig(
                 r=settings.lora_rank,
                 lora_alpha=settings.lora_alpha,
                 lora_dropout=settings.lora_dropout,
                 target_modules=_ATTENTION_PROJECTIONS if names.issuperset(_ATTENTION_PROJECTIONS) else "all-linear",
+                exclude_modules=outside,
                 task_type="CAUSAL_LM",
             ),
             role,
@@ -100,24 +104,37 @@ class Network:
             return
         from peft import LoraConfig, set_peft_model_state_dict
 
+        if reason := why_unusable(adapter):
+            raise BadInputError(f"Cannot use the adapter: {reason}.")
         try:
-            config = LoraConfig.from_peft_type(**json.loads(adapter.config))
-            if config.modules_to_save or config.bias != "none" or config.trainable_token_indices:
-                raise ValueError("it changes more than LoRA's own matrices, so it could not be switched off")
-            # Some ways to initialise an adapter rewrite the backbone.
-            config.init_lora_weights = True
-            self._attach(config, role)
-            result: Any = set_peft_model_state_dict(
-                self._peft, safetensors.torch.load(adapter.weights), _PEFT_NAMES[role]
-            )
+            weights = self._low_rank_weights(adapter)
+            # The saved matrices replace the initial ones, so the cheapest way to draw those will do.
+            self._attach(LoraConfig.from_peft_type(**json.loads(adapter.config) | {"init_lora_weights": True}), role)
+            result: Any = set_peft_model_state_dict(self._peft, weights, _PEFT_NAMES[role])
             own = tuple(self.adapter_parameters(role))
             if result.unexpected_keys or any(name.endswith(own) for name in result.missing_keys):
                 raise ValueError("it was made for other layers")
         except (RuntimeError, ValueError, TypeError, SafetensorError) as error:
+            self._versions.pop(role, None)
             reason = "its matrices have other shapes" if "size mismatch" in str(error) else first_sentence(error)
-            raise BadInputError(
-                f"The adapter does not fit {self.module.name_or_path}: {reason}. Leave out --model to use its own."
-            ) from None
+            name, base = self.module.name_or_path, recorded_settings(adapter)["model"]
+            fix = MERGE_IT if base in (None, name) else f"Use it with its own base, {base}"
+            raise BadInputError(f"The adapter does not fit {name}: {reason}. {fix}.") from None
+
+    def _low_rank_weights(self, adapter: Adapter) -> dict[str, Tensor]:
+        """An adapter's own matrices. PEFT may save embeddings beside them, and would load those over the model's."""
+        weights = safetensors.torch.load(adapter.weights)
+        if not all(weight.isfinite().all() for weight in weights.values()):
+            raise BadInputError("The adapter has weights that are not finite numbers. Train it again.")
+        backbone = {_bare(name): one for name, one in self.module.named_parameters(remove_duplicate=False)}
+        for name in [name for name in weights if "lora_" not in name]:
+            saved, own = weights.pop(name), backbone.get(_bare(name))
+            if own is None or own.shape != saved.shape:
+                raise ValueError(f"its {_bare(name)} is not of the model's size, as when tokens were added")
+            rounding = max(torch.finfo(saved.dtype).eps, torch.finfo(own.dtype).eps)
+            if not torch.allclose(saved.to(own), own, rtol=rounding, atol=1e-7):
+                raise ValueError(f"it replaces all of {_bare(name)}, which could not be switched off for another role")
+        return weights
 
     def save_adapter(self, settings: Settings, role: Role = "actor", dtype: torch.dtype = torch.float32) -> Adapter:
         from peft import get_peft_model_state_dict
@@ -149,3 +166,8 @@ class Network:
             layer.forward = switched_forward(layer, lambda: self.selected)
         self.weights_changed(role)
         self.select(role)
+
+
+def _bare(name: str) -> str:
+    """A weight's name as it is without PEFT."""
+    return name.removeprefix("base_model.model.").replace(".base_layer", "")

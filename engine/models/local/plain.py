@@ -1,6 +1,8 @@
 """The slow exact path, for architectures that cannot take a tree mask: one full pass an action."""
 
+import inspect
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,6 +20,8 @@ _CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params")
 class PlainBackend:
     def __init__(self, network: Network) -> None:
         self._network = network
+        self._picks_rows = "logits_to_keep" in inspect.signature(network.module.forward).parameters
+        self._rope_switches = _rope_switches(network.module.config.get_text_config())
 
     def weights_version(self, adapter: Role | None) -> int:
         return self._network.weights_version(adapter)
@@ -42,8 +46,14 @@ class PlainBackend:
         return torch.cat(logits), sum(len(part.tokens) - 1 for part in pack.segments)
 
     def _logits_at(self, tokens: tuple[int, ...], positions: Sequence[int]) -> Tensor:
-        logits: Tensor = self._network.module(input_ids=self._network.tensor(tokens)[None], use_cache=False).logits
-        return logits[0, list(positions)]
+        return self._run(tokens, positions, use_cache=False)[0]
+
+    def _run(self, tokens: tuple[int, ...], positions: Sequence[int], **options: Any) -> tuple[Tensor, Any]:
+        """The logits at those positions, and the whole output. Other rows are not projected, if the model allows."""
+        # On the host, an index suits whichever card the last layer is on.
+        ids, rows = self._network.tensor(tokens)[None], torch.tensor(list(positions))
+        output = self._network.module(input_ids=ids, **options, **{"logits_to_keep": rows} if self._picks_rows else {})
+        return output.logits[0] if self._picks_rows else output.logits[0, rows], output
 
     def _score(self, request: Request, branch: Branch) -> tuple[Prediction, int]:
         context, logits, computed = request.prompt.tokens + branch.tokens, [], 0
@@ -60,9 +70,18 @@ class PlainBackend:
         context = request.prompt.tokens + branch.tokens
         caches = request.slot.cache = request.slot.cache or {}
         cache = caches.pop((version, context[:-1]), {})
+        if len(context) - 1 in self._rope_switches:
+            cache = {}
         new = context[-1:] if cache else context
-        output = self._network.module(input_ids=self._network.tensor(new)[None], use_cache=True, **cache)
+        logits, output = self._run(new, [len(new) - 1], use_cache=True, **cache)
         caches[version, context] = {name: value for name, value in output.items() if name in _CACHE_ARGUMENTS}
         for stale in list(caches)[: -len(request.branches)]:
             del caches[stale]
-        return read(output.logits[0, -1:], [0], [LogitRows(branch, 0, [])])[0], len(new)
+        return read(logits, [0], [LogitRows(branch, 0, [])])[0], len(new)
+
+
+def _rope_switches(config: Any) -> set[int]:
+    """The lengths past which LongRoPE rotates every position anew, so that no cache from before them holds."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    kinds = [kind for kind in (rope, *rope.values()) if isinstance(kind, dict) and kind.get("rope_type") == "longrope"]
+    return {kind["original_max_position_embeddings"] for kind in kinds}
