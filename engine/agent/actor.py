@@ -160,7 +160,7 @@ def format_demo(chat: ChatFormat, demonstration: Demonstration, *, think: bool, 
 
 def _asking(context: StepContext, text: str, cue: str | None) -> str:
     chat, usual = context.writer.chat, THOUGHT_CUE if context.settings.think else ACTION_CUE
-    return f"{chat.quote(text)}{chat.to_assistant}{usual if cue is None else cue}"
+    return f"{chat.quote(text)}{chat.answer_start(usual if cue is None else cue)}"
 
 
 def _fitting_prefix(context: StepContext, end: str) -> Fragment:

@@ -44,15 +44,19 @@ def step_records(store: Store, run: int, *, with_prompts: bool = False) -> Itera
 
 
 def sft_pairs(store: Store, run: int) -> Iterator[dict[str, str]]:
-    """The context and the executed action of each step of the unsteered successes, as the actor had them."""
-    end_of_turn = store.run(run).provenance.get("end_of_turn")
+    """The context and the executed action of each step of the unsteered successes, as the actor had them.
+
+    A prompt lacks the start token that the model's tokeniser adds, since a trainer's call would make that two.
+    """
+    provenance = store.run(run).provenance
+    end_of_turn, bos = provenance.get("end_of_turn"), provenance.get("added_bos") or ""
     for summary in store.successes(run, with_steered=False):
         for step in store.episode(run, summary.number).exemplary_steps:
             executed = next((action for action in step.scores if action.text == step.action), None)
             if step.prompt and executed:
-                yield {"prompt": step.prompt.text, "completion": _completion(executed)}
+                yield {"prompt": step.prompt.text.removeprefix(bos), "completion": _completion(executed)}
             elif step.prompt and end_of_turn:
-                yield {"prompt": step.prompt.text, "completion": f" {step.action}{end_of_turn}"}
+                yield {"prompt": step.prompt.text.removeprefix(bos), "completion": f" {step.action}{end_of_turn}"}
 
 
 def write_adapter(store: Store, run: int, folder: Path) -> int:

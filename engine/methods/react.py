@@ -34,7 +34,7 @@ async def reply(context: StepContext, preface: str | None = None, sampler: Sampl
         prompt = prompt.then(line.then(f"\n{ACTION_CUE}"))
         line = await call.generate(prompt, limit, sampler=sampler)
     elif settings.think:
-        prompt = prompt.then(actor.chat.encode(ACTION_CUE, "\n"))
+        prompt = prompt.then(actor.chat.encode(actor.chat.answer_space + ACTION_CUE, "\n"))
     step.prompt, step.actor_action = prompt, line.text.removeprefix(ACTION_CUE).strip()
     step.synthetic_observation = (
         ACKNOWLEDGEMENT if settings.thought_turns and step.actor_action.startswith(THINK) else None

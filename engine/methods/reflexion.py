@@ -51,7 +51,7 @@ async def _reflect(context: StepContext) -> None:
     question = chat.encode(_QUESTION + chat.to_assistant + _PLAN_CUE, "\n")
     limit = 2 * context.settings.thought_tokens
     told = [[chat.encode(chat.quote(turn), "\n")] for turn in turns]
-    prompt = fitted(context, opening, told, len(chat.sized(question).tokens) + limit)[0].then(question)
+    prompt = fitted(context, opening, told, chat.size(question) + limit)[0].then(question)
     for sampler in _ever_warmer(context, "reflection"):
         plan = await actor.call(step).generate(
             prompt, limit, stop=chat.end_of_turn, sampler=sampler, on_text=context.show_writing

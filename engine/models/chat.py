@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from engine.core.prompt import Fragment
+from engine.models.reasoning import closing_mark
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _SYSTEM, _ASKED, _ANSWERED, _ASKED_AGAIN = "@system@", "@asked@", "@answered@", "@again@"
 # Some templates print today's date or open a reasoning block; neither belongs in a repeatable one-line answer.
+_DATE = datetime(2024, 7, 26)
 _TEMPLATE_OPTIONS = {"date_string": "26 Jul 2024", "enable_thinking": False}
+_CLOCK = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _ZERO_WIDTH_SPACE = "\u200b"
 
 
@@ -31,10 +35,13 @@ class ChatFormat:
         self.encode = lru_cache(maxsize=4096)(self._encode)
         self.token_text = lru_cache(maxsize=4096)(lambda token: self.decode([token]))
 
+        adds_bos = tokenizer.encode("x")[:1] == [tokenizer.bos_token_id]
+        self.added_bos = str(tokenizer.bos_token) if adds_bos else ""
+        """What the tokeniser puts before any text, unless it is told not to."""
         if tokenizer.chat_template:
             self._opening, self.to_assistant, between_turns = self._cut_template()
         else:
-            self._opening, self.to_assistant, between_turns = f"{self._plain_start()}{_SYSTEM}\n\n", "\n", "\n"
+            self._opening, self.to_assistant, between_turns = f"{self.added_bos}{_SYSTEM}\n\n", "\n", "\n"
         marker = self._special.search(between_turns) or re.search("\n", between_turns)
         cut = marker.end() if marker else 0
         self.end_of_turn, self.to_user = between_turns[:cut] or "\n", between_turns[cut:]
@@ -42,6 +49,15 @@ class ChatFormat:
     def opening(self, system: str) -> str:
         """Everything up to the first user text."""
         return self._opening.replace(_SYSTEM, self.quote(system))
+
+    @property
+    def answer_space(self) -> str:
+        """The space that some templates put before an answer. It belongs in the token of the answer's first word."""
+        return self.to_assistant.removeprefix(self.to_assistant.rstrip(" "))
+
+    def answer_start(self, cue: str) -> str:
+        """What follows a user's text, up to where the model writes."""
+        return self.to_assistant + cue if cue else self.to_assistant.removesuffix(self.answer_space)
 
     def quote(self, text: str) -> str:
         """Break up anything that would be read as a control token, so that outside text cannot end a turn."""
@@ -76,10 +92,6 @@ class ChatFormat:
     def _ids(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
-    def _plain_start(self) -> str:
-        adds_bos = self._tokenizer.encode("x")[0] == self._tokenizer.bos_token_id
-        return str(self._tokenizer.bos_token) if adds_bos else ""
-
     def _cut_template(self) -> tuple[str, str, str]:
         from jinja2 import TemplateError
 
@@ -93,9 +105,17 @@ class ChatFormat:
             with_system = ""
         # A template may refuse a system turn, drop it, or move it to the latest turn: then it joins the first one.
         opening = with_system if _SYSTEM in with_system else f"{opening}{_SYSTEM}\n\n"
-        return opening, max(generation_prompt, to_answer, key=len), between_turns
+        return opening, _past_reasoning(max(generation_prompt, to_answer, key=len)), between_turns
 
     def _render(self, turns: list[tuple[str, str]]) -> str:
         messages = [{"role": role, "content": content} for role, content in turns]
-        options = {"tokenize": False, "add_generation_prompt": True, **_TEMPLATE_OPTIONS}
+        # transformers passes no function to a template, so its calls of the clock are answered in its text.
+        template = _CLOCK.sub(lambda call: repr(_DATE.strftime(call[2])), self._tokenizer.get_chat_template())
+        options = {"chat_template": template, "tokenize": False, "add_generation_prompt": True, **_TEMPLATE_OPTIONS}
         return str(self._tokenizer.apply_chat_template(messages, **options))  # type: ignore[arg-type]
+
+
+def _past_reasoning(to_assistant: str) -> str:
+    """Close a reasoning block that a template opens with no switch to stop it, as those with a switch do."""
+    mark = closing_mark(to_assistant)
+    return to_assistant + (f"\n{mark}\n\n" if mark and to_assistant.endswith("\n") else mark)

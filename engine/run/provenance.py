@@ -28,6 +28,7 @@ def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str]
         "dataset": asdict(replace(dataset, caveats=(*dataset.caveats, *caveats))),
         "actor": agent.actor.provenance() if agent.actor else hosted,
         "end_of_turn": agent.actor.chat.end_of_turn if agent.actor else None,
+        "added_bos": agent.actor.chat.added_bos if agent.actor else None,
         "critic": agent.critic.provenance() if agent.critic else None,
         "embedder": agent.embedder.provenance() if agent.embedder else None,
     }

@@ -1,14 +1,19 @@
+import shutil
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer
 
+from engine.analysis.export import sft_pairs
 from engine.models.chat import ChatFormat
 from engine.models.local.tree import ROOT, TokenTree
 from engine.models.requests import Branch
 
 import tiny_models
-from helpers import run_with
+from helpers import ALWAYS_RIGHT, run_with
+from scripted import ScriptedModel, in_turn, run_scripted
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2", "mistral", "mistral-sliding", "gpt2"])
@@ -43,6 +48,44 @@ def test_system_text_joins_the_first_turn_where_a_template_has_no_place_for_it(t
     chat = ChatFormat(tiny_models.build_tokenizer(template, sentencepiece=True))
     assert chat.opening("Be brief.") == "<s>[INST] Be brief.\n\n"
     assert (chat.to_assistant, chat.end_of_turn, chat.to_user) == ("[/INST] ", "</s>", "[INST] ")
+
+
+def test_a_template_never_learns_todays_date():
+    chat = ChatFormat(tiny_models.build_tokenizer("{{ strftime_now('%Y-%m-%d %H:%M') }}" + tiny_models.CHATML))
+    assert chat.opening("").startswith("2024-07-26 00:00<|im_start|>")
+
+
+@pytest.mark.parametrize(
+    ("opened", "closed"),
+    [
+        ("<think>\n", "<think>\n\n</think>\n\n"),
+        ("<think>", "<think></think>"),
+        ("[THINK]", "[THINK][/THINK]"),
+        ("<think>\n\n</think>\n\n", "<think>\n\n</think>\n\n"),
+        ("</think>", "</think>"),
+    ],
+)
+def test_an_answer_starts_outside_any_reasoning_block(opened, closed):
+    template = tiny_models.CHATML + "{% if add_generation_prompt %}{{ " + repr(opened) + " }}{% endif %}"
+    assert ChatFormat(tiny_models.build_tokenizer(template)).to_assistant.endswith(f"assistant\n{closed}")
+
+
+async def test_the_space_before_an_answer_stays_with_its_first_word(store):
+    model = ScriptedModel(in_turn(" Thought: Low.\n", " guess 1", " Action: guess 2"))
+    model.chat = ChatFormat(tiny_models.build_tokenizer(tiny_models.NO_SYSTEM_ROLE))
+    (episode,) = await run_scripted(store, model, method="react", task="9", max_steps=2)
+    assert model.chat.token_text(model.requests[0].prompt.tokens[-1]) == "[/INST]"
+    thinking, blunt = (step.prompt.text.rpartition("[/INST]")[2] for step in episode.steps)
+    assert (thinking, blunt) == (" Thought: Low.\nAction:", " Action:")
+
+
+@pytest.mark.parametrize("added", ["<s> $A", "$A"])
+async def test_an_exported_prompt_tokenises_to_what_the_actor_saw(store, tiny, tmp_path, added):
+    tokenizer = AutoTokenizer.from_pretrained(folder := shutil.copytree(tiny(), tmp_path / "model"))
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(added, special_tokens=[("<s>", 1)])
+    tokenizer.save_pretrained(folder)
+    (episode,), _ = await run_with(store, model=str(folder), think=False, **ALWAYS_RIGHT)
+    assert tuple(tokenizer.encode(next(sft_pairs(store, 1))["prompt"])) == episode.steps[0].prompt.tokens
 
 
 def test_a_model_without_a_template_ends_actions_with_a_newline():
