@@ -68,7 +68,7 @@ def pass_rates(episodes: Sequence[EpisodeSummary], attempts: int) -> dict[str, f
 
 
 def hosted_usage(store: Store, run: Run) -> dict[str, Any]:
-    """What a hosted model cost, over every stored step: money is spent whether or not an episode counts."""
+    """What a hosted model cost, over every reply: money is spent whether or not a step or an episode counts."""
     settings = run.settings
     prompt, output, estimated, failed = store.hosted_usage(run)
     cost = None if settings.input_price is None else hosted_cost(settings, prompt, output)
@@ -97,6 +97,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "split": settings.split,
         "dataset": run.provenance.get("dataset", {}).get("facts", {}),
         "caveats": run.caveats,
+        "notices": run.notices,
         "method": settings.method,
         "model": settings.model if run.provenance["actor"] else None,
         "critic": settings.critic if settings.has_critic else None,

@@ -70,6 +70,8 @@ def _remarks(played: RunData) -> Iterator[tuple[str, str]]:
         yield "simulated_critic", f"the critic {critic} is simulated. It draws on the expert, and costs no tokens."
     for caveat in run.caveats:
         yield "not_a_benchmark", caveat
+    for notice in run.notices:
+        yield "hosted", notice
     if run.unknown_settings:
         yield "unknown_settings", f"made with {describe_unknown(run.unknown_settings)}, which this install lacks."
     if any(first.adapter_version > second.adapter_version for first, second in pairwise(played.episodes)):

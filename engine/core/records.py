@@ -278,3 +278,8 @@ class Run:
     def caveats(self) -> list[str]:
         """Why this run's scores are not the benchmark's own."""
         return list(self.provenance.get("dataset", {}).get("caveats", []))
+
+    @property
+    def notices(self) -> list[str]:
+        """Where a hosted model could not be asked, or did not answer, as the settings say."""
+        return list(self.provenance.get("notices", []))

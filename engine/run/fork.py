@@ -1,5 +1,7 @@
 """Branch a stored episode at one of its steps. The branch is a run of its own, so the original is never written to."""
 
+from contextlib import aclosing
+
 from engine.agent.agent import Agent
 from engine.core.events import Driver
 from engine.core.records import Origin
@@ -29,4 +31,5 @@ async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Sto
     # Under a critic budget, each block of episodes had a tau of its own.
     settings = run.settings.model_copy(update={"tau": gate.tau}) if gate else run.settings
     with store.claim(run), recording_status(store, run.id):
-        await starter.play(store.episode(run.id, source.number), observation, environment, settings, driver)
+        async with aclosing(agent):
+            await starter.play(store.episode(run.id, source.number), observation, environment, settings, driver)

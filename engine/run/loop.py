@@ -60,7 +60,7 @@ class EpisodeLoop:
         if ending not in (None, "success") and step.attempt + 1 < self.settings.attempts:
             step.outcome = Outcome(after.reward, done=False, success=False, closing=after.text)
             after, ending = await self.environment.reset(episode.task.id), None
-        self.store.add_step(episode, step, after, ending)
+        self.store.add_step(episode, step, after, ending, billed=self.settings.hosted_role)
         episode.steps.append(step)
         episode.ending, episode.last_observation = ending, after
         await self.driver.notice(Acted(step))

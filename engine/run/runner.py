@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, aclosing, contextmanager
 from dataclasses import replace
 
 from engine.agent.agent import Agent
@@ -73,12 +73,14 @@ class Runner:
                 for job in playing:
                     job.cancel()
                 await asyncio.gather(*playing, return_exceptions=True)
+                await self._agent.aclose()
 
     async def play(self, task: Task, driver: Driver) -> Episode:
         """Play one task as the run's next episode, under the latest adapter."""
         await self._activate_latest()
         number = len(self._store.episodes(self.run.id))
-        episode, fault = await self._play(number, task, self._environment, driver, tries=1)
+        async with aclosing(self._agent):
+            episode, fault = await self._play(number, task, self._environment, driver, tries=1)
         if fault:
             raise fault
         return episode

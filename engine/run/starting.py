@@ -1,5 +1,7 @@
 """The one place where episodes start, whether `eval`, the inspector or a fork plays them."""
 
+from functools import partial
+
 from engine.agent.agent import Agent
 from engine.agent.briefing import brief
 from engine.agent.experience import Experience
@@ -41,6 +43,9 @@ class EpisodeStarter:
     ) -> None:
         """Play a stored episode to its end, in a world that has just given `observation`."""
         briefing = brief(await world.briefing(), episode, self._root, self._store)
+        if hosted := self._agent.hosted:
+            hosted.on_billed = partial(self._store.add_to_bill, episode.run)
+            hosted.on_notice = partial(self._store.add_notice, episode.run)
         models = self._agent.episode_models()
         loop = EpisodeLoop(settings, world, briefing, models, self._store, driver, self._experience)
         await loop.play(episode, observation)

@@ -73,6 +73,14 @@ UPDATE runs SET (billed_prompt_tokens, billed_output_tokens) = (
     FROM calls WHERE run = :run AND episode = :episode AND role = :role
 ) WHERE id = :run
 """
+_ADD_TO_BILL = """
+UPDATE runs SET billed_prompt_tokens = billed_prompt_tokens + ?, billed_output_tokens = billed_output_tokens + ?
+WHERE id = ?
+"""
+_ADD_NOTICE = """
+UPDATE runs SET provenance = json_insert(json_insert(provenance, '$.notices', json_array()), '$.notices[#]', :notice)
+WHERE id = :run AND :notice NOT IN (SELECT value FROM json_each(provenance, '$.notices'))
+"""
 # A question about thresholds that the run never had, so no stored verdict answers it. SQL keeps it within a key press.
 _GATE_RATES = """
 SELECT avg(gate_open), avg(entropy * (:rule != 'margin') + coalesce(margin < :delta, 0) * (:rule != 'entropy') > :tau)
@@ -185,9 +193,24 @@ class Store:
                 self._db.execute(_KEEP_BILL, key)
                 self._db.execute("DELETE FROM episodes WHERE run = :run AND episode = :episode", key)
 
-    def add_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
+    def add_to_bill(self, run: int, prompt_tokens: int, output_tokens: int) -> None:
+        """Count a hosted reply as soon as it is paid for, since its step may never be finished."""
+        with writing(self._db):
+            self._db.execute(_ADD_TO_BILL, [prompt_tokens, output_tokens, run])
+
+    def add_notice(self, run: int, notice: str) -> None:
+        with writing(self._db):
+            self._db.execute(_ADD_NOTICE, {"run": run, "notice": notice})
+
+    def add_step(
+        self, episode: Episode, step: Step, after: Observation, ending: Ending | None, billed: str | None = None
+    ) -> None:
+        """The calls of the `billed` role are on the run's bill already, and move from there to the step."""
         with writing(self._db):
             self._write_step(episode, step, after, ending)
+            for call in step.usage:
+                if call.role == billed:
+                    self._db.execute(_ADD_TO_BILL, [-call.prompt_tokens, -call.output_tokens, episode.run])
 
     def _write_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
         changes = {

@@ -61,7 +61,7 @@ def metrics_table(run: Run, summary: Summary) -> Group:
         notes.append(f"The hosted actor cost {dollars(summary['cost'])}.")
     if summary["estimated_calls"]:
         notes.append(f"The server gave no token counts for {plural(summary['estimated_calls'], 'call')}: estimated.")
-    caveats = [Text(printable(caveat), "bold yellow") for caveat in run.caveats]
+    caveats = [Text(printable(caveat), "bold yellow") for caveat in [*run.caveats, *run.notices]]
     passes = [Text(pass_labels(summary["pass_at"]), "bold")] if settings.attempts > 1 else []
     return Group(Text(printable(title), "bold"), table, *passes, *caveats, Text("\n".join(notes), "dim"))
 

@@ -95,6 +95,23 @@ def test_it_stops_cleanly_before_the_cost_limit(fake):
     assert "--max-cost" in result.stderr
 
 
+def test_replies_that_no_step_holds_count_towards_the_limit_across_resumes(fake):
+    fake.server.respond = lambda request: answer(None, {"prompt_tokens": 1, "completion_tokens": 100})
+    flags = "--method react --max-steps 3 --input-price 0 --output-price 1000 --max-cost 0.75"
+    fake(flags, answer(), status=1, as_actor=True)
+    fake("--resume 1", status=1, as_actor=True)
+    (summary,) = objects(fake("--resume 1 --json", as_actor=True))
+    assert (len(fake.requests), summary["cost"]) == (7, pytest.approx(0.01 + 6 * 0.1))
+
+
+def test_what_a_server_would_not_take_is_said_once_with_the_results(fake):
+    fixed = 400, {"error": {"message": "Unsupported value.", "param": "temperature"}}
+    assert "refuses the temperature" in fake("--method react --max-steps 2", fixed, as_actor=True).stdout
+    assert len(objects(sag("runs --json"))[0]["runs"][0]["notices"]) == 1
+    assert "refuses the temperature" in sag("report 1 --json").stdout
+    assert (fake.server.connections, fake.server.hung_up.wait(30)) == (1, True)
+
+
 def test_react_plays_with_a_hosted_actor_and_a_failed_call_wastes_no_step(fake):
     replies = [answer("**Thought:** Look about. **Action:** turn left"), refusal(500), answer("fly away")]
     flags = "--method react --demos 1 --max-steps 2 --api-retries 0 --input-price 2 --output-price 8 --json"

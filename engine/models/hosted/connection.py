@@ -44,8 +44,9 @@ class _DeadlineClient(openai.DefaultAsyncHttpxClient):
     """Gives each attempt its time-out in all. httpx times each read apart, which a trickle of bytes never trips."""
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        options["stream"] = False
         try:
             async with asyncio.timeout(self.timeout.read):
-                return await super().send(request, **options | {"stream": False})
+                return await super().send(request, **options)
         except TimeoutError:
             raise httpx2.ReadTimeout("The attempt took too long.", request=request) from None
