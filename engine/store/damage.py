@@ -5,6 +5,7 @@ import shlex
 import sqlite3
 from collections.abc import Callable
 from functools import wraps
+from inspect import getmembers, isfunction
 from typing import Any, TypeVar
 
 from sqlite_utils import Database
@@ -29,8 +30,8 @@ def damaged(db: Database, cause: Exception) -> BadInputError:
 
 
 def explaining_damage(store: Class) -> Class:
-    """Guard each public method of a class that keeps its database in `_db`."""
-    for name, method in list(vars(store).items()):
+    """Guard each public method, inherited or not, of a class that keeps its database in `_db`."""
+    for name, method in getmembers(store, isfunction):
         if not name.startswith("_") and name != "check_integrity":
             setattr(store, name, _guarded(method))
     return store

@@ -1,0 +1,46 @@
+"""Questions about a run's episodes that are answered without loading their steps."""
+
+from engine.core.records import EpisodeSummary
+from engine.store.file import StoreFile
+from envs.protocol import Task
+
+_SUCCESSES_SINCE_UPDATE = """
+SELECT count(*) FROM episodes WHERE run = :run AND ending = 'success' AND (:with_steered OR NOT steered)
+    AND episode > (SELECT coalesce(max(after_episode), -1) FROM updates WHERE run = :run)
+"""
+_EPISODE_SUMMARIES = """
+SELECT episode AS number, task, task_type, goal, adapter_version, ending, steered, steps, critic_calls, tokens,
+    computed_tokens, seconds, gate_score_sum / steps AS mean_gate_score,
+    json_extract(last_observation, '$.reward') AS reward, attempts, retried_steps, invalid_actions, embedded_tokens
+FROM episodes WHERE run = ? ORDER BY episode
+"""
+# A question about thresholds that the run never had, so no stored verdict answers it. SQL keeps it within a key press.
+_GATE_RATES = """
+SELECT avg(gate_open), avg(entropy * (:rule != 'margin') + coalesce(margin < :delta, 0) * (:rule != 'entropy') > :tau)
+FROM steps WHERE run = :run AND entropy IS NOT NULL
+"""
+
+
+class SummaryRows(StoreFile):
+    def episodes(self, run: int) -> list[EpisodeSummary]:
+        return [
+            EpisodeSummary(task=Task(row.pop("task"), row.pop("task_type")), steered=bool(row.pop("steered")), **row)
+            for row in self._db.query(_EPISODE_SUMMARIES, [run])
+        ]
+
+    def successes(self, run: int, *, with_steered: bool) -> list[EpisodeSummary]:
+        won = [episode for episode in self.episodes(run) if episode.ending == "success"]
+        return [episode for episode in won if with_steered or not episode.steered]
+
+    def unsteered_episodes(self, run: int) -> list[int]:
+        """The numbers of those that the agent played to their end alone, without an error."""
+        played = (episode for episode in self.episodes(run) if episode.complete and episode.ending != "error")
+        return [episode.number for episode in played if not episode.steered]
+
+    def successes_since_update(self, run: int, *, with_steered: bool) -> int:
+        return int(self._db.execute(_SUCCESSES_SINCE_UPDATE, {"run": run, "with_steered": with_steered}).fetchone()[0])
+
+    def gate_rates(self, run: int, rule: str, tau: float, delta: float) -> tuple[float, float] | None:
+        """The share of a run's scored steps whose gate opened, and the share on which another gate would."""
+        opened, would = self._db.execute(_GATE_RATES, {"run": run, "rule": rule, "tau": tau, "delta": delta}).fetchone()
+        return None if opened is None else (opened, would)
