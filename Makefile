@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: run test setup lint
+.PHONY: run test quick setup lint
 
 run: .venv/.installed
 	$(BIN)/sag-tui watch --env babyai
 
 test: .venv/.installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+quick: .venv/.installed
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow'
 
 # Adds the linters and ALFWorld, which needs a C++ compiler.
 setup: .venv/.installed-dev

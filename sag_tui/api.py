@@ -22,9 +22,9 @@ from engine.core.events import Choose, Driver, EpisodeStarted, Event
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
 from engine.core.records import Run, Step
 from engine.core.settings import Settings
-from engine.run import open_lesson
 from engine.run.opening import open_run
 from engine.run.resume import has_work_left, settings_to_resume
+from engine.run.teach import teach_adapter
 from engine.store import Store
 from envs.errors import BadInputError, BudgetSpentError
 from envs.paths import expanded
@@ -74,7 +74,7 @@ def teach(*, output: PathLike = "adapter", db: PathLike | None = None, resume: b
     if "source" in given:
         given["source"] = str(given["source"])
     with start_blocking_portal() as portal:
-        return portal.call(partial(open_lesson.teach, given, Path(output), _database(db), resume=resume))
+        return portal.call(partial(teach_adapter, given, Path(output), _database(db), resume=resume))
 
 
 @dataclass

@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import tarfile
+from collections import Counter
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -21,9 +22,19 @@ settings.load_profile("seeded")
 
 
 def skip_outside_ci(reason):
-    if os.environ.get("CI"):
+    if os.environ.get("CI") and SHARED.is_dir():
         pytest.fail(f"CI may not skip: {reason}")
     pytest.skip(reason)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(
+        report.longrepr[2].removeprefix("Skipped: ") for report in terminalreporter.stats.get("skipped", [])
+    )
+    if reasons:
+        terminalreporter.line(
+            f"Left out: {'; '.join(f'{reason} ({count})' for reason, count in reasons.most_common())}."
+        )
 
 
 @pytest.fixture(autouse=True)

@@ -72,7 +72,7 @@ class ActorSettings(BaseModel):
     max_context: int = option("Tokens of context before old history is dropped.", 8192, ge=64)
     device: Name = option("auto, cpu, mps, cuda, cuda:N, or cards to span: cuda:0,cuda:1.", "auto")
     dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"], Folded] = option(
-        "auto (bfloat16 on CUDA, else float32), float32, bfloat16 or float16.", "auto", metavar="NAME"
+        "auto (16 bits on CUDA, else float32), float32, bfloat16 or float16.", "auto", metavar="NAME"
     )
     quantize: Annotated[Literal["4bit"] | None, Folded] = option(
         "4bit: load the weights as NF4, for a small card.", None, metavar="HOW"

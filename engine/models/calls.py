@@ -90,7 +90,7 @@ class Call:
         riders = Riders(then, [self._chat.action(action).tokens for action in actions]) if actions else None
         line = await self._generation(prompt, max_tokens, riders=riders).run(on_text)
         fragment = line.then(then)
-        self._ridden = riders and (prompt.then(fragment), riders)
+        self._ridden = (prompt.then(fragment), riders) if riders else None
         self._count_answer(prompt, len(fragment.tokens))
         return line.text, fragment
 

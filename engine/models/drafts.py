@@ -56,7 +56,7 @@ class Drafter:
             self._hits[evidence] += guess == token
         for order in _ORDERS:
             # Put back last, so that the n-grams that go first are those unused for longest.
-            followers = self._followers[text[-order:]] = self._followers.pop(text[-order:], None) or Counter()
+            followers = self._followers[text[-order:]] = self._followers.pop(text[-order:], Counter())
             followers[token] += 1
         while len(self._followers) > _MOST_NGRAMS:
             del self._followers[next(iter(self._followers))]

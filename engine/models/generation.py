@@ -106,9 +106,11 @@ class Generation:
         """Ask the model once. Returns its choices, for as long as each is one that was drafted to follow the last."""
         crowd = self.crowd()
         least_chance = min(_LEAST_CHANCE * math.sqrt(crowd), _LEAST_CHANCE_IN_A_CROWD)
-        drafts = self.drafter.draft(text, least_chance, self._ends) if self.drafter else {(): 1.0}
+        drafts: dict[Tokens, float] = self.drafter.draft(text, least_chance, self._ends) if self.drafter else {(): 1.0}
         open_ended = [path for path in drafts if not (path and self._ends(path))]
-        branches = [Branch(path, sampling=self.sampler and self.sampler.peek(len(path))) for path in open_ended]
+        branches = [
+            Branch(path, sampling=self.sampler.peek(len(path)) if self.sampler else None) for path in open_ended
+        ]
         ridden, riding = self._ride({path: drafts[path] for path in drafts if path not in open_ended}, crowd)
         predictions = (await self.ask(self.prompt.then(Fragment("", self.tokens)), branches + riding)).predictions
 

@@ -84,7 +84,7 @@ class OfflineSFT:
         for episode in draw.sample(episodes, len(episodes)):
             if segments := segments_of(episode, self.model.chat, with_thoughts=with_thoughts):
                 first = episode.exemplary_steps[0].prompt
-                yield from add(first and first.prefix, segments)
+                yield from add(first.prefix if first else None, segments)
         for prefix in list(filling):
             yield from add(None, filling.pop(prefix))
         yield from filling.values()

@@ -61,7 +61,7 @@ def teach(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    from engine.run import open_lesson
+    from engine.run.teach import progress_file, teach_adapter
 
     own = {
         "role": role and role.strip().lower(),
@@ -73,11 +73,9 @@ def teach(
     options = given | {name: value for name, value in own.items() if value is not None}
     try:
         with redirect_stdout(sys.stderr):
-            lesson = asyncio.run(
-                open_lesson.teach(options, output, db, resume=resume, load=_load, slow_work=slow_work_bar)
-            )
+            lesson = asyncio.run(teach_adapter(options, output, db, resume=resume, load=_load, slow_work=slow_work_bar))
     except KeyboardInterrupt:
-        if open_lesson.progress_file(output).exists():
+        if progress_file(output).exists():
             say(f"Stopped. To go on: sag-tui teach --resume --output {shlex.quote(str(output))}")
         raise
     if as_json:

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from benchmarks import adapter, batching, generation, memory, positions, record_alfworld, scoring, training
@@ -87,7 +88,9 @@ def test_batching_compares_the_same_games(run, alfworld_installed):
 def test_memory_is_read_from_a_run_that_trains(run):
     output = run(memory, "--early 1 --sft-every 5 --sft-steps 1")
     assert re.search(r"10 episodes, \d+ steps and 2 updates", output)
-    assert figure(output, "after 10 over after 1") > 0
+    first, last = (figure(output, f"after {count} episodes") for count in (1, 10))
+    assert last == pytest.approx(psutil.Process().memory_info().rss / 1e6, rel=0.2)
+    assert figure(output, "after 10 over after 1") == pytest.approx(last / first, abs=0.002)
 
 
 @pytest.mark.skipif(not shutil.which("llama-batched-bench"), reason="needs llama.cpp's programs on $PATH")

@@ -137,7 +137,7 @@ class Decoder:
             keys, values = map(layout.with_shared_starts, new.transpose(0, 1)[None].chunk(2, 1))
             return layout.attend(query, keys, values, None, window)
 
-        def cached(views: tuple[Sequence[Tensor], ...], query: Tensor, new: Tensor, window: int | None) -> Tensor:
+        def cached(views: tuple[tuple[Tensor, ...], ...], query: Tensor, new: Tensor, window: int | None) -> Tensor:
             places, keys, values = views
             torch.split_with_sizes_copy(new, layout.lengths, out=places)
             return layout.attend(query, keys, values, None, window)

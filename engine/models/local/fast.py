@@ -79,7 +79,7 @@ class FastBackend:
 
     def _lean_products(self) -> list[Sequence[Product]] | None:
         """What the lean decoder needs for the adapter that is on, or None if the model's own layers must run."""
-        return self._network.decoder and self._network.decoder.products(self._network.selected)
+        return self._network.decoder.products(self._network.selected) if self._network.decoder else None
 
     def _sequence(self, request: Request, version: int, first_row: int) -> tuple[PackedSequence, list[LogitRows]]:
         slot, context = request.slot, request.prompt.tokens

@@ -22,7 +22,7 @@ class PackedProduct:
 
     def __call__(self, rows: Tensor) -> Tensor:
         output: Tensor = (
-            _ThroughFrozen.apply(rows, self)
+            _ThroughFrozen.apply(rows, self)  # type: ignore[no-untyped-call]
             if rows.requires_grad and torch.is_grad_enabled()
             else torch.ops.mkldnn._linear_pointwise(rows, self._packed, self._bias, "none", [], "")
         )

@@ -70,7 +70,7 @@ class CacheStack:
                 query[sources].view(*sources.shape, heads // 2, -1).transpose(1, 2).reshape(*keys.shape[:2], -1, size)
             )
             output = scaled_dot_product_attention(folded, keys, values, mask(window, 2 * query.shape[1] // heads))
-            return output.unflatten(2, (queries, -1))[of_row, :, of_query].flatten(1)
+            return torch.unflatten(output, 2, (queries, -1))[of_row, :, of_query].flatten(1)
 
         return [partial(attend, buffer) for buffer in stack.unbind()]
 

@@ -13,7 +13,7 @@ import sag_tui
 from engine.agent.actor import attach_prompts
 from engine.config.options import build_settings
 from engine.core.segments import Pack, Segment
-from engine.run import teach
+from engine.run import teaching
 from engine.store.adapters import read_folder
 from engine.store.lesson import LessonFile
 from engine.training.trainer import Trainer
@@ -171,7 +171,7 @@ def test_on_policy_examples_are_the_actors_states_with_the_experts_answers(store
 
 
 def test_teaching_goes_on_after_interruptions_to_the_same_adapter(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(teach, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(teaching, "_CHECKPOINT_SECONDS", 0)
     line = f"teach --json --task-type goto --episodes 4 --max-steps 3 --on-policy 2 --epochs 2 --sft-pairs 2 {TINY}"
     (whole,) = objects(sag(line, "--held-out", 0, "--model", tiny(), "--output", tmp_path / "whole"))
     first = [line, "--held-out", 0, "--model", tiny(), "--output", tmp_path / "cut"]
