@@ -23,9 +23,11 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 _BESIDE_A_DATABASE = re.compile(r"-(wal|shm|journal)$")
 # Each promises a binary file, and all that we write is text.
 _BINARY_SUFFIXES = re.compile(
-    r"\.(parquet|arrow|feather|avro|orc|h5|np[yz]|pkl|pickle|db|sqlite3?|xlsx?|docx?|od[st]|pdf|png|jpe?g"
-    r"|gz|bz2|xz|zst|zip|tar|tgz)"
+    r"\.(parquet|pq|arrow|feather|avro|orc|h5|hdf5?|np[yz]|pkl|pickle|pth?|safetensors|msgpack|bson|mat|rds|dta|sav"
+    r"|db|sqlite3?|duckdb|xls[xmb]?|docx?|pptx?|od[st]|pdf|png|jpe?g|gif|gz|bz2|xz|zst|lz4|zip|7z|rar|tar|tgz)"
 )
+# Each promises text of a certain form, which a command's usual format is not.
+_TEXT_FORMAT_SUFFIXES = re.compile(r"\.([ct]sv|tab|x?html?|xml|svg|ya?ml|toml|ini|md|markdown|rst|rtf|tex|sql|ipynb)")
 
 
 def check_output(output: Path | None, formats: Mapping[str, Sequence[str]]) -> None:
@@ -43,11 +45,13 @@ def check_output(output: Path | None, formats: Mapping[str, Sequence[str]]) -> N
         raise BadInputError(f"Cannot write a {output.suffix} file. Give --output one of: {_suffixes(formats)}.")
 
 
-def implied_format(output: Path, formats: Mapping[str, Sequence[str]]) -> str:
-    """The format that has the file's suffix."""
+def implied_format(output: Path, formats: Mapping[str, Sequence[str]], usual: str | None = None) -> str:
+    """The format that has the file's suffix, or else the `usual` one, unless the suffix promises another."""
     for name, suffixes in formats.items():
         if output.suffix.lower() in suffixes:
             return name
+    if usual and not _TEXT_FORMAT_SUFFIXES.fullmatch(output.suffix.lower()):
+        return usual
     raise BadInputError(
         f"The name {output.name} implies no format. Add --format with one of: {', '.join(formats)}. "
         f"Or end it in one of: {_suffixes(formats)}."

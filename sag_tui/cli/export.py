@@ -24,7 +24,7 @@ def export(
         typer.Option(
             "--format",
             metavar="NAME",
-            help="jsonl or csv: a line a step. sft: the successes' training pairs. Default: by --output's suffix.",
+            help="jsonl or csv: a line a step. sft: the successes' training pairs. Default: jsonl, or csv to a .csv.",
             autocompletion=among(*_FORMATS),
         ),
     ] = None,
@@ -39,7 +39,7 @@ def export(
     from engine.store import Store
 
     check_output(output, _FORMATS)
-    form = form or (implied_format(output, _FORMATS) if output else "jsonl")
+    given, form = form, form or (implied_format(output, _FORMATS, usual="jsonl") if output else "jsonl")
     with closing(Store(db, create=False)) as store:
         run_id = store.run(run).id
         write = exporter(store, run_id, form.lower(), with_prompts=prompts)
@@ -51,3 +51,5 @@ def export(
                 write(stream)
     if output:
         say(f"Wrote {output}.")
+        if not given and output.suffix.lower() not in _FORMATS[form]:
+            say(f"{output.name} is JSON Lines, an object a line. Add --format to choose, or end the name in .jsonl.")

@@ -52,7 +52,8 @@ def test_no_database_is_replaced_by_any_name(command, name):
         ("--output steps.parquet", "Cannot write a .parquet file. Give --output one of: .jsonl, .ndjson, .csv."),
         ("--format csv --output steps.XLSX", "Cannot write a .XLSX"),
         ("--format jsonl --output steps.jsonl.gz", "Cannot write a .gz"),
-        ("--output steps.json", "Add --format"),
+        ("--output steps.html", "Add --format"),
+        ("--output steps.TSV", "Add --format"),
         ("--output .", "Is a directory"),
         ("--output loop", "Too many levels"),
         pytest.param(f"--output {'x' * 300}", "too long", id="long name"),
@@ -63,6 +64,15 @@ def test_a_name_that_cannot_be_written_is_refused(flags, message):
     before = set(Path().iterdir())
     assert message in sag(f"export 1 {flags}", status=2).stderr
     assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("name", ["steps.json", "steps.TXT", "steps.log", "run.1"])
+def test_a_harmless_suffix_gets_json_lines_and_one_line_that_says_so(name):
+    wrote, notice = sag(f"export 1 --output {name}").stderr.splitlines()
+    assert Path(name).read_text() == sag("export 1").stdout
+    assert notice.startswith(f"{name} is JSON Lines")
+    assert sag(f"export 1 --format jsonl --output {name}").stderr.splitlines() == [wrote]
+    assert sag("export 1 --output steps.jsonl").stderr == "Wrote steps.jsonl.\n"
 
 
 def test_a_link_is_followed_and_the_file_keeps_its_permissions():
