@@ -12,11 +12,14 @@ def brief(offered: Briefing, episode: Episode, run: Run, store: Store) -> Briefi
     settings = run.settings
     demonstrations = list(offered.demonstrations[: settings.demos])
     if settings.recent_demos:
-        successes = store.successes(run.id, with_steered=settings.train_on_steered)
-        alike = [past for past in successes if past.task.type == episode.task.type and past.number < episode.number]
-        demonstrations += [
-            demonstration_of(store.episode(run.id, past.number)) for past in alike[-settings.recent_demos :]
-        ]
+        alike = store.success_numbers(
+            run.id,
+            range(episode.number),
+            with_steered=settings.train_on_steered,
+            task_type=episode.task.type,
+            last=settings.recent_demos,
+        )
+        demonstrations += [demonstration_of(store.episode(run.id, number)) for number in alike]
     return replace(offered, demonstrations=tuple(demonstrations))
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from engine.agent.briefing import demonstration_of
 from engine.core.records import Episode, Preparation, Run
 from engine.store import Store
+from engine.store.summaries import EVERY_EPISODE
 from envs.protocol import Demonstration
 
 Loaded = TypeVar("Loaded")
@@ -27,15 +28,23 @@ class Experience:
     def __init__(self, run: Run, store: Store) -> None:
         self._run, self._store = run, store
         self._source = int(run.settings.experience or run.id)
-        self._examples: dict[int, Example] = {}
+        self._examples: list[Example] = []
+        # Episodes before this number are over, and their successes are among the examples.
+        self._read_up_to = 0
         self._prepared: Any = None
         self._preparing = asyncio.Lock()
 
     def successes(self, before: int) -> list[Example]:
         """All of another run's, or those of this run that come before an episode."""
         settings = self._run.settings
-        won = self._store.successes(self._source, with_steered=settings.train_on_steered and not settings.experience)
-        return [self._example(episode.number) for episode in won if settings.experience or episode.number < before]
+        stop = EVERY_EPISODE.stop if settings.experience else before
+        assert stop >= self._read_up_to, "a run that learns from itself plays its episodes in order"
+        if unread := range(self._read_up_to, stop):
+            with_steered = settings.train_on_steered and not settings.experience
+            won = self._store.success_numbers(self._source, unread, with_steered=with_steered)
+            self._examples += map(self._example, won)
+            self._read_up_to = stop
+        return list(self._examples)
 
     async def prepared(self, make: Callable[[list[Episode]], Preparation], load: Callable[[bytes], Loaded]) -> Loaded:
         """What `make` learns from the other run. It is made once and stored, so a resume or a fork has the same."""
@@ -54,9 +63,6 @@ class Experience:
         return loaded
 
     def _example(self, number: int) -> Example:
-        if number not in self._examples:
-            episode = self._store.episode(self._source, number)
-            plan = next((note.text for note in episode.steps[0].deliberation if note.kind == "plan"), None)
-            source = f"run {episode.run}, episode {number}"
-            self._examples[number] = Example(source, episode.task.type, demonstration_of(episode), plan)
-        return self._examples[number]
+        episode = self._store.episode(self._source, number)
+        plan = next((note.text for note in episode.steps[0].deliberation if note.kind == "plan"), None)
+        return Example(f"run {episode.run}, episode {number}", episode.task.type, demonstration_of(episode), plan)

@@ -29,6 +29,10 @@ class LearningRows(RunRows):
             )
         return updates
 
+    def latest_version(self, run: int) -> int:
+        """The version that the run's last update made, or 0."""
+        return self._db.execute("SELECT max(version) FROM updates WHERE run = ?", [run]).fetchone()[0] or 0
+
     def named_adapter(self, name: str, env: str, role: Role = "actor") -> tuple[str, Adapter]:
         """What an adapter's name means where this file is, which is not where a cluster's worker is."""
         return find_adapter(name, env, self._adapter_of_run, role)
@@ -47,8 +51,7 @@ class LearningRows(RunRows):
         )
 
     def last_adapter(self, run: int) -> Adapter:
-        updates = self.updates(run)
-        adapter = self.adapter(run, updates[-1].version if updates else 0)
+        adapter = self.adapter(run, self.latest_version(run))
         if adapter is None:
             raise BadInputError(f"Run {run} has no adapter: it started from none, and had no update (--sft-every).")
         return replace(adapter, optimiser=None)
@@ -60,13 +63,13 @@ class LearningRows(RunRows):
         query = "SELECT config, weights, optimiser FROM adapters WHERE run = ? AND version = ?"
         for row in self._db.query(query, [run, version]):
             return Adapter(**row)
-        if version > (latest := len(self.updates(run))):
+        if version > (latest := self.latest_version(run)):
             raise BadInputError(f"Run {run} has no adapter {version}. Its latest version is {latest}.")
         raise BadInputError(f"Adapter {version} of run {run} was not kept. Use --keep-adapters all to keep each one.")
 
     def critic_adapter(self, run: int) -> Adapter | None:
         """The adapter that the run's critic has throughout, if any. A fork has its root's."""
-        return self._kept(self.root(run).id, "critic_adapter")
+        return self._kept(self._root_id(run), "critic_adapter")
 
     def _kept(self, run: int, column: str) -> Adapter | None:
         query = f"SELECT config, weights FROM starting_adapters a JOIN runs ON {column} = a.id AND runs.id = ?"

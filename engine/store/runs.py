@@ -98,10 +98,12 @@ class RunRows(StoreFile):
 
     def root(self, run: int) -> Run:
         """The run that a chain of forks began with, which has their adapters and earlier episodes."""
-        found = self.run(run)
-        while found.origin:
-            found = self.run(found.origin.run)
-        return found
+        return self.run(self._root_id(run))
+
+    def _root_id(self, run: int) -> int:
+        """It parses no run, since that takes longer the more tasks the run has."""
+        row = self._db.execute("SELECT fork_run FROM runs WHERE id = ?", [run]).fetchone()
+        return self._root_id(row[0]) if row and row[0] else run
 
 
 def run_row(settings: Settings, provenance: dict[str, Any], tasks: list[Task]) -> Row:

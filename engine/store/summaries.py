@@ -1,12 +1,20 @@
 """Questions about a run's episodes that are answered without loading their steps."""
 
+import sys
+
 from engine.core.records import EpisodeSummary
+from engine.store.connection import storable
 from engine.store.file import StoreFile
 from envs.protocol import Task
 
 _SUCCESSES_SINCE_UPDATE = """
 SELECT count(*) FROM episodes WHERE run = :run AND ending = 'success' AND (:with_steered OR NOT steered)
     AND episode > (SELECT coalesce(max(after_episode), -1) FROM updates WHERE run = :run)
+"""
+_SUCCESS_NUMBERS = """
+SELECT episode FROM episodes WHERE run = :run AND episode >= :start AND episode < :stop AND ending = 'success'
+    AND (:with_steered OR NOT steered) AND (:task_type ISNULL OR task_type = :task_type)
+ORDER BY episode DESC LIMIT :last
 """
 _EPISODE_SUMMARIES = """
 SELECT episode AS number, task, task_type, goal, adapter_version, ending, steered, steps, critic_calls, tokens,
@@ -19,6 +27,7 @@ _GATE_RATES = """
 SELECT avg(gate_open), avg(entropy * (:rule != 'margin') + coalesce(margin < :delta, 0) * (:rule != 'entropy') > :tau)
 FROM steps WHERE run = :run AND entropy IS NOT NULL
 """
+EVERY_EPISODE = range(sys.maxsize)
 
 
 class SummaryRows(StoreFile):
@@ -31,6 +40,25 @@ class SummaryRows(StoreFile):
     def successes(self, run: int, *, with_steered: bool) -> list[EpisodeSummary]:
         won = [episode for episode in self.episodes(run) if episode.ending == "success"]
         return [episode for episode in won if with_steered or not episode.steered]
+
+    def success_numbers(
+        self,
+        run: int,
+        among: range = EVERY_EPISODE,
+        *,
+        with_steered: bool,
+        task_type: str | None = None,
+        last: int = sys.maxsize,
+    ) -> list[int]:
+        """The numbers of the `last` successes among those episodes, in order. No other episode's row is fetched."""
+        which = {"run": run, "start": among.start, "stop": among.stop, "last": last}
+        kind = {"with_steered": with_steered, "task_type": storable(task_type)}
+        return sorted(number for (number,) in self._db.execute(_SUCCESS_NUMBERS, which | kind))
+
+    def last_ended(self, run: int) -> int:
+        """The highest number of an episode that has ended. There must be one."""
+        query = "SELECT episode FROM episodes WHERE run = ? AND ending NOTNULL ORDER BY episode DESC LIMIT 1"
+        return int(self._db.execute(query, [run]).fetchone()[0])
 
     def unsteered_episodes(self, run: int) -> list[int]:
         """The numbers of those that the agent played to their end alone, without an error."""

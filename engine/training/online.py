@@ -7,7 +7,7 @@ from itertools import islice
 from engine.core.events import Driver, Training, Updated
 from engine.core.records import Run, Update
 from engine.core.seeding import seeded
-from engine.core.segments import packs
+from engine.core.segments import Segment, packs
 from engine.models.local.devices import release_memory
 from engine.models.local.loading import LocalModel
 from engine.store import Store
@@ -21,10 +21,10 @@ class OnlineSFT:
         self._run, self._store, self._model = run, store, model
         # The stored version last put into the network, and the network's own count at that moment.
         self._loaded: tuple[int, int] | None = None
+        self._segments: dict[int, list[Segment]] = {}
 
     def latest_version(self) -> int:
-        updates = self._store.updates(self._run.id)
-        return updates[-1].version if updates else 0
+        return self._store.latest_version(self._run.id)
 
     def successes_wanted(self) -> float:
         """How many more bring on the next update."""
@@ -53,14 +53,7 @@ class OnlineSFT:
         if not buffer:
             raise BadInputError("There is no successful episode to train on yet.")
         await driver.notice(Training(version, (), settings.sft_steps))
-        with_thoughts = settings.sft_target == "thought+action"
-        segments = [
-            segment
-            for number in buffer
-            for segment in segments_of(
-                self._store.episode(self._run.id, number), model.chat, with_thoughts=with_thoughts
-            )
-        ]
+        segments = [segment for number in buffer for segment in self._segments_of(number)]
         draw = seeded(settings.seed, version, "update")
         start = self._store.adapter(self._run.id, version - 1)
         trainer = await model.scheduler.work(Trainer, model, settings, start, draw.getrandbits(63))
@@ -78,7 +71,7 @@ class OnlineSFT:
 
         update = Update(
             version=version,
-            after_episode=max(episode.number for episode in self._store.episodes(self._run.id) if episode.ending),
+            after_episode=self._store.last_ended(self._run.id),
             episodes=len(buffer),
             pairs=sum(segment.pairs for segment in segments),
             losses=tuple(losses),
@@ -90,7 +83,13 @@ class OnlineSFT:
         return update
 
     def _buffer(self, with_steered: bool = False) -> list[int]:
-        successes = self._store.successes(
-            self._run.id, with_steered=with_steered or self._run.settings.train_on_steered
-        )
-        return [episode.number for episode in successes]
+        with_steered = with_steered or self._run.settings.train_on_steered
+        return self._store.success_numbers(self._run.id, with_steered=with_steered)
+
+    def _segments_of(self, number: int) -> list[Segment]:
+        """A success's training sequences. It never changes, so it is read once and not at every update."""
+        if number not in self._segments:
+            episode = self._store.episode(self._run.id, number)
+            with_thoughts = self._run.settings.sft_target == "thought+action"
+            self._segments[number] = segments_of(episode, self._model.chat, with_thoughts=with_thoughts)
+        return self._segments[number]
