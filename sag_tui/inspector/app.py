@@ -19,11 +19,13 @@ from engine.store import Store
 from envs.errors import BadInputError
 from sag_tui.demo import demo_store
 from sag_tui.inspector import navigation
+from sag_tui.inspector.loader import AgentLoader
 from sag_tui.inspector.screens.base import COMMON_KEYS, Page
 from sag_tui.inspector.screens.compare import CompareScreen
 from sag_tui.inspector.screens.home import HomeScreen
 from sag_tui.inspector.screens.live import LiveScreen
 from sag_tui.inspector.screens.replay import ReplayScreen
+from sag_tui.inspector.screens.rescoring import RescoringDialog
 from sag_tui.inspector.screens.run import RunScreen
 from sag_tui.inspector.screens.runs import RunsScreen
 from sag_tui.inspector.session import Session
@@ -104,14 +106,18 @@ class Inspector(App[None]):
     def on_open_comparison(self, wanted: navigation.OpenComparison) -> None:
         self._push(lambda: CompareScreen(wanted.store, wanted.fork))
 
+    def on_open_rescoring(self, wanted: navigation.OpenRescoring) -> None:
+        self._push(lambda: RescoringDialog(wanted, AgentLoader(self._models)))
+
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for binding in screen.keys() if isinstance(screen, Page) else ():
             explanation = f"{binding.tooltip} ({self.get_key_display(binding)})"
             yield SystemCommand(binding.description, explanation, partial(self.run_action, binding.action, screen))
         yield SystemCommand("Theme", "Choose among all the themes.", self.action_change_theme)
 
-    def _push(self, make: Callable[[], Page]) -> None:
+    def _push(self, make: Callable[[], Screen[Any]]) -> None:
         try:
             self.push_screen(make())
         except BadInputError as error:
+            self.clear_notifications()
             self.notify(str(error), severity="error", markup=False)

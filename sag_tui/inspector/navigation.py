@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from textual.message import Message
 
-from engine.core.records import Origin, Run
+from engine.agent.agent import Agent
+from engine.core.records import Episode, Origin, Run, Step
 from engine.core.settings import Settings
 from engine.store import Store
 
@@ -50,3 +51,12 @@ class OpenFork(Message):
 class OpenComparison(Message):
     store: Store
     fork: Run
+
+
+@dataclass
+class OpenRescoring(Message):
+    store: Store
+    episode: Episode
+    step: Step
+    agent: Agent | None
+    """The one that is playing the episode. Without it the actor has to be loaded."""

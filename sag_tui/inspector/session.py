@@ -1,13 +1,11 @@
 """A live run behind the screen: it loads the agent, plays episodes under the debugger, and survives their errors."""
 
 import asyncio
-import gc
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
-from engine.agent.agent import Agent, LoadedModels, load_agent
+from engine.agent.agent import Agent, LoadedModels
 from engine.config.environment import open_environment
 from engine.config.unused import unused_options
 from engine.core.records import Origin
@@ -18,13 +16,11 @@ from engine.run.runner import Runner
 from engine.run.tasks import choose_tasks
 from engine.run.threaded import close_or_abandon
 from engine.store import Store
-from envs.errors import BadInputError, RunError
 from envs.protocol import Environment, Task
 from sag_tui.inspector.debugger import Debugger, Until
+from sag_tui.inspector.loader import AgentLoader, error_words, in_background
 
 Job = Callable[[], Coroutine[Any, Any, None]]
-# One thread for all sessions, so that a model that an abandoned one is still loading is not loaded twice.
-_LOADER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="loader")
 
 
 class Session:
@@ -44,11 +40,10 @@ class Session:
         self.runner: Runner | None = None
         self.preparing: str | None = None
         """What is being waited for before an episode can start."""
-        self.loading: str | None = None
-        """The model that is being fetched or read."""
+        self.loader = AgentLoader(models)
+        self.agent: Agent | None = None
         self.warnings = [notice] if notice else []
         self.error: str | None = None
-        self._models = models
         self._claim = ExitStack()
         self._environment: Environment | None = None
         self._played: set[Task] = set()
@@ -109,8 +104,7 @@ class Session:
             try:
                 await job()
             except Exception as error:  # Whatever a model or an environment raises, the app stays up.
-                expected = isinstance(error, BadInputError | RunError)
-                self.error = str(error) if expected else f"{type(error).__name__}: {error}"
+                self.error = error_words(error)
                 self.preparing = self.debugger.training = self.debugger.until = self.debugger.writing = None
 
         self.error = None
@@ -122,7 +116,7 @@ class Session:
     async def _play(self, task: Task | None) -> None:
         if self.runner is None:
             agent, environment = await self._prepare()
-            tasks = await asyncio.get_running_loop().run_in_executor(_LOADER, choose_tasks, self.settings, environment)
+            tasks = await in_background(choose_tasks, self.settings, environment)
             self.runner = Runner(agent, environment, tasks, self.store)
             self._claim.enter_context(self.store.claim(self.runner.run))
             self.warnings += self.runner.run.caveats
@@ -143,27 +137,16 @@ class Session:
 
     async def _prepare(self) -> tuple[Agent, Environment]:
         self.store.check_writable()
-        loop = asyncio.get_running_loop()
         if self._environment is None:
-            self._environment = await loop.run_in_executor(_LOADER, open_environment, self.settings)
+            self._environment = await in_background(open_environment, self.settings)
         if self.origin:
             # A missing task should be known before a model is fetched for it.
             self._environment.task(self.store.episode(self.origin.run, self.origin.episode).task.id)
-        agent = await loop.run_in_executor(_LOADER, self._load_agent)
-        self.settings = agent.settings
-        return agent, self._environment
-
-    def _load_agent(self) -> Agent:
-        def on_load(model: str, settings: Settings) -> None:
-            self.loading, self.preparing = model, f"Loading {model} on {settings.device}"
-
         unused = [] if self.origin else unused_options(self.settings, steerable=True)
-        agent = load_agent(self.settings, on_load, loaded=self._models)
-        self.loading = None
+        self.agent = agent = await self.loader.load(self.settings)
+        self.settings = agent.settings
         self.warnings += dict.fromkeys([*agent.warnings, *unused])
-        # torch and transformers make so many lasting objects that a full collection would freeze the screen.
-        gc.freeze()
-        return agent
+        return agent, self._environment
 
 
 def _cancelled() -> bool:

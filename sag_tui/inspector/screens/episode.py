@@ -1,5 +1,6 @@
 """One step at a glance. The live screen and replay both build on this."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from rich.cells import cell_len
@@ -7,13 +8,14 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
+from engine.agent.agent import Agent
 from engine.core.cost import hosted_cost
 from engine.core.records import Origin, Step
 from engine.core.settings import Settings
 from engine.store import Store
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment
-from sag_tui.inspector.navigation import OpenComparison, OpenFork
+from sag_tui.inspector.navigation import OpenComparison, OpenFork, OpenRescoring
 from sag_tui.inspector.screens.base import Page, key
 from sag_tui.inspector.screens.dialogs import Reader
 from sag_tui.inspector.views.details import prompt_lines, token_lines
@@ -62,6 +64,7 @@ class EpisodeScreen(Scrubbable):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("l", "tokens", "Log-probabilities", "Show the log-probability of each token of each action."),
         key("e", "prompts", "Exact prompts", "Show exactly what the actor and the critic were given."),
+        key("b", "rescore", "Before and after", "Score this step under the previous adapter too, and show both."),
         key("f", "fork", "Fork", "Branch from this step, leaving the original as it is."),
         key("v", "compare", "Compare branches", "Show a fork beside the episode it came from."),
     ]
@@ -70,6 +73,11 @@ class EpisodeScreen(Scrubbable):
         super().__init__()
         self.store = store
         self._has_critic = True
+
+    @property
+    def agent(self) -> Agent | None:
+        """The one that plays the episode, if it is being played here."""
+        return None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._has_critic or action not in _NEED_A_CRITIC
@@ -125,6 +133,11 @@ class EpisodeScreen(Scrubbable):
             self.app.push_screen(Reader(f"Step {step.number}: prompts", lambda width, _: prompt_lines(step, width)))
         else:
             self.tell("No model has answered this step.")
+
+    def action_rescore(self) -> None:
+        if (step := self._scored_step()) and self.moment:
+            # A copy, since a step that is in play goes on changing.
+            self.app.post_message(OpenRescoring(self.store, self.moment.episode, replace(step), self.agent))
 
     def action_fork(self) -> None:
         if self.moment and self.moment.step and self.moment.step.outcome:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from engine.agent.agent import Agent
 from engine.core.method_table import find_method
 from engine.core.records import Step
 from sag_tui.inspector.debugger import Hold, Until
@@ -20,7 +21,7 @@ from sag_tui.text import agent_name, plural, update_summary, world_name
 from sag_tui.typed_actions import as_offered
 
 _FRAME_SECONDS = 1 / 30
-_NEED_A_MODEL = ("train", "tokens", "prompts")
+_NEED_A_MODEL = ("train", "tokens", "prompts", "rescore")
 _NOT_IN_A_FORK = ("next_task", "pick_task", "train")
 
 
@@ -65,6 +66,10 @@ class LiveScreen(EpisodeScreen):
         if draft and debugger.hold is Hold.GATE and draft.gate and not draft.gate.open:
             draft = replace(draft, action=draft.actor_action)
         return Moment(episode, index, draft, debugger.writing)
+
+    @property
+    def agent(self) -> Agent | None:
+        return self.session.agent
 
     def on_mount(self) -> None:
         self.session.on_change = self._redraw_soon

@@ -134,5 +134,6 @@ class ReplayScreen(EpisodeScreen):
         elif self._following and self._run.status == "running":
             self.write_note("status", ("Following the run as it is written.", "bold"), "F stops")
         else:
-            hint = "← → step · f forks · " + ("F follows" if self._run.status == "running" else "esc goes back")
+            onward = "b previous adapter" if self._episode.adapter_version else "esc goes back"
+            hint = "← → step · f forks · " + ("F follows" if self._run.status == "running" else onward)
             self.write_note("status", (ending_words(self._episode), ending_tone(self._episode)), hint)

@@ -33,14 +33,8 @@ def live_status(session: Session) -> tuple[Span, str]:
 
 
 def waiting_status(session: Session, seconds: float) -> tuple[Span, str]:
-    doing = session.preparing
-    if training := session.debugger.training:
-        doing = _training(training)
-    elif model := session.loading:
-        from engine.models.local.hub import bytes_downloaded
-
-        if arrived := bytes_downloaded(model):
-            doing = f"Downloading {model}: {arrived / 1e6:,.0f} MB"
+    training = session.debugger.training
+    doing = _training(training) if training else session.loader.progress or session.preparing
     return (f"{'◐◓◑◒'[int(seconds * 4) % 4]} {doing}", ""), f"{seconds:.0f}s"
 
 

@@ -1,0 +1,53 @@
+"""One step's distribution and gate under two adapters, side by side."""
+
+from dataclasses import replace
+
+from rich.cells import cell_len
+
+from engine.core.records import ScoredAction, Step, top_action
+from sag_tui.inspector.lines import BLANK, Line, Span, bar, fit, one_line, paragraph
+from sag_tui.inspector.views.gate import arithmetic
+
+_MARK_WIDTH, _PERCENT_WIDTH, _CHANGE_WIDTH = 3, 7, 7
+_SHORTEST_BAR, _LONGEST_BAR = 3, 24
+_GATE_LABEL = "gate score"
+
+
+def rescoring_lines(before: Step, after: Step, names: tuple[str, str], width: int) -> list[Line]:
+    """`names` are the two adapters'. Actions that either finds likely come first."""
+    pairs = sorted(zip(before.scores, after.scores, strict=True), key=lambda pair: -max(one.prob for one in pair))
+    spare = width - 2 * (_MARK_WIDTH + _PERCENT_WIDTH) - _CHANGE_WIDTH
+    longest = max(len(_GATE_LABEL), *(cell_len(one_line(action.text)) for action in after.scores))
+    text_width = min(longest, spare - 2 * max(_SHORTEST_BAR, width // 11))
+    bar_width = min(_LONGEST_BAR, (spare - text_width) // 2)
+
+    def row(label: str, cells: list[Span], last: str = "") -> Line:
+        padded = [(" " * _MARK_WIDTH + fit(text, bar_width + _PERCENT_WIDTH), tone) for text, tone in cells]
+        return [(fit(label, text_width), "bold"), *padded, (last.rjust(_CHANGE_WIDTH), "muted")]
+
+    def share(action: ScoredAction, step: Step) -> list[Span]:
+        top = action is top_action(step.scores)
+        return [
+            (" A " if top else "   ", "actor bold"),
+            (bar(action.prob, bar_width), "actor" if top else "muted"),
+            (f"{action.prob:{_PERCENT_WIDTH}.1%}", "bold" if top else ""),
+        ]
+
+    gates = [replace(step.gate, forced=None) for step in (before, after) if step.gate]
+    lines = [row("", [("Before", "bold"), ("After", "bold")]), row("", [(name, "human") for name in names], "change")]
+    if gates:
+        verdicts = [
+            (f"{gate.score:.2f} {'open' if gate.open else 'shut'}", "critic bold" if gate.open else "bold")
+            for gate in gates
+        ]
+        lines.append(row(_GATE_LABEL, verdicts, f"{gates[1].score - gates[0].score:+z.2f}"))
+    lines.append(BLANK)
+    for then, now in pairs:
+        first, *rest = paragraph(one_line(now.text), text_width)
+        change = (f"{100 * (now.prob - then.prob):+z{_CHANGE_WIDTH}.1f}", "")
+        lines += [[(fit(first[1][0], text_width), ""), *share(then, before), *share(now, after), change], *rest]
+    lines.append(BLANK)
+    for label, gate in zip(("Before  ", "After   "), gates, strict=False):
+        lines += paragraph(arithmetic(gate), width, "", (label, "bold"))
+    same = "prompt" if after.thought is None else "prompt and thought"
+    return [*lines, *paragraph(f"Both follow this step's {same}. A marks each top action.", width, "muted")]
