@@ -6,7 +6,7 @@ from engine.analysis.breakdowns import by_difficulty, easy_steps, thirds
 from engine.analysis.decisions import judge_decisions
 from engine.analysis.learning import by_adapter, learns
 from engine.analysis.pairing import efficiency_against, pair
-from engine.analysis.run_data import Metrics, RunData, with_interval
+from engine.analysis.run_data import Metrics, RunData, with_success_interval
 from engine.analysis.seeds import over_seeds, repeats
 from engine.analysis.warnings import agreeable_critics, warnings_about
 from engine.store import Store
@@ -43,9 +43,9 @@ def analyse(
 
 def _run_figures(store: Store, played: RunData, baseline: RunData | None, reference: RunData | None) -> Metrics:
     return {
-        **with_interval(played.summary),
+        **with_success_interval(played.summary),
         "efficiency": baseline and efficiency_against(played, baseline),
-        "by_task_type": {name: with_interval(part) for name, part in played.summary["by_task_type"].items()},
+        "by_task_type": {name: with_success_interval(part) for name, part in played.summary["by_task_type"].items()},
         "by_difficulty": reference and by_difficulty(played, reference),
         "learns": learns(played),
         "by_adapter": by_adapter(played.episodes, store.updates(played.run.id)),

@@ -37,9 +37,9 @@ def won(episode: EpisodeSummary) -> bool:
     return episode.ending == "success"
 
 
-def with_interval(figures: Metrics) -> Metrics:
+def with_success_interval(figures: Metrics) -> Metrics:
     return figures | {"success_interval": wilson_interval(figures["successes"], figures["episodes"])}
 
 
 def metrics_of(episodes: Sequence[EpisodeSummary]) -> Metrics:
-    return with_interval(asdict(totals(episodes)))
+    return with_success_interval(asdict(totals(episodes)))

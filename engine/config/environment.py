@@ -10,7 +10,7 @@ from envs.registry import find_benchmark
 
 
 @contextmanager
-def refusing_exit() -> Iterator[None]:
+def exit_as_error() -> Iterator[None]:
     """Around an environment's code, whose `sys.exit(0)` would otherwise pass for a finished run."""
     try:
         yield
@@ -18,7 +18,7 @@ def refusing_exit() -> Iterator[None]:
         raise RunError(f"The environment tried to end the process, with exit({stop.code!r}).") from None
 
 
-@refusing_exit()
+@exit_as_error()
 def open_environment(
     settings: TaskSettings, on_progress: Callable[[str, float], None] = lambda doing, share: None
 ) -> Environment:

@@ -7,7 +7,7 @@ ADAPTER_OPTIONS: dict[str, Role] = {"adapter": "actor", "critic_adapter": "criti
 RUN_OPTIONS = (*ADAPTER_OPTIONS, "experience")
 
 
-def split_version(reference: str) -> tuple[str, int | None]:
+def split_run_version(reference: str) -> tuple[str, int | None]:
     """`RUN:VERSION` as its two parts. Without a version, the second is None."""
     run, _, version = reference.rpartition(":")
     return (run, int(version)) if run and version.isdecimal() and len(version) < 10 else (reference, None)
@@ -18,5 +18,5 @@ def with_version(run: int | str, version: int | None) -> str:
 
 
 def runs_named_by(settings: Settings) -> set[int]:
-    runs = [split_version(str(getattr(settings, option)))[0] for option in RUN_OPTIONS]
+    runs = [split_run_version(str(getattr(settings, option)))[0] for option in RUN_OPTIONS]
     return {int(run) for run in runs if run.isdecimal()}

@@ -13,10 +13,10 @@ _THINKING = f'To reason, which changes nothing, use the action "{THINK} your rea
 
 
 async def decide(context: StepContext) -> None:
-    await reply(context)
+    await write_turn(context)
 
 
-async def reply(context: StepContext, preface: str | None = None, sampler: Sampler | None = None) -> None:
+async def write_turn(context: StepContext, preface: str | None = None, sampler: Sampler | None = None) -> None:
     settings, step, actor = context.settings, context.step, context.writer
     if settings.thought_turns:
         context = replace(context, briefing=_with_thought_turns(context.briefing))

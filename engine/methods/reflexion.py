@@ -28,7 +28,7 @@ async def decide(context: StepContext) -> None:
         await _reflect(context)
     notes = _notes(context)
     for sampler in _ever_warmer(context, "reply"):
-        await react.reply(context, context.writer.chat.quote(notes) or None, sampler)
+        await react.write_turn(context, context.writer.chat.quote(notes) or None, sampler)
         command = str(step.actor_action)
         if len(command) >= _SHORTEST_REPLY or is_admissible(command, step.observation):
             break

@@ -11,7 +11,7 @@ _EPISODES_REMEMBERED = 48
 _HIGHEST_SCORE = 2.0
 
 
-def block_start(episode: int) -> int:
+def budget_block_start(episode: int) -> int:
     """Blocks start at 0, 1, 2, 4, 8 and 16, and then every 16: the threshold settles early, and batches stay full."""
     if episode >= _LARGEST_BLOCK:
         return episode - episode % _LARGEST_BLOCK
@@ -20,7 +20,7 @@ def block_start(episode: int) -> int:
 
 def threshold_for(episode: int, run: Run, store: Store) -> float:
     """The first episode never asks. Later blocks also make up for what earlier ones spent too much or too little."""
-    budget, start = run.settings.critic_budget, block_start(episode)
+    budget, start = run.settings.critic_budget, budget_block_start(episode)
     assert budget is not None
     scored = "FROM steps WHERE run = ? AND episode >= ? AND episode < ? AND gate_score IS NOT NULL"
     recent = store.query(f"SELECT gate_score {scored}", [run.id, start - _EPISODES_REMEMBERED, start])

@@ -7,14 +7,14 @@ from importlib.metadata import version
 from typing import Any
 
 from engine.agent.agent import Agent
-from engine.config.environment import refusing_exit
+from engine.config.environment import exit_as_error
 from engine.core.release import VERSION
 from engine.store.liveness import this_process
 from envs.protocol import Dataset, Environment
 
 
 def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str] = ()) -> dict[str, Any]:
-    with refusing_exit():
+    with exit_as_error():
         dataset = getattr(environment, "dataset", Dataset)()
     hosted = {"name": agent.settings.model, "revision": None} if agent.settings.hosted_actor else None
     packages = list(agent.settings.benchmark.packages)

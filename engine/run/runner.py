@@ -16,7 +16,7 @@ from engine.core.prompt import ContextOverflowError
 from engine.core.records import Episode, Run, RunStatus
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import Settings
-from engine.run.budget import block_start, threshold_for
+from engine.run.budget import budget_block_start, threshold_for
 from engine.run.daemon import DaemonThread
 from engine.run.provenance import provenance_of
 from engine.run.restore import NotReproducedError, restore, varies
@@ -126,7 +126,7 @@ class Runner:
             return True
         if len(in_play) >= min(settings.batch or 1, self._agent.max_episodes()):
             return False
-        if settings.critic_budget and min(in_play) < block_start(number):
+        if settings.critic_budget and min(in_play) < budget_block_start(number):
             return False
         # If all that are in play could together bring on an update, this episode might have to follow it.
         return not (self.online_sft and settings.sft_every) or len(in_play) < self.online_sft.successes_wanted()
@@ -173,7 +173,7 @@ class Runner:
     def _settings_of(self, number: int) -> Settings:
         if not self.run.settings.critic_budget:
             return self.run.settings
-        if (block := block_start(number)) not in self._taus:
+        if (block := budget_block_start(number)) not in self._taus:
             self._taus[block] = threshold_for(number, self.run, self._store)
         return self.run.settings.model_copy(update={"tau": self._taus[block]})
 

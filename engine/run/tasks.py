@@ -1,13 +1,13 @@
 """Which tasks a run plays, and in what order."""
 
-from engine.config.environment import refusing_exit
+from engine.config.environment import exit_as_error
 from engine.core.seeding import seeded
 from engine.core.settings import Settings
 from envs.errors import BadInputError
 from envs.protocol import Environment, Task
 
 
-@refusing_exit()
+@exit_as_error()
 def choose_tasks(settings: Settings, environment: Environment) -> list[Task]:
     if settings.task:
         tasks = list(dict.fromkeys(map(environment.task, settings.task)))

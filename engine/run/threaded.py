@@ -6,7 +6,7 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from engine.config.environment import refusing_exit
+from engine.config.environment import exit_as_error
 from engine.run.daemon import DaemonThread
 from envs.errors import BadInputError, RunError
 from envs.protocol import Advice, Briefing, Environment, Observation
@@ -54,13 +54,13 @@ def closed_afterwards(environment: Environment) -> Iterator[Environment]:
     except BaseException:
         close_or_abandon(environment)
         raise
-    with refusing_exit():
+    with exit_as_error():
         environment.close()
 
 
 def _blamed(method: Callable[..., Result], *arguments: Any) -> Result:
     try:
-        with refusing_exit():
+        with exit_as_error():
             return method(*arguments)
     except BadInputError:
         raise

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, replace
 
 from engine.core.records import Adapter, Preparation, Role, Update
-from engine.core.references import split_version, with_version
+from engine.core.references import split_run_version, with_version
 from engine.store.adapters import find_adapter
 from engine.store.connection import writing
 from engine.store.runs import RunRows
@@ -39,7 +39,7 @@ class LearningRows(RunRows):
 
     def _adapter_of_run(self, name: str) -> tuple[str, Adapter]:
         # A run's own name may end as a version does: `sweep/gate=random:1`.
-        for reference, version in [(name, None), split_version(name)]:
+        for reference, version in [(name, None), split_run_version(name)]:
             if run := self._find_run(reference):
                 adapter = self.last_adapter(run.id) if version is None else self.adapter(run.id, version)
                 if adapter is None:

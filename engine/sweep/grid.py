@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.config.user_files import read_toml
-from engine.core.references import ADAPTER_OPTIONS, RUN_OPTIONS, split_version
+from engine.core.references import ADAPTER_OPTIONS, RUN_OPTIONS, split_run_version
 from engine.core.settings import Settings
 from engine.store.adapters import STARTER
 from envs.errors import BadInputError, unknown_name
@@ -132,7 +132,7 @@ def _linked(entry: Entry, earlier: list[Entry]) -> Entry:
         if not wanted or (option in ADAPTER_OPTIONS and str(wanted).lower() in (STARTER, "none")):
             continue
         if option in ADAPTER_OPTIONS and not any(wanted in (other.name, other.arm) for other in earlier):
-            wanted, versions[option] = split_version(str(wanted))
+            wanted, versions[option] = split_run_version(str(wanted))
         for other in earlier:
             if wanted == other.name or (wanted == other.arm and _same_point(entry, other)):
                 sources[option] = other

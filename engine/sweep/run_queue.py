@@ -46,7 +46,7 @@ class RunQueue:
                 with closing(Store(self.db)) as store:
                     check_resumable(store, now.stored)
         except (BadInputError, RunError) as error:
-            self.end(planned.name, explained(error))
+            self.end(planned.name, failure_reason(error))
             return None
         return now
 
@@ -64,7 +64,7 @@ class RunQueue:
         self._waiting = {name: self.in_play.pop(name)} | self._waiting
 
 
-def explained(error: Exception, where: str = "") -> str:
+def failure_reason(error: Exception, where: str = "") -> str:
     """Why a run failed, for `RunQueue.end`."""
     if isinstance(error, RunTakenError):
         return _TAKEN

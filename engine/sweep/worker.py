@@ -13,7 +13,7 @@ from engine.core.settings import Settings
 from engine.run.opening import OpenRun, open_run
 from engine.store import Store
 from engine.store.remote import RemoteStore
-from engine.sweep.run_queue import explained
+from engine.sweep.run_queue import failure_reason
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def play_job(job: Job, store: RemoteStore) -> str | None:
                 store.say(warning)
             asyncio.run(opened.runner.play_all(_Telling(opened, store)))
     except Exception as error:
-        return explained(error, f" (on {host})")
+        return failure_reason(error, f" (on {host})")
     return None
 
 

@@ -124,7 +124,7 @@ def _check_here(plan: list["Planned"]) -> None:
 
 def _play_here(queue: "RunQueue") -> None:
     from engine.sweep.model_cache import ModelCache
-    from engine.sweep.run_queue import explained
+    from engine.sweep.run_queue import failure_reason
 
     models = ModelCache()
     while ready := queue.ready():
@@ -133,7 +133,7 @@ def _play_here(queue: "RunQueue") -> None:
             try:
                 _play(planned, queue.db, models)
             except Exception as error:  # Whatever broke this run, the others may well work.
-                queue.end(planned.name, explained(error))
+                queue.end(planned.name, failure_reason(error))
             else:
                 queue.end(planned.name)
 

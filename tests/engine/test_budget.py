@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
-from engine.run.budget import block_start, threshold_above
+from engine.run.budget import budget_block_start, threshold_above
 
 from helpers import run_with
 
@@ -24,7 +24,7 @@ async def test_a_budget_is_met_on_the_most_ambiguous_steps_of_each_block(store, 
     episodes, _ = await run_with(store, model=tiny(), critic_budget=0.2, **flags)
     steps = [step for episode in episodes for step in episode.steps]
     assert 0.15 <= sum(len(step.critiques) for step in steps) / len(steps) <= 0.25
-    blocks = [list(block) for _, block in groupby(episodes, lambda episode: block_start(episode.number))]
+    blocks = [list(block) for _, block in groupby(episodes, lambda episode: budget_block_start(episode.number))]
     assert list(map(len, blocks)) == [1, 1, 2, 4, 8, 16]
 
     # Worked out from the actions' scores alone: each block's tau must cut the earlier steps at the share still owed.

@@ -12,7 +12,7 @@ from engine.core.records import Step
 from engine.models.chat import ChatFormat
 from engine.models.generation import Completion, OnText, Sampler
 from engine.models.hosted.client import HostedModel
-from engine.models.hosted.cues import read_move, sections
+from engine.models.hosted.cues import parse_thought_and_action, sections
 
 _ROLE = re.compile(r"<\|(system|user|assistant)\|>\n")
 _END = "<|end|>"
@@ -78,7 +78,7 @@ class HostedCall:
         if self._reply is None:
             self._reply = await self._fetch(messages, 2 * max_tokens, sampler.temperature if sampler else 0)
         if stop == "\n":
-            thought, action = read_move(self._reply, self._observation)
+            thought, action = parse_thought_and_action(self._reply, self._observation)
             text = f" {action}" if begun else f"Action: {action}" if thought is None else f"Thought: {thought}"
         else:
             text = f" {sections(self._reply, begun)[-1][1]}"

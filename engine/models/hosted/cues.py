@@ -22,7 +22,7 @@ def lines_of(text: str) -> list[str]:
     return [line.strip() for line in text.splitlines() if line.strip()]
 
 
-def read_move(reply: str, observation: Observation) -> tuple[str | None, str]:
+def parse_thought_and_action(reply: str, observation: Observation) -> tuple[str | None, str]:
     """An actor's thought, if it has one, and its action. Any further turns that it imagines are left out."""
     parts = sections(reply, "Thought:", "Action:")
     start = next((index for index, (cue, _) in enumerate(parts) if cue == "Thought:"), 0)

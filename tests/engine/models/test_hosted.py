@@ -8,7 +8,7 @@ from engine.agent.critics.hosted import split_reply
 from engine.config.options import build_settings
 from engine.models.hosted.actor import estimated_tokens
 from engine.models.hosted.client import HostedModel
-from engine.models.hosted.cues import read_move
+from engine.models.hosted.cues import parse_thought_and_action
 from engine.models.hosted.quirks import REASONING_TOKENS
 from engine.models.hosted.replies import read_reply
 from envs.errors import BudgetSpentError, RunHaltedError
@@ -50,7 +50,7 @@ def text_of(content, **more):
     ],
 )
 def test_the_move_is_found_whatever_surrounds_it(content):
-    assert read_move(text_of(content, reasoning=DRAFT), SEEN) == ("It is shut.", "open door")
+    assert parse_thought_and_action(text_of(content, reasoning=DRAFT), SEEN) == ("It is shut.", "open door")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_the_move_is_found_whatever_surrounds_it(content):
     ],
 )
 def test_a_reply_that_lacks_a_part_is_not_improved_on(reply, move):
-    assert read_move(reply, SEEN) == move
+    assert parse_thought_and_action(reply, SEEN) == move
 
 
 def test_a_critics_preamble_and_reasoning_are_no_part_of_its_rationale():
