@@ -12,6 +12,7 @@ from hypothesis import settings
 from engine.store import Store
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+SLOW_FIXTURES = {"alfworld_installed", "cluster", "shared", "smol", "taught"}
 
 # Workers that each took every core would spend their time waiting for one another.
 if os.environ.get("PYTEST_XDIST_WORKER"):
@@ -25,6 +26,13 @@ def skip_outside_ci(reason):
     if os.environ.get("CI") and SHARED.is_dir():
         pytest.fail(f"CI may not skip: {reason}")
     pytest.skip(reason)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -27,7 +27,14 @@ class DaemonThread:
         return outcome
 
     async def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.wrap_future(self.submit(function, *arguments))
+        outcome = asyncio.wrap_future(self.submit(function, *arguments))
+        try:
+            # A signal that comes just as the event loop falls asleep is handled only when something next wakes it.
+            while not outcome.done():
+                await asyncio.wait([outcome], timeout=1)
+            return outcome.result()
+        finally:
+            outcome.cancel()
 
 
 def _serve(calls: _Calls) -> None:

@@ -70,7 +70,7 @@ class Teaching:
 
     def _latest(self) -> Adapter | None:
         """A critic with no adapter of its own starts from the actor's, which already knows the world."""
-        return self.file.adapter() or self.starts[self._role] or self.starts["actor"]
+        return self.file.latest_adapter() or self.starts[self._role] or self.starts["actor"]
 
     async def _gather(self, environment: Environment, part: range, number: int) -> None:
         first = self.file.tasks_done()

@@ -18,61 +18,55 @@ _RUN = 1
 _NOTHING = Observation("", "", ())
 
 
-class LessonFile:
-    def __init__(self, path: Path) -> None:
-        self._store = Store(path)
-
+class LessonFile(Store):
     @staticmethod
     def delete(path: Path) -> None:
         for suffix in ("", "-wal", "-shm"):
             path.with_name(path.name + suffix).unlink(missing_ok=True)
 
-    def close(self) -> None:
-        self._store.close()
-
     def request(self) -> dict[str, Any] | None:
         """The options that it was begun with, or None if it has not begun."""
-        return next((run.provenance["request"] for run in self._store.runs()), None)
+        return next((run.provenance["request"] for run in self.runs()), None)
 
     def begin(self, settings: Settings, request: dict[str, Any], tasks: list[Task]) -> None:
-        self._store.add_run(settings, {"request": request}, tasks)
+        self.add_run(settings, {"request": request}, tasks)
 
     def tasks(self) -> list[Task]:
-        return self._store.run(_RUN).tasks
+        return self.run(_RUN).tasks
 
     def add_examples(self, task: Task, examples: list[Step]) -> None:
-        episode = self._store.add_episode(_RUN, task, _NOTHING, 0)
+        episode = self.add_episode(_RUN, task, _NOTHING, 0)
         for number, example in enumerate(examples):
-            self._store.add_step(episode, replace(example, number=number, attempt=0), _NOTHING, None)
+            self.add_step(episode, replace(example, number=number, attempt=0), _NOTHING, None)
         episode.ending = "success"
-        self._store.end_episode(episode)
+        self.end_episode(episode)
 
     def tasks_done(self) -> int:
         return len(self._complete())
 
     def examples(self, tasks: range) -> list[Episode]:
         """Those of the tasks at these places in the list, leaving out the tasks that gave none."""
-        episodes = (self._store.episode(_RUN, number) for number in self._complete()[tasks.start : tasks.stop])
+        episodes = (self.episode(_RUN, number) for number in self._complete()[tasks.start : tasks.stop])
         return [episode for episode in episodes if episode.steps]
 
     def checkpoints(self) -> list[Update]:
         """Each has the losses and tokens since the one before, and its round's last task as `after_episode`."""
-        return self._store.updates(_RUN)
+        return self.updates(_RUN)
 
     def add_checkpoint(self, checkpoint: Update, adapter: Adapter) -> None:
-        self._store.add_update(_RUN, checkpoint, adapter, keep_earlier=False)
+        self.add_update(_RUN, checkpoint, adapter, keep_earlier=False)
 
-    def adapter(self) -> Adapter | None:
+    def latest_adapter(self) -> Adapter | None:
         """The latest checkpoint's, with its optimiser."""
-        return self._store.adapter(_RUN, len(self.checkpoints()))
+        return self.adapter(_RUN, len(self.checkpoints()))
 
     def note(self, name: str, value: Any) -> None:
-        with writing(self._store._db):
+        with writing(self._db):
             note = "UPDATE runs SET provenance = json_set(provenance, ?, json(?))"
-            self._store._db.execute(note, [f"$.{name}", json.dumps(value)])
+            self._db.execute(note, [f"$.{name}", json.dumps(value)])
 
     def notes(self) -> dict[str, Any]:
-        return self._store.run(_RUN).provenance
+        return self.run(_RUN).provenance
 
     def _complete(self) -> list[int]:
-        return [episode.number for episode in self._store.episodes(_RUN) if episode.complete]
+        return [episode.number for episode in self.episodes(_RUN) if episode.complete]

@@ -51,6 +51,7 @@ def test_sides_that_disagree_are_refused(difference):
         check_agreement("scores", [0.0, difference], "float32")
 
 
+@pytest.mark.slow
 def test_scoring_agrees_with_plain_transformers(run):
     output = run(scoring, "--steps 2 --repeats 1 --peers full-pass padded-batch bare")
     assert output.count("largest difference") == 3
@@ -63,6 +64,7 @@ def test_scoring_agrees_with_lm_eval(run):
     assert figure(output, "largest difference in log-probability") < 1e-3
 
 
+@pytest.mark.slow
 def test_the_timed_adapter_changes_the_scores(run):
     output = run(adapter, "--steps 1 --repeats 1 --tokens 2")
     assert figure(output, "what the adapter changes one log-probability by") > 1e-3
@@ -85,6 +87,7 @@ def test_batching_compares_the_same_games(run, alfworld_installed):
     assert "the same in every run" in output
 
 
+@pytest.mark.slow
 def test_memory_is_read_from_a_run_that_trains(run):
     output = run(memory, "--early 1 --sft-every 5 --sft-steps 1")
     assert re.search(r"10 episodes, \d+ steps and 2 updates", output)
@@ -105,6 +108,7 @@ def test_a_missing_llama_cpp_is_bad_input(run, tmp_path, capsys):
     assert "--llama-cpp" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_gpu_script_runs_on_a_cpu_without_the_heavy_packages(request):
     absent = ["alfworld", "bm25s", "gymnasium", "minigrid", "textual", "textworld"]
     program = (

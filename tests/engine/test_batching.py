@@ -12,6 +12,8 @@ from envs.errors import RunError
 
 from helpers import result_of, run_with
 
+pytestmark = pytest.mark.slow
+
 LEARNING = {"task_type": "goto", "max_steps": 8, "critic": "expert:0.8", "tau": 0.02, "learning_rate": 0.01}
 
 

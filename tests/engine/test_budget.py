@@ -19,6 +19,7 @@ def test_the_threshold_lets_through_the_share_asked_for(thousandths, share):
     assert sum(score > tau for score in scores) == pytest.approx(min(share, 1) * len(scores), abs=0.5)
 
 
+@pytest.mark.slow
 async def test_a_budget_is_met_on_the_most_ambiguous_steps_of_each_block(store, tiny):
     flags = {"episodes": 32, "max_steps": 5, "think": False, "length_norm": True, "critic": "expert", "sft_every": 0}
     episodes, _ = await run_with(store, model=tiny(), critic_budget=0.2, **flags)

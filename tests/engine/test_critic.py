@@ -71,6 +71,7 @@ async def test_the_critic_sees_the_history_and_the_actions_and_its_top_action_ru
     assert (step.action, step.chosen_by) == (best.text, "critic")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shown", [False, True])
 async def test_actors_that_propose_different_actions_get_the_same_critique_unless_it_is_shown(store, tiny, shown):
     class Proposing(Driver):
@@ -115,6 +116,7 @@ async def test_a_second_model_as_critic_with_a_role_of_its_own(store, tiny, tmp_
     assert store.run("last").provenance["critic"]["name"] == tiny("mistral")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("critic", "low", "high"), [("expert", 1, 1), ("expert:0.5", 0.5, 0.8), ("expert:0", 0.15, 0.45)]
 )

@@ -14,6 +14,8 @@ from envs.errors import BadInputError
 
 from helpers import ALWAYS_RIGHT, full_pass_logprob, reference_model, run_with, worst_error
 
+pytestmark = pytest.mark.slow
+
 
 def executed(step):
     return next(action for action in step.scores if action.text == step.action)

@@ -44,6 +44,7 @@ async def test_running_out_of_steps_is_a_failure_and_success_on_the_last_step_is
     assert (cut.steps[-1].outcome.done, cut.steps[-1].outcome.success) == (True, False)
 
 
+@pytest.mark.slow
 async def test_the_critic_is_asked_exactly_when_the_score_is_above_tau(store, tiny):
     (episode,), _ = await run_with(store, model=tiny(), critic="expert", length_norm=True, tau=1.0, delta=0.3, **LONG)
     asked = [bool(step.critiques) for step in episode.steps]
@@ -67,6 +68,7 @@ async def test_tokens_count_each_call_whole(store, tiny):
     assert (summary["tokens"], summary["critic_calls"], summary["steps"]) == (expected, 3, 3)
 
 
+@pytest.mark.slow
 async def test_the_seed_fixes_tasks_and_draws_and_the_order_seed_only_the_order(store):
     async def played(**flags):
         episodes, _ = await run_with(store, method="random", episodes=6, max_steps=5, **flags)
@@ -80,6 +82,7 @@ async def test_the_seed_fixes_tasks_and_draws_and_the_order_seed_only_the_order(
     assert reordered.keys() == dict(first).keys()
 
 
+@pytest.mark.slow
 async def test_recent_successes_of_the_same_type_join_the_prompt(store, tiny):
     flags = ALWAYS_RIGHT | {"task": ["test/goto/1", "test/goto/2", "test/pickup/1", "test/goto/3"], "episodes": 4}
     (old, recent, other, last), _ = await run_with(store, model=tiny(), recent_demos=1, **flags)
@@ -87,6 +90,7 @@ async def test_recent_successes_of_the_same_type_join_the_prompt(store, tiny):
     assert [episode.steps[0].observation.text in stem for episode in (old, recent, other)] == [False, True, False]
 
 
+@pytest.mark.slow
 async def test_recent_successes_give_way_when_they_would_crowd_the_context(store, tiny):
     flags = ALWAYS_RIGHT | {"task_type": "unlock", "episodes": 3, "recent_demos": 2, "max_context": 1500}
     episodes, _ = await run_with(store, model=tiny(), **flags)

@@ -80,6 +80,7 @@ def test_a_run_with_unknown_settings_is_read_with_its_own_verdicts(later):
     assert any("--patience 3" in warning["message"] for warning in report["warnings"])
 
 
+@pytest.mark.slow
 async def test_it_replays_and_a_fork_of_it_is_refused(later, store):
     async with inspecting(lambda app: app.browse("1", 0)) as person:
         await person.sees("0.70", "ask the critic")
@@ -88,6 +89,7 @@ async def test_it_replays_and_a_fork_of_it_is_refused(later, store):
     assert len(store.runs()) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("later", [[name] for name in UNKNOWN if name != "experience"], indirect=True, ids=str)
 def test_resuming_it_is_refused_with_the_reason(later, request):
     (name,) = request.node.callspec.params["later"]

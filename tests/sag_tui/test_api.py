@@ -43,6 +43,7 @@ def test_the_gate_alone():
     assert not sag_tui.gate([-0.1, -9.0, float("-inf")])["open"]
 
 
+@pytest.mark.slow
 def test_the_docs_scripts_run_beside_the_users_own_envs_and_engine_without_torch(tmp_path):
     (tmp_path / "envs").mkdir()
     for theirs in ("envs/__init__.py", "engine.py"):

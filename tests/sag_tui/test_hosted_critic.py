@@ -46,12 +46,14 @@ def test_its_action_runs_and_the_servers_counts_are_priced(fake):
     assert f"Action: turn left\nObservation: {steps[1]['observation']}" in request["messages"][1]["content"]
 
 
+@pytest.mark.slow
 def test_a_429_a_500_and_a_time_out_are_retried(fake):
     flags = "--max-steps 1 --api-retries 3 --api-timeout 1 --json"
     (summary,) = objects(fake(flags, SILENCE, refusal(429), refusal(500)))
     assert (len(fake.requests), summary["critic_failures"]) == (4, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "recorded"),
     [
@@ -129,6 +131,7 @@ def test_react_plays_with_a_hosted_actor_and_a_failed_call_wastes_no_step(fake):
     assert steps[1]["prompt_ids"] == []
 
 
+@pytest.mark.slow
 def test_a_hosted_actor_reflects_keeps_to_its_context_and_resumes(fake):
     left, flags = (
         answer("Action: turn left"),

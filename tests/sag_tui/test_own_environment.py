@@ -22,6 +22,7 @@ def test_the_example_runs_through_eval_and_learns(tiny):
     assert (summary["successes"], summary["updates"]) == (9, 1)
 
 
+@pytest.mark.slow
 async def test_the_example_runs_in_the_inspector_and_replays_once_its_file_is_gone(tiny, tmp_path):
     world = shutil.copy(EXAMPLE, tmp_path / "My World.py")
     async with inspecting(live(env=f"{world}:Guess", task="7", model=tiny(), gate="always", critic="expert")) as person:
@@ -34,6 +35,7 @@ async def test_the_example_runs_in_the_inspector_and_replays_once_its_file_is_go
         await person.sees("0 ▸ guess 5")
 
 
+@pytest.mark.slow
 def test_a_module_in_the_users_own_envs_package_that_prints(tmp_path):
     (tmp_path / "envs").mkdir()
     (tmp_path / "envs" / "mine.py").write_text(EXAMPLE.read_text() + "\nprint('hello')\n")
@@ -78,6 +80,7 @@ def test_lone_surrogates_are_spelled_out_and_the_environment_gets_its_own_back(s
     assert step.observation.world == {name: [name]}
 
 
+@pytest.mark.slow
 async def test_a_large_world_with_a_built_in_kind_and_its_own_shape_is_shown_as_facts(tmp_path):
     world = "world={'kind': 'grid', 'cells': [[0] * 100] * 100}"
     (tmp_path / "world.py").write_text(EXAMPLE.read_text().replace("world=world", world))
@@ -95,6 +98,7 @@ def test_an_entry_point(tmp_path, monkeypatch):
     assert "Did you mean 'guess'" in sag("eval --env gues", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("good", "bad", "status", "message"),
     [

@@ -14,6 +14,7 @@ from inspecting import inspecting, live
 pytestmark = pytest.mark.usefixtures("alfworld_installed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ["alfworld", "webshop"])
 def test_eval_never_substitutes_the_starter_split_and_never_calls_it_a_benchmark(env):
     assert "--split starter" in sag(f"eval --env {env} --method expert", status=2).stderr
@@ -25,6 +26,7 @@ def test_eval_never_substitutes_the_starter_split_and_never_calls_it_a_benchmark
     assert "6/6*" in sag("runs").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ["alfworld", "webshop"])
 async def test_the_inspector_falls_back_to_it_and_says_so(env):
     settings, notice = _playable(build_settings({"env": env, "method": "expert"}))
@@ -43,6 +45,7 @@ def test_alfworlds_starter_splits_have_every_type_and_share_no_game():
     assert not {task.id.partition("/")[2] for task in tasks[0]} & {task.id.partition("/")[2] for task in tasks[1]}
 
 
+@pytest.mark.slow
 async def test_the_actor_writes_distinct_queries_which_are_scored_like_any_action(store, tiny):
     (episode,), _ = await run_with(
         store, env="webshop", split="starter", model=tiny(), queries=3, gate="always", max_steps=2
@@ -57,6 +60,7 @@ async def test_the_actor_writes_distinct_queries_which_are_scored_like_any_actio
     assert search.usage[0].tokens > len(search.prompt.tokens) + len(top.token_ids)
 
 
+@pytest.mark.slow
 async def test_the_shops_pages_and_reward_show_and_a_search_can_be_forked(store, tiny):
     async with inspecting(
         live(env="webshop", split="starter", model=tiny(), gate="always", critic="expert"), (160, 48)
@@ -88,6 +92,7 @@ def test_doctor_names_each_problem_with_its_mend(alfworld_games, monkeypatch):
     assert "sk-test" not in sag("doctor").output
 
 
+@pytest.mark.slow
 async def test_alfworlds_large_rooms_offer_more_places_and_can_be_won(store):
     places = []
     for split in ("starter_train", "starter_large_train"):

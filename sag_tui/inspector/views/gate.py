@@ -2,9 +2,11 @@
 
 import math
 
-from engine.core.gate import RULES, Gate
+from engine.core.gate import Gate
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Thresholds
+
+_BY_SAGS_TERMS = ("sag", "entropy", "margin", "always", "never", "random")
 
 
 def gate_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Line]:
@@ -27,7 +29,7 @@ def arithmetic(gate: Gate, *, would: bool = False) -> str:
     above = gate.score > gate.tau
     terms = {"entropy": f"H {gate.entropy:.2f}", "margin": f"[m {margin} {'<' if gate.narrow else '≥'} {delta}]"}
     working = f"{terms.get(gate.rule) or ' + '.join(terms.values())} = {score} {'>' if above else '≤'} {tau}"
-    if gate.rule not in RULES:
+    if gate.rule not in _BY_SAGS_TERMS:
         working = f"score {score}, rule “{gate.rule}”"
     verdict = (
         ("ask the critic" if gate.open else "no critic") if not would else f"would {'' if gate.open else 'not '}ask"

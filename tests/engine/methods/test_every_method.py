@@ -37,6 +37,7 @@ def deliberations(episodes):
     return [(note.kind, note.text, note.action) for note in notes], [v for note in notes for v in note.values.values()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [name for name, one in METHODS.items() if one.uses_model and not one.has_critic])
 async def test_it_gives_the_same_result_batched_and_resumed(store, tiny, method):
     flags = SMALL | OWN.get(method, {}) | {"method": method, "model": tiny()}

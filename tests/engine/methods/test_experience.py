@@ -63,6 +63,7 @@ async def test_the_new_thought_picks_the_steps_shown_and_the_next_thought_reuses
     assert "run 1, frozen" in sag("eval --resume 2").stdout
 
 
+@pytest.mark.slow
 async def test_the_real_embedder_retrieves_by_meaning(store):
     await run_with(
         store, method="expert", split="train", task="train/goto/1,train/unlock/1,train/putnext/1", episodes=3
@@ -98,6 +99,7 @@ async def test_a_run_that_cannot_serve_is_refused(store):
         using(1)
 
 
+@pytest.mark.slow
 def test_the_critic_learns_a_reward_that_comes_a_step_later():
     def path(turn, room, reward):
         return [

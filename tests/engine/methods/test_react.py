@@ -63,6 +63,7 @@ def test_successes_of_invalid_commands_alone_are_refused_as_a_buffer():
         next(batches([], 16, Random(0)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["react", "lac"])
 async def test_another_method_learns_online_too(store, tiny, method):
     class Helping(Driver):

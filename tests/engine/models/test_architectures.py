@@ -63,6 +63,7 @@ def gemma4(folder):
     return saved(folder, "gemma4", text_config=text | {"hidden_size_per_layer_input": 4}, vision_config=tower | heads)
 
 
+@pytest.mark.slow
 async def test_a_multimodal_model_trains_its_text_layers_alone(store, tmp_path):
     flags = {"think": False, "sft_every": 1, "sft_steps": 2, "sft_pairs": 1, "learning_rate": 0.01}
     _, agent = await run_with(store, model=gemma4(tmp_path / "model"), **flags, **ALWAYS_RIGHT)

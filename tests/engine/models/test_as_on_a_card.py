@@ -82,6 +82,7 @@ def score_generate_and_train(folder, monkeypatch):
     return gradients
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["mistral-sliding", "qwen2", "gpt2"])
 def test_no_tensor_is_made_on_the_wrong_device(tiny, family, monkeypatch):
     assert {gradient.device.type for gradient in score_generate_and_train(tiny(family), monkeypatch)} == {"meta"}
@@ -95,6 +96,7 @@ def test_a_planted_host_tensor_is_caught(tiny, monkeypatch, maker):
         score_generate_and_train(tiny("qwen2"), monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["llama", "gpt2", "bloom"])
 async def test_a_checkpointed_layer_never_meets_cudnn(store, tiny, family, monkeypatch):
     torch.backends.cuda.enable_cudnn_sdp(True)
@@ -140,18 +142,21 @@ def card(monkeypatch, tiny):
     return card
 
 
+@pytest.mark.slow
 def test_a_second_run_in_one_process_gets_the_same_default_model(card):
     for _ in range(2):
         sag_tui.evaluate(episodes=1, max_steps=1, demos=0, think=False, gate="never")
     assert card.loaded == [PAPER_MODEL] * 2
 
 
+@pytest.mark.slow
 def test_a_default_model_that_is_still_loaded_is_used_again(card):
     loaded = {}
     assert [load_agent(build_settings({}), loaded=loaded).settings.model for _ in range(2)] == [PAPER_MODEL] * 2
     assert card.loaded == [PAPER_MODEL]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("capability", "dtype"), [((7, 0), "float16"), ((7, 5), "float16"), ((8, 0), "bfloat16")])
 def test_bfloat16_is_for_cards_that_have_it(card, capability, dtype):
     card.capability = capability
@@ -199,17 +204,20 @@ def checks(line, *more, status=0):
     return {check["name"]: check["ok"] for check in objects(sag(line, *more, status=status))[0]["checks"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 def test_the_self_test_passes_with_no_model(dtype):
     found = checks(f"doctor --self-test --json --device cpu --dtype {dtype}")
     assert [found[name] for name in ("scoring", "generation", "training")] == [True] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gpt2", "bloom"])
 def test_the_self_test_takes_other_architectures(tiny, family):
     assert all(checks("doctor --self-test --json --device cpu --model", tiny(family)).values())
 
 
+@pytest.mark.slow
 def test_the_self_test_fails_on_a_fault_that_short_texts_hide(monkeypatch):
     hidden = attention.PackedSequence.hidden
     monkeypatch.setattr(

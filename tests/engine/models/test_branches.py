@@ -19,6 +19,7 @@ def prompt_of(tokens):
     return Prompt((Fragment("", tuple(range(10, 40))), Fragment("", tuple(tokens))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["llama", "mistral-sliding", "bloom"])
 def test_any_sequence_of_requests_is_exact(tiny, family):
     model, reference, draw = LocalModel(tiny(family), "cpu", "float32"), reference_model(tiny(family)), random.Random(0)
@@ -41,6 +42,7 @@ def test_any_sequence_of_requests_is_exact(tiny, family):
             assert [got.logprob, *map(sum, got.logprobs)] == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["llama", "mistral-sliding"])
 def test_stacked_caches_are_exact_as_episodes_come_go_and_outgrow_their_rows(tiny, family, monkeypatch):
     for module in (cache, stack):

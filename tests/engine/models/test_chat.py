@@ -16,6 +16,7 @@ from helpers import ALWAYS_RIGHT, run_with
 from scripted import ScriptedModel, in_turn, run_scripted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["llama", "qwen2", "mistral", "mistral-sliding", "gpt2"])
 async def test_appended_ids_are_what_the_tokeniser_makes_of_the_whole_text(store, tiny, family):
     (episode,), _ = await run_with(store, model=tiny(family), think=False, demos=1, max_steps=4, gate="always")

@@ -8,6 +8,7 @@ from envs.errors import BadInputError
 from helpers import ALWAYS_RIGHT, run_with
 
 
+@pytest.mark.slow
 async def test_a_quantised_model_acts_and_trains(store, tiny, bitsandbytes):
     flags = ALWAYS_RIGHT | {"episodes": 2, "sft_every": 1, "sft_steps": 3, "sft_pairs": 99, "learning_rate": 0.01}
     (first, second), agent = await run_with(store, model=tiny(), quantize="4bit", lora_dropout=0, **flags)

@@ -48,6 +48,7 @@ async def play(model, drafter, prompts, temperature, limit, stop):
     return await asyncio.gather(*(episode(*numbered) for numbered in enumerate(prompts)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["llama", "mistral-sliding", "gpt2"])
 @settings(max_examples=12)
 @given(

@@ -37,6 +37,7 @@ def score(model, role):
     return sum(model.backend.answer([request])[0].predictions[0].logprobs[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

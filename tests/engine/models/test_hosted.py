@@ -132,6 +132,7 @@ async def hosted(server):
         await model.close()
 
 
+@pytest.mark.slow
 async def test_calls_share_one_connection_until_it_is_closed(server, hosted):
     model = hosted()
     for _ in range(3):
@@ -141,6 +142,7 @@ async def test_calls_share_one_connection_until_it_is_closed(server, hosted):
     assert server.hung_up.wait(30)
 
 
+@pytest.mark.slow
 async def test_a_trickle_of_bytes_times_out_and_is_retried(server, hosted):
     server.script = [TRICKLE, TRICKLE]
     assert "APITimeoutError" in (await hosted(api_timeout=0.3).ask(MESSAGES, 9)).error
@@ -207,6 +209,7 @@ async def test_a_change_that_did_not_help_is_forgotten(server, hosted):
     assert (server.requests[-1]["temperature"], model.notices) == (0, set())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "fix"),
     [

@@ -14,6 +14,7 @@ from sweeping import episodes_of
 WANDERING = QUICK | {"method": "random", "episodes": 2, "max_steps": 4}
 
 
+@pytest.mark.slow
 def test_a_worker_given_up_for_lost_at_any_call_writes_nothing_more_and_another_finishes_its_run(store):
     def play(name, lost_at=None):
         stored = next((run for run in store.runs() if run.name == name), None)
@@ -56,6 +57,7 @@ def test_only_a_stores_methods_can_be_called():
         RemoteStore(bytes).no_such_method  # noqa: B018
 
 
+@pytest.mark.slow
 def test_a_worker_needs_neither_the_adapters_folder_nor_the_critics_prompt(store, tiny, tmp_path):
     asyncio.run(run_with(store, model=tiny(), sft_every=1, sft_steps=1, think=False, **ALWAYS_RIGHT))
     disk, unmounted = tmp_path / "disk", tmp_path / "unmounted"
@@ -78,6 +80,7 @@ def test_a_worker_needs_neither_the_adapters_folder_nor_the_critics_prompt(store
     assert "Be wary." in store.episode(2, 0).steps[0].critique.prompt.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.uses_model])
 def test_every_method_plays_the_same_through_a_remote_store(store, tiny, method):
     asyncio.run(run_with(store, method="expert", split="train", task_type="goto"))

@@ -8,12 +8,16 @@ from contextlib import closing
 from pathlib import Path
 from threading import Barrier
 
+import pytest
+
 import sag_tui
 from engine.store import Store
 
 from helpers import result_of
 from inspecting import inspecting
 from sweeping import episodes_of
+
+pytestmark = pytest.mark.slow
 
 # Each waits at the door with everything imported, so that all four write at once.
 EVALUATION = """

@@ -12,6 +12,7 @@ def start(train_env):
     return train_env.reset(next(task.id for task in train_env.tasks() if BOOK_ON_SOFA in task.id))
 
 
+@pytest.mark.slow
 def test_the_first_observation_is_the_room_without_banner_or_goal(start):
     assert start.goal == "put some book on sofa."
     assert start.text.startswith("You are in the middle of a room.")

@@ -13,6 +13,8 @@ import pytest
 from envs.alfworld import game_process
 from envs.errors import RunError
 
+pytestmark = pytest.mark.slow
+
 needs_proc = pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="reads a process's state from /proc")
 
 PLAIN_ENGINE = """

@@ -38,6 +38,7 @@ def follow_advice(env, observation, max_steps=30):
     return observation.success, taken
 
 
+@pytest.mark.slow
 def test_it_solves_the_test_tasks_within_thirty_steps(env, capfd):
     results = [follow_advice(env, env.reset(task.id)) for task in env.tasks()]
     assert capfd.readouterr().out == ""
@@ -46,6 +47,7 @@ def test_it_solves_the_test_tasks_within_thirty_steps(env, capfd):
     assert len(results) == 300 and len(lengths) >= 294
 
 
+@pytest.mark.slow
 def test_it_takes_over_after_random_play_that_it_was_not_asked_about(env):
     random = Random(0)
     for task in env.tasks()[:60]:
@@ -93,7 +95,10 @@ def test_it_does_not_repeat_a_finished_clause(env, task_type):
 def test_it_puts_down_a_wrong_object(env):
     env.start(room("pickup", (KEY,), {(4, 3): BALL, (3, 1): KEY}))
     observation = env.step("pick up")
-    assert env.advice() == Advice("drop", "I need my hands free of the green ball.")
+    reason = "I need my hands free of the green ball."
+    assert env.advice() == Advice(
+        "drop", reason, f"I carry the green ball. Last move: pick up. The way ahead is clear. {reason}"
+    )
     assert follow_advice(env, observation)[0]
 
 

@@ -31,6 +31,7 @@ def names(level):
     return [name for _, name in re.findall(NAME, level.mission)]
 
 
+@pytest.mark.slow
 @each_split
 @each_type
 def test_wording_object_count_and_step_limit(split, task_type):

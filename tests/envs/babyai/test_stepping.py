@@ -19,6 +19,7 @@ def play(env, *actions):
     return [env.step(action) for action in actions][-1]
 
 
+@pytest.mark.slow
 def test_an_action_changes_the_world_exactly_when_it_is_admissible(env):
     random, outcomes = Random(0), set()
     for task in env.tasks()[:30]:

@@ -25,6 +25,7 @@ def follow_advice(shop, observation):
     return observation, actions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("split", "count"), [("starter", 100), ("starter_train", 198)])
 def test_the_expert_wins_every_starter_task_searching_from_the_instruction_first(open_shop, split, count):
     shop, steps = open_shop(split), []
@@ -39,6 +40,7 @@ def test_the_expert_wins_every_starter_task_searching_from_the_instruction_first
     assert {task.type for task in shop.tasks()} == set(TASK_TYPES)
 
 
+@pytest.mark.slow
 def test_the_expert_recovers_from_any_page(open_shop):
     shop, dice, pages = open_shop("starter"), Random(0), set()
     for task in shop.tasks() * 2:

@@ -21,6 +21,7 @@ def wish(shop, task_id):
     return without_cap(shop.reset(task_id).goal)
 
 
+@pytest.mark.slow
 def test_the_official_number_of_goals_falls_into_the_official_order_and_splits(open_shop, write_data):
     data = write_data(numbered(12_087))
     shop = open_shop(data=data)

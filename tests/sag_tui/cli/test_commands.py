@@ -93,6 +93,7 @@ def test_a_bad_critic_is_refused_before_the_actor_loads(tiny):
     assert "Loading" not in sag("eval --critic ./no/such/folder --model", tiny(), status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_an_interrupted_run_says_so_and_keeps_its_episodes(stop, status):
     def as_in_a_script():
@@ -108,6 +109,7 @@ def test_an_interrupted_run_says_so_and_keeps_its_episodes(stop, status):
     assert run["episodes"] >= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [[COMMAND], [sys.executable, "-m", "sag_tui"]])
 def test_it_works_in_a_research_repo_with_the_same_package_names(tmp_path, command):
     (tmp_path / "envs").mkdir()
@@ -118,6 +120,7 @@ def test_it_works_in_a_research_repo_with_the_same_package_names(tmp_path, comma
     assert json.loads(output)["successes"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["--help", "runs", "export last", "eval --method expert --episodes 1"])
 def test_light_commands_import_neither_torch_nor_textual(line):
     sag("eval --method random --episodes 1")
@@ -128,6 +131,7 @@ def test_light_commands_import_neither_torch_nor_textual(line):
     assert not imported & {"torch", "textual"}
 
 
+@pytest.mark.slow
 def test_the_version_and_completion_of_commands_and_their_options():
     assert sag("--version").stdout.startswith("sag-tui 0.")
     assert "<bool>" not in "".join(sag(f"{command} --help").stdout for command in ("", "eval", "runs", "runs delete"))

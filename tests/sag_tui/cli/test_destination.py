@@ -34,6 +34,7 @@ def disk_with_room_for(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["export 1 --format csv", "report 1 --format csv"])
 @pytest.mark.parametrize("name", ["runs.db", "runs.db-wal", "other.csv", "soft.csv", "hard.csv"])
 def test_no_database_is_replaced_by_any_name(command, name):
@@ -46,6 +47,7 @@ def test_no_database_is_replaced_by_any_name(command, name):
     assert (Path(name).stat().st_ino, Path(name).stat().st_size) == (before.st_ino, before.st_size)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -92,6 +94,7 @@ def test_a_full_disk_leaves_the_earlier_file():
     assert (Path("steps.jsonl").read_text(), set(Path().iterdir())) == ("earlier work", before)
 
 
+@pytest.mark.slow
 def test_a_full_disk_behind_standard_output_leaves_what_was_there():
     Path("all.jsonl").write_text("earlier work")
     with Path("all.jsonl").open("a") as appended, disk_with_room_for(40_000):
@@ -101,6 +104,7 @@ def test_a_full_disk_behind_standard_output_leaves_what_was_there():
     assert Path("all.jsonl").read_text() == "earlier work"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="only Linux has /dev/full")
 @pytest.mark.parametrize("command", ["runs", "--version"])
 def test_any_command_says_that_standard_output_is_full(command):
@@ -110,11 +114,13 @@ def test_any_command_says_that_standard_output_is_full(command):
     assert "No space left on device" in ended.stderr
 
 
+@pytest.mark.slow
 def test_standard_output_is_utf_8_whatever_the_locale():
     legacy = os.environ | {"PYTHONIOENCODING": "cp1252"}
     assert "木" in subprocess.check_output([COMMAND, "report", "1", "--format", "markdown"], env=legacy).decode()
 
 
+@pytest.mark.slow
 def test_the_warning_of_bitsandbytes_is_kept_off_the_terminal_and_a_users_is_not():
     warns = "import logging\nfor name in 'bitsandbytes.backends.cpu.ops', 'mine': logging.getLogger(name).warning(name)"
     Path("world.py").write_text(f"{GUESS.read_text()}\n{warns}")

@@ -45,6 +45,7 @@ def endings(store):
     return [episode.ending for episode in store.episodes(1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["'A room.'", "str(time.time_ns())"], ids=["steady", "varying"])
 @pytest.mark.parametrize(
     ("fault", "told"),
@@ -117,6 +118,7 @@ def test_a_context_that_no_task_fits_is_bad_input(store, world, tiny):
     assert "raise --max-context" in told and endings(store) == ["error"] * 3
 
 
+@pytest.mark.slow
 def test_a_signal_stops_a_run_whose_world_hangs_and_will_not_close(store, world):
     path = world("print('stuck', flush=True); time.sleep(999)", close="time.sleep(999)")
     line = [sys.executable, "-m", "sag_tui", *f"eval --method random {ALL}".split(), path]

@@ -51,6 +51,7 @@ def test_with_no_actions_it_shows_the_start_and_says_so(play, content):
     assert "No action was played" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_closed_input_is_an_empty_one():
     ended = subprocess.run(["sh", "-c", f'"$0" {SHOP} <&-', COMMAND], capture_output=True, text=True, check=True)
     assert "No action was played" in ended.stderr

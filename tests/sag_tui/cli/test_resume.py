@@ -46,6 +46,7 @@ def stopped(store):
         asyncio.run(run_with(store, StopAfter(7), method="random", episodes=4, max_steps=5, name="stopped"))
 
 
+@pytest.mark.slow
 def test_a_run_killed_twenty_times_ends_as_if_it_never_was(store, tiny):
     import safetensors.torch
     import torch
@@ -122,6 +123,7 @@ def test_what_only_the_inspector_makes_is_refused(store, stopped, change):
     assert "no benchmark run" in sag("eval --resume 1", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["actor", "critic"])
 async def test_another_revision_of_a_model_is_neither_resumed_nor_forked(store, tiny, role):
     with pytest.raises(RunHaltedError):
@@ -136,6 +138,7 @@ async def test_another_revision_of_a_model_is_neither_resumed_nor_forked(store, 
     assert len(store.runs()) == 1
 
 
+@pytest.mark.slow
 async def test_a_run_that_is_open_in_the_inspector_is_refused(store):
     async with inspecting(live(method="random")):
         with pytest.raises(BadInputError, match="another process"):
@@ -153,6 +156,7 @@ def test_a_steered_run_is_not_resumed(store):
     assert "steered" in sag("eval --resume 1", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("faults", "errors"), [({3}, 0), ({3, 4}, 1)])
 def test_an_environment_that_breaks_gets_a_second_try_and_then_counts_as_a_failure(store, monkeypatch, faults, errors):
     line, step, calls = "eval --json --method random --episodes 3 --max-steps 4 --task-type unlock", BabyAI.step, []
@@ -171,6 +175,7 @@ def test_an_environment_that_breaks_gets_a_second_try_and_then_counts_as_a_failu
     assert result_of(episodes_of(store, 2))[errors:] == result_of(episodes_of(store, 1))[errors:]
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_with_a_sound_database_that_can_be_resumed(store, monkeypatch):
     connect, line = sqlite3.connect, "eval --json --method random --episodes 12"
 

@@ -60,6 +60,7 @@ def test_delete_asks_first(two):
     assert two.query("SELECT DISTINCT run FROM action_scores") == [{"run": 2}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["runs --db {} delete 1 --yes", "runs delete 1 --yes --db {}"])
 def test_the_database_can_be_named_before_or_after_the_verb(two, tmp_path, line):
     other = tmp_path / "other.db"
@@ -109,6 +110,7 @@ def test_deleting_one_real_recording_leaves_the_others_whole(tmp_path):
         assert store.query("PRAGMA foreign_key_check") == []
 
 
+@pytest.mark.slow
 def test_a_run_is_described_by_its_gate_and_not_by_a_critic_that_it_never_asks(tiny, monkeypatch):
     monkeypatch.setenv("COLUMNS", "300")
     line = "eval --episodes 1 --max-steps 1 --demos 0 --no-think --critic expert --model"

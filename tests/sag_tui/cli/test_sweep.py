@@ -35,6 +35,7 @@ def states(file):
     return {run["name"]: run["state"] for run in json.loads(sag("sweep --dry-run --json", file).stdout)["runs"]}
 
 
+@pytest.mark.slow
 def test_a_sweep_plays_what_eval_would_and_ends_with_the_report(tmp_path, store):
     assert "Success and cost" in sag("sweep", sweep_file(tmp_path, FLOOR_AND_CEILING)).stdout
     sag("eval --episodes 2 --task-type goto --max-steps 6 --seed 1 --method random --name alone")
@@ -44,6 +45,7 @@ def test_a_sweep_plays_what_eval_would_and_ends_with_the_report(tmp_path, store)
     assert store.run(NAMES[0]).settings.keep_adapters == "last"
 
 
+@pytest.mark.slow
 def test_it_skips_what_is_finished_and_resumes_what_is_not(tmp_path, store):
     file = sweep_file(tmp_path, FLOOR_AND_CEILING.replace("[0, 1]", "[0]"))
     sag("sweep", file)
@@ -59,6 +61,7 @@ def test_it_skips_what_is_finished_and_resumes_what_is_not(tmp_path, store):
     assert results(store.path).items() > whole.items()
 
 
+@pytest.mark.slow
 def test_a_dry_run_makes_no_database_and_imports_no_torch(tmp_path):
     file = sweep_file(tmp_path, LEARNING + TAUGHT_THEN_TESTED)
     command = [sys.executable, "-X", "importtime", "-m", "sag_tui", "sweep", "--dry-run", file]
@@ -112,6 +115,7 @@ def test_a_failed_run_does_not_stop_the_rest(tmp_path, store):
     assert [run.status for run in store.runs()[1:]] == ["finished"] * 3
 
 
+@pytest.mark.slow
 def test_two_sweeps_share_the_runs_even_when_both_reach_for_one(tmp_path, store, monkeypatch):
     file, load = sweep_file(tmp_path, FLOOR_AND_CEILING), ModelCache.load
 
@@ -125,6 +129,7 @@ def test_two_sweeps_share_the_runs_even_when_both_reach_for_one(tmp_path, store,
     assert [(run.name, run.status) for run in store.runs()] == [(name, "finished") for name in NAMES]
 
 
+@pytest.mark.slow
 def test_models_load_once_and_adapters_reach_only_the_runs_that_name_them(tmp_path, store, tiny, monkeypatch):
     from engine.models.local import loading
 
@@ -156,6 +161,7 @@ def test_models_load_once_and_adapters_reach_only_the_runs_that_name_them(tmp_pa
     sag("eval --resume s/tested --adapter s/taught")
 
 
+@pytest.mark.slow
 def test_a_method_learns_from_an_earlier_run_of_the_sweep(tmp_path, store, tiny):
     source = '[[arm]]\nname = "source"\nmethod = "expert"\nsplit = "train"\nmax_steps = 30\n'
     learner = f'method = "retrospex"\nexperience = "source"\nmodel = "{tiny()}"\nembedder = "{tiny()}"\nmax_steps = 1'

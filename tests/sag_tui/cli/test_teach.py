@@ -153,6 +153,7 @@ def interrupt(monkeypatch, owner, method, call):
     monkeypatch.setattr(owner, method, counted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["actor", "critic"])
 def test_on_policy_examples_are_the_actors_states_with_the_experts_answers(store, tiny, tmp_path, monkeypatch, role):
     common = f"--task-type goto --split train --episodes 1 --max-steps 4 --demos 0 --thought-tokens 3 --model {tiny()}"
@@ -170,6 +171,7 @@ def test_on_policy_examples_are_the_actors_states_with_the_experts_answers(store
     assert ("The way ahead is" in last.fragments[-1].text) == (role == "critic")
 
 
+@pytest.mark.slow
 def test_teaching_goes_on_after_interruptions_to_the_same_adapter(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(teaching, "_CHECKPOINT_SECONDS", 0)
     line = f"teach --json --task-type goto --episodes 4 --max-steps 3 --on-policy 2 --epochs 2 --sft-pairs 2 {TINY}"

@@ -1,8 +1,11 @@
+import pytest
+
 from helpers import run_with
 from inspecting import inspecting, live
 from scripted import ScriptedModel, in_turn, run_scripted
 
 
+@pytest.mark.slow
 async def test_a_live_debate_shows_its_rounds_and_no_critic(tiny):
     async with inspecting(live(method="debate", model=tiny(), max_steps=1), (160, 48)) as person:
         await person.sees("round 1", "round 2", "Next: ")
@@ -11,6 +14,7 @@ async def test_a_live_debate_shows_its_rounds_and_no_critic(tiny):
         await person.sees("Take their answers as advice")
 
 
+@pytest.mark.slow
 async def test_replay_shows_attempts_and_notes_as_plain_text(store):
     model = ScriptedModel(in_turn("Action: click[x]", " Avoid [b]that[/b].", "Action: guess 4"))
     await run_scripted(store, model, method="reflexion", task="4", max_steps=1)

@@ -1,11 +1,15 @@
 from dataclasses import replace
 
+import pytest
+
 from engine.analysis.export import step_records
 from engine.core.records import Origin
 from envs.babyai.environment import BabyAI
 
 from helpers import ALWAYS_RIGHT, run_with
 from inspecting import inspecting, live
+
+pytestmark = pytest.mark.slow
 
 
 def replaying(app):

@@ -28,6 +28,7 @@ async def store_step(store, tiny, *, goal, observation, actions, said):
     store.add_step(store.add_episode(run.id, episode.task, seen, 0), step, seen, "failure")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "visible"),
     [
@@ -55,6 +56,7 @@ async def test_awkward_text_shows_in_every_place(store, tiny, text, visible):
         assert "\x1b" not in person.text()
 
 
+@pytest.mark.slow
 async def test_a_huge_observation_and_300_actions_can_all_be_read(store, tiny):
     observation = "START " + "x" * 3000 + " word" * 1398 + " END"
     assert len(observation) == 10_000

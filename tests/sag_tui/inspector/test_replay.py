@@ -10,6 +10,8 @@ from sag_tui.inspector.widgets.table import Table
 from helpers import ALWAYS_RIGHT, run_with
 from inspecting import inspecting
 
+pytestmark = pytest.mark.slow
+
 
 def replaying(app):
     app.browse("last")

@@ -1,6 +1,7 @@
 import re
 import shutil
 
+import pytest
 from rich.cells import cell_len
 from scipy.special import softmax
 
@@ -10,6 +11,8 @@ from sag_tui.inspector.views.rescoring import rescoring_lines
 from helpers import ALWAYS_RIGHT, full_pass_logprob, reference_model, result_of, run_with
 from inspecting import inspecting, live
 from made_up import SEEN
+
+pytestmark = pytest.mark.slow
 
 LEARNING = ALWAYS_RIGHT | {"task": ["test/goto/3", "test/goto/5"], "episodes": 2, "sft_every": 1, "sft_steps": 1}
 LEARNING |= {"learning_rate": 0.02}

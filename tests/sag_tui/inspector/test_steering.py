@@ -14,6 +14,8 @@ from sag_tui.inspector.debugger import Hold
 from helpers import ALWAYS_RIGHT, QUICK, reference_model, run_with, worst_error
 from inspecting import inspecting, live
 
+pytestmark = pytest.mark.slow
+
 LONG = {"task": "test/unlock/1"}
 
 
@@ -288,7 +290,7 @@ async def test_log_probabilities_and_prompts_open_on_demand(tiny):
         await person.press("escape", "e")
         await person.sees("The actor's prompt", "<s><|im_start|>system")
         await person.press("end")
-        await person.sees("Proposed action:")
+        await person.sees("The critic's prompt", "Rationale:")
 
 
 async def test_the_palette_and_help_offer_what_applies(store):

@@ -9,6 +9,8 @@ import pexpect
 import psutil
 import pytest
 
+pytestmark = pytest.mark.slow
+
 COMMAND = str(Path(sys.executable).with_name("sag-tui"))
 
 

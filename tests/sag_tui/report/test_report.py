@@ -122,6 +122,7 @@ def test_labels_of_runs_at_one_point_do_not_cover_each_other(store):
         assert one["text-anchor"] != other["text-anchor"] or abs(float(one["y"]) - float(other["y"])) >= 12
 
 
+@pytest.mark.slow
 async def test_a_flipped_tasks_command_opens_it(store, monkeypatch):
     await run_with(store, method="random", episodes=3, max_steps=8, task_type="goto")
     await run_with(store, method="expert", episodes=3, max_steps=8, task_type="goto", order_seed=1)
@@ -178,6 +179,7 @@ def test_bad_input_names_the_fix_and_empties_no_file(store, tmp_path, monkeypatc
     assert (tmp_path / "kept.svg").read_text() == "earlier work"
 
 
+@pytest.mark.slow
 def test_a_report_imports_nothing_heavy(store):
     add_run(store, [won()])
     command = [sys.executable, "-X", "importtime", "-m", "sag_tui", "report", "1", "--db", os.environ["SAG_DB"]]
