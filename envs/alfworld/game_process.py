@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,9 +11,9 @@ from threading import Lock, Timer
 from typing import Any
 
 from envs.alfworld.catalogue import damaged_game
+from envs.alfworld.fork_server import ForkedWorker
 from envs.errors import RunError
 
-WORKER = Path(__file__).with_name("worker.py")
 TIMEOUT_SECONDS = 120.0
 # The engine grows by about 1 MB with each game, which would come to gigabytes over the training split.
 GAMES_PER_PROCESS = 200
@@ -40,29 +38,16 @@ class GameProcess:
         self._pipes_in_use = Lock()
         self._killed_because: str | None = None
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
-        read_end, write_end = os.pipe()
-        self._replies = os.fdopen(read_end, "rb")
+        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+        self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
         try:
-            self._process = subprocess.Popen(
-                # -P keeps this folder's modules off the import path.
-                [sys.executable, "-P", str(WORKER), str(write_end)],
-                stdin=subprocess.PIPE,
-                stdout=self._output,
-                stderr=self._output,
-                pass_fds=[write_end],
-                # Out of reach of the terminal's Ctrl-C.
-                start_new_session=True,
-                # Importing alfworld creates its data folder, so it is told of one that exists.
-                env={**os.environ, "ALFWORLD_DATA": tempfile.gettempdir(), "PYTHONHASHSEED": "0"},
-            )
+            self._process = ForkedWorker(their_requests, their_replies, self._output.fileno())
         except OSError as error:
-            self._replies.close()
-            self._output.close()
+            self._close_streams()
             raise RunError(f"The ALFWorld worker could not start: {error}") from error
         finally:
-            os.close(write_end)
-        assert self._process.stdin is not None
-        self._requests = self._process.stdin
+            os.close(their_requests)
+            os.close(their_replies)
 
     @property
     def takes_another_game(self) -> bool:
@@ -88,9 +73,12 @@ class GameProcess:
         self._kill("was closed")
         with self._pipes_in_use:
             self._process.wait()
-            for stream in (self._requests, self._replies, self._output):
-                with suppress(BrokenPipeError):
-                    stream.close()
+            self._close_streams()
+
+    def _close_streams(self) -> None:
+        for stream in (self._requests, self._replies, self._output):
+            with suppress(BrokenPipeError):
+                stream.close()
 
     def _ask(self, request: dict[str, str]) -> dict[str, Any]:
         deadline = Timer(TIMEOUT_SECONDS, self._kill, [f"gave no answer in {TIMEOUT_SECONDS:g} s and was stopped"])

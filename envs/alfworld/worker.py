@@ -1,18 +1,44 @@
-"""The program that runs games: a JSON line in on stdin, a JSON line out on the descriptor named by its argument.
+"""The program that runs games. It imports the engine once, and forks a worker for each environment.
 
-It is run by path and imports nothing of this project, so no `envs` or `engine` of the user's can stand in for ours.
+A worker reads a JSON line on stdin, and answers with one on a descriptor of its own.
+The program is run by path and imports nothing of this project, so no `envs` of the user's can stand in for ours.
 """
 
 import json
 import os
-import sys
+import socket
 import traceback
+from contextlib import suppress
 from copy import deepcopy
 from functools import cache, lru_cache
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
+
+
+def fork_workers() -> int:
+    """Answer the parent's requests, which come over a socket on stdin. Returns in each worker, with its descriptor."""
+    with suppress(Exception):  # A worker will meet the same error, and has somewhere to say so.
+        import_module("alfworld.agents.environment.alfred_tw_env")
+        import_module("textworld.envs.pddl")
+    control = socket.socket(fileno=0)
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(control, 64, 3)
+        if not request:
+            os._exit(0)
+        if worker := json.loads(request):
+            answer = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+        elif not (answer := os.fork()):
+            control.detach()
+            requests, replies, output = descriptors
+            for source, target in [(requests, 0), (output, 1), (output, 2)]:
+                os.dup2(source, target)
+            return replies
+        for descriptor in descriptors:
+            os.close(descriptor)
+        control.send(str(answer).encode())
 
 
 def serve(reply_descriptor: int) -> None:
@@ -78,4 +104,4 @@ def memoise_engine() -> None:
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]))
+    serve(fork_workers())

@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 
+import psutil
 import pytest
 
 from envs.alfworld import game_process
+from envs.alfworld.fork_server import ForkedWorker
 from envs.errors import RunError
 
 pytestmark = pytest.mark.slow
@@ -64,6 +66,11 @@ def has_ended(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
     except (FileNotFoundError, ProcessLookupError):
         return True
+
+
+@pytest.fixture(autouse=True)
+def no_server_from_other_tests(monkeypatch):
+    monkeypatch.setattr(ForkedWorker, "_server", None)
 
 
 @pytest.fixture
@@ -148,6 +155,24 @@ def test_a_dead_worker_is_reported_and_replaced(env, make_game):
     worker_of(env).kill()
     with pytest.raises(RunError, match="died of signal 9"):
         env.step("look")
+    assert env.reset(make_game()) == first
+
+
+def test_workers_come_from_one_server_which_ends_with_the_last_of_them(open_env, made_root, make_game):
+    first, second = open_env(made_root), open_env(made_root)
+    assert first.reset(make_game()) == second.reset(make_game())
+    (server,) = {psutil.Process(worker_of(env).pid).parent() for env in (first, second)}
+    first.close()
+    assert second.step("inventory").text == "You are not carrying anything."
+    second.close()
+    assert not server.is_running()
+
+
+def test_a_dead_server_costs_no_game(env, make_game, monkeypatch):
+    monkeypatch.setattr(game_process, "GAMES_PER_PROCESS", 1)
+    first = env.reset(make_game())
+    psutil.Process(worker_of(env).pid).parent().kill()
+    assert env.step("inventory").text == "You are not carrying anything."
     assert env.reset(make_game()) == first
 
 
