@@ -11,8 +11,8 @@ from engine.models.local.plain import PlainBackend
 from engine.models.requests import Backend, Branch, CacheSlot, Request
 from envs.errors import RunError, first_sentence
 
-# For the mean difference in a token's log-probability. Half precision rounds at every layer.
-TOLERANCES = {torch.float32: 1e-4, torch.float16: 0.03, torch.bfloat16: 0.15}
+# For the mean difference in a token's log-probability. In 16 bits, a few times what rounding gives on SmolLM2.
+TOLERANCES = {torch.float32: 1e-4, torch.float16: 0.05, torch.bfloat16: 0.3}
 
 
 def enable_fast_path(network: Network) -> str | None:
