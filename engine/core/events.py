@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from engine.core.gate import Gate
 from engine.core.records import Episode, Role, Step, Update
+from envs.protocol import Advice
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,9 @@ class StepEvent:
     step: Step
 
 
+@dataclass(frozen=True)
 class StepStarted(StepEvent):
-    pass
+    advice: Advice | None = None
 
 
 @dataclass(frozen=True)

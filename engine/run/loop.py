@@ -46,7 +46,7 @@ class EpisodeLoop:
         context = StepContext(
             self.settings, self.briefing, episode, step, self.models, self.driver, advice, self.experience
         )
-        await self.driver.notice(StepStarted(step))
+        await self.driver.notice(StepStarted(step, advice))
         await decide(context)
         action = await self._resolve_action(context)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from engine.agent.agent import Agent, load_agent
-from engine.config.lesson import build_lesson
+from engine.config.lesson import Lesson, build_lesson
 from engine.config.sources import resolve_adapter
 from engine.core.references import ADAPTER_OPTIONS
-from engine.core.settings import Settings
+from engine.core.settings import Settings, flag
 from engine.run.opening import SlowWork, open_tasks, unreported
 from engine.run.teaching_episodes import stored_successes
 from engine.store import Store
@@ -19,6 +19,8 @@ from engine.store.adapters import write_folder
 from engine.store.lesson import LessonFile
 from envs.errors import BadInputError, RunError
 from envs.paths import expanded
+
+_PROGRESS_SUFFIX = ".unfinished.db"
 
 
 async def teach_adapter(
@@ -33,13 +35,17 @@ async def teach_adapter(
     """Teach an adapter, write it to `output`, and return what `teach --json` prints."""
     folder = _free_folder(output)
     path = progress_file(folder)
-    request = _request(options, path, resume)
-    lesson, settings = build_lesson(request, db)
+    request: dict[str, Any] = json.loads(json.dumps(options, default=str))
+    if going_on := _unfinished(request, path, resume):
+        lesson, settings, db = going_on
+    else:
+        lesson, settings = build_lesson(request, db)
     with ExitStack() as stack:
         environment, successes = None, []
         if lesson.source:
             with closing(Store(db, create=False)) as store:
-                successes = stored_successes(store, store.run(lesson.source).id)
+                lesson = lesson.model_copy(update={"source": str(source := store.run(lesson.source).id)})
+                successes = stored_successes(store, source)
             tasks = [episode.task for episode in successes]
         else:
             environment, tasks = stack.enter_context(open_tasks(settings, slow_work))
@@ -48,19 +54,23 @@ async def teach_adapter(
         agent = load(settings)
         from engine.run.teaching import Teaching
 
+        if not going_on:
+            starts = [
+                resolve_adapter(name, settings.env, db, role)[1] if (name := getattr(settings, option)) else None
+                for option, role in ADAPTER_OPTIONS.items()
+            ]
+            # Only now, so that a refused command costs no earlier lesson its work.
+            LessonFile.delete(path)
+            with closing(LessonFile(path)) as new:
+                notes = {"request": request, "lesson": lesson.model_dump(), "db": str(expanded(db).absolute())}
+                new.begin(agent.settings, notes, tasks, starts)
         file = stack.enter_context(closing(LessonFile(path)))
-        if file.request() is None:
-            file.begin(agent.settings, request, tasks)
         if file.tasks() != tasks:
             raise BadInputError(f"The tasks are no longer those that {path} began with. Delete it to start anew.")
         for episode in successes[file.tasks_done() :]:
             file.add_examples(episode.task, episode.exemplary_steps)
-        starts = {
-            role: resolve_adapter(name, settings.env, db, role)[1] if (name := getattr(settings, option)) else None
-            for option, role in ADAPTER_OPTIONS.items()
-        }
         with slow_work() as on_progress:
-            adapter, summary = await Teaching(lesson, agent, starts, file, on_progress).run(environment)
+            adapter, summary = await Teaching(lesson, agent, file, on_progress).run(environment)
     try:
         write_folder(adapter, folder)
     except OSError as error:
@@ -70,38 +80,40 @@ async def teach_adapter(
 
 
 def progress_file(output: Path) -> Path:
+    """Beside the folder or, if that is all that may be written to, in it."""
     folder = expanded(output).absolute()
-    return folder.with_name(f"{folder.name}.unfinished.db")
+    if folder.is_dir() and not os.access(folder.parent, os.W_OK):
+        return folder / _PROGRESS_SUFFIX
+    return folder.with_name(folder.name + _PROGRESS_SUFFIX)
 
 
-def _request(options: Mapping[str, Any], path: Path, resume: bool) -> dict[str, Any]:
-    """The options to go by. The same ones give the same adapter, so they go on from an unfinished lesson unasked."""
-    asked: dict[str, Any] = json.loads(json.dumps(options, default=str))
-    begun = None
+def _unfinished(request: dict[str, Any], path: Path, resume: bool) -> tuple[Lesson, Settings, Path] | None:
+    """The lesson to go on with, as it was resolved when it began, and its database. None starts anew.
+
+    The same options give the same adapter, so they go on unasked.
+    """
     if path.exists():
         with closing(LessonFile(path)) as file:
-            begun = file.request()
-    if not resume:
-        if begun not in (None, asked):
-            LessonFile.delete(path)
-        return asked
-    if begun is None:
-        raise BadInputError(
-            f"There is no {path} to go on from. Give the same --output as before, or leave out --resume."
-        )
-    for name in asked.keys() - {"device"}:
-        if asked[name] != begun.get(name):
-            flag = "--from" if name == "source" else f"--{name.replace('_', '-')}"
-            raise BadInputError(
-                f"{flag} is not as it was when the teaching began. Leave it out, or leave out --resume."
-            )
-    return begun | asked
+            if begun := file.request():
+                names = (request.keys() if resume else request.keys() | begun.keys()) - {"device"}
+                if not (changed := [name for name in names if request.get(name) != begun.get(name)]):
+                    moved = {"device": str(request["device"]).strip().lower()} if "device" in request else {}
+                    notes = file.notes()
+                    return Lesson(**notes["lesson"]), file.settings().model_copy(update=moved), Path(notes["db"])
+                if resume:
+                    option = "--from" if changed[0] == "source" else flag(changed[0])
+                    raise BadInputError(f"{option} is not as it was when the teaching began. Leave it or --resume out.")
+    if resume:
+        raise BadInputError(f"There is no {path} to go on from. Give the same --output as before, or no --resume.")
+    return None
 
 
 def _free_folder(output: Path) -> Path:
     """Checked first, since a refusal after the training would waste it."""
     folder = expanded(output).absolute()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (
+        not folder.is_dir() or any(not file.name.startswith(_PROGRESS_SUFFIX) for file in folder.iterdir())
+    ):
         raise BadInputError(f"{output} already exists. Remove it, or choose another --output.")
     parent = next(parent for parent in (folder, *folder.parents) if parent.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):

@@ -10,7 +10,7 @@ import torch
 from engine.agent.actor import attach_prompts
 from engine.agent.agent import Agent
 from engine.config.lesson import Lesson
-from engine.core.records import Adapter, Episode, Role, Step, Update
+from engine.core.records import Adapter, Episode, Step, Update
 from engine.core.seeding import seeded
 from engine.run.teaching_episodes import advised_play
 from engine.store.lesson import LessonFile
@@ -22,20 +22,20 @@ from envs.protocol import Advice, Briefing, Environment
 
 _CHECKPOINT_SECONDS = 20.0
 _MOST_HELD_OUT = 20
+_FAULTS_IN_A_ROW = 3
 
 
 @dataclass
 class Teaching:
     lesson: Lesson
     agent: Agent
-    starts: dict[Role, Adapter | None]
-    """The adapters that the options name."""
     file: LessonFile
     on_progress: Callable[[str, float], None]
 
     def __post_init__(self) -> None:
         assert self.agent.actor is not None
         self._model, self._settings, self._role = self.agent.actor, self.agent.settings, self.lesson.role
+        self._starts = self.file.starting_adapters()
         self._sft = OfflineSFT(self._model, self._settings, self._role, rounds=max(1, self.lesson.on_policy))
 
     async def run(self, environment: Environment | None) -> tuple[Adapter, dict[str, Any]]:
@@ -64,13 +64,14 @@ class Teaching:
             "pairs": pairs,
             "losses": [loss for checkpoint in checkpoints for loss in checkpoint.losses],
             "training_tokens": sum(checkpoint.training_tokens for checkpoint in checkpoints),
+            "skipped": self.file.notes().get("skipped", []),
             "before": self.file.notes()["before"],
             "after": await self._check(adapter, unseen, "Checking after"),
         }
 
     def _latest(self) -> Adapter | None:
         """A critic with no adapter of its own starts from the actor's, which already knows the world."""
-        return self.file.latest_adapter() or self.starts[self._role] or self.starts["actor"]
+        return self.file.latest_adapter() or self._starts[self._role] or self._starts["actor"]
 
     async def _gather(self, environment: Environment, part: range, number: int) -> None:
         first = self.file.tasks_done()
@@ -78,14 +79,29 @@ class Teaching:
             return
         agent, adapters = Agent(self._settings.model_copy(update={"method": "expert"})), {}
         if self.lesson.on_policy:
-            agent, adapters = self.agent, {**self.starts, self._role: self._latest()}
-            if self._role == "actor" or not (number or self.starts["critic"]):
+            agent, adapters = self.agent, {**self._starts, self._role: self._latest()}
+            if self._role == "actor" or not (number or self._starts["critic"]):
                 agent = replace(agent, settings=self._settings.model_copy(update={"gate": "never"}))
         doing = self._in_round(f"the {'actor' if self.lesson.on_policy else 'expert'} plays", number)
         self.on_progress(doing, (first - part.start) / len(part))
-        async for episode, advice, briefing in advised_play(agent, adapters, environment, tasks):
-            self.file.add_examples(episode.task, self._examples(episode, advice, briefing))
-            self.on_progress(doing, (first + episode.number + 1 - part.start) / len(part))
+        faults: list[Exception] = []
+        async for played in advised_play(agent, adapters, environment, tasks):
+            if isinstance(played, Exception):
+                # Failed tasks are stored only once another has worked, so that a mended cause lets them be played.
+                faults.append(played)
+                if len(faults) == min(_FAULTS_IN_A_ROW, len(part)):
+                    raise played
+                continue
+            self._skip(faults)
+            self.file.add_examples(played[0].task, self._examples(*played))
+            self.on_progress(doing, (first + played[0].number + 1 - part.start) / len(part))
+        self._skip(faults)
+
+    def _skip(self, faults: list[Exception]) -> None:
+        while faults:
+            task = self.file.tasks()[self.file.tasks_done()]
+            self.file.note("skipped", [*self.file.notes().get("skipped", []), f"{task.id}: {faults.pop(0)}"])
+            self.file.add_examples(task, [])
 
     def _examples(self, episode: Episode, advice: list[Advice | None], briefing: Briefing) -> list[Step]:
         settings, session = self._settings, self._model.session(self._role, self._settings.max_context)

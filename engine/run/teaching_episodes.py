@@ -8,33 +8,34 @@ from tempfile import TemporaryDirectory
 
 from engine.agent.agent import Agent
 from engine.core.events import Driver, EpisodeStarted, Event, StepStarted
+from engine.core.prompt import ContextOverflowError
 from engine.core.records import Adapter, Episode, Role
 from engine.core.references import ADAPTER_OPTIONS
 from engine.run.runner import Runner
+from engine.run.threaded import EnvironmentFaultError
 from engine.store import Store
 from engine.store.adapters import write_folder
 from envs.errors import BadInputError
 from envs.protocol import Advice, Briefing, Environment, Task
 
+Played = tuple[Episode, list[Advice | None], Briefing]
+
 
 class _NotingAdvice(Driver):
-    """Asks between the loop's own calls to the environment, so that none overlap."""
-
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
+    def __init__(self) -> None:
         self.advice: list[Advice | None] = []
 
     async def notice(self, event: Event) -> None:
         if isinstance(event, EpisodeStarted):
             self.advice = []
         elif isinstance(event, StepStarted):
-            self.advice.append(self._environment.advice())
+            self.advice.append(event.advice)
 
 
 async def advised_play(
     agent: Agent, adapters: dict[Role, Adapter | None], environment: Environment, tasks: Sequence[Task]
-) -> AsyncIterator[tuple[Episode, list[Advice | None], Briefing]]:
-    """Play the tasks under these adapters, in a database that is then thrown away."""
+) -> AsyncIterator[Played | Exception]:
+    """Play the tasks under these adapters, in a database that is then thrown away. One that fails gives its error."""
     with TemporaryDirectory() as folder, closing(Store(Path(folder, "played.db"))) as store:
         named: dict[str, str | None] = dict.fromkeys(ADAPTER_OPTIONS)
         for option, role in ADAPTER_OPTIONS.items():
@@ -44,10 +45,14 @@ async def advised_play(
         settings = agent.settings.model_copy(update=named)
         runner, driver = (
             Runner(replace(agent, settings=settings), environment, list(tasks), store),
-            _NotingAdvice(environment),
+            _NotingAdvice(),
         )
         for task in tasks:
-            episode = await runner.play(task, driver)
+            try:
+                episode = await runner.play(task, driver)
+            except (EnvironmentFaultError, ContextOverflowError) as fault:
+                yield fault
+                continue
             offered = environment.briefing()
             yield episode, driver.advice, replace(offered, demonstrations=offered.demonstrations[: settings.demos])
 

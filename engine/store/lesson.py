@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from engine.core.records import Adapter, Episode, Step, Update
+from engine.core.records import Adapter, Episode, Role, Step, Update
 from engine.core.settings import Settings
 from engine.store.connection import writing
 from engine.store.store import Store
@@ -28,8 +28,15 @@ class LessonFile(Store):
         """The options that it was begun with, or None if it has not begun."""
         return next((run.provenance["request"] for run in self.runs()), None)
 
-    def begin(self, settings: Settings, request: dict[str, Any], tasks: list[Task]) -> None:
-        self.add_run(settings, {"request": request}, tasks)
+    def begin(self, settings: Settings, notes: dict[str, Any], tasks: list[Task], starts: list[Adapter | None]) -> None:
+        """`starts` are the actor's and the critic's adapters, of which it keeps copies."""
+        self.add_run(settings, notes, tasks, *starts)
+
+    def settings(self) -> Settings:
+        return self.run(_RUN).settings
+
+    def starting_adapters(self) -> dict[Role, Adapter | None]:
+        return {"actor": self.adapter(_RUN, 0), "critic": self.critic_adapter(_RUN)}
 
     def tasks(self) -> list[Task]:
         return self.run(_RUN).tasks

@@ -78,6 +78,8 @@ def teach(
         if progress_file(output).exists():
             say(f"Stopped. To go on: sag-tui teach --resume --output {shlex.quote(str(output))}")
         raise
+    for skipped in lesson["skipped"]:
+        say(f"Skipped {skipped}")
     if as_json:
         print_json(lesson)
     else:

@@ -125,8 +125,8 @@ class FastBackend:
         logits: Tensor = network.module(
             input_ids=network.tensor(layout.tokens)[None],
             position_ids=network.tensor(layout.positions)[None],
-            # On the host, an index suits whichever card the last layer is on.
-            logits_to_keep=torch.tensor(rows),
+            # A list suits whichever card the last layer is on. accelerate would move a tensor to the first.
+            logits_to_keep=list(rows),
             use_cache=False,
             layout=layout,
         ).logits

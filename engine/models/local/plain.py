@@ -50,8 +50,8 @@ class PlainBackend:
 
     def _run(self, tokens: tuple[int, ...], positions: Sequence[int], **options: Any) -> tuple[Tensor, Any]:
         """The logits at those positions, and the whole output. Other rows are not projected, if the model allows."""
-        # On the host, an index suits whichever card the last layer is on.
-        ids, rows = self._network.tensor(tokens)[None], torch.tensor(list(positions))
+        # A list suits whichever card the last layer is on. accelerate would move a tensor to the first.
+        ids, rows = self._network.tensor(tokens)[None], list(positions)
         output = self._network.module(input_ids=ids, **options, **{"logits_to_keep": rows} if self._picks_rows else {})
         return output.logits[0] if self._picks_rows else output.logits[0, rows], output
 

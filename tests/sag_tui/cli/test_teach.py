@@ -186,6 +186,7 @@ def test_teaching_goes_on_after_interruptions_to_the_same_adapter(tiny, tmp_path
         with monkeypatch.context() as patch:
             interrupt(patch, *cut)
             assert "teach --resume --output" in sag(*arguments, status=130).stderr
+    assert "no device" in sag(*first, "--epochs", 5, "--device", "cdua", status=2).stderr
     assert "--epochs is not as it was" in sag(*again, "--epochs", 5, status=2).stderr
     with monkeypatch.context() as patch:
         interrupt(patch, Trainer, "learn", 4)
@@ -211,3 +212,40 @@ def test_a_full_disk_leaves_no_half_adapter_and_loses_no_training(tiny, tmp_path
     interrupt(monkeypatch, Trainer, "learn", 1)
     sag(f"teach --resume --output {tmp_path}/a")
     assert read_folder(tmp_path / "a").weights
+
+
+WORLD = """
+import threading
+from sag_tui import Advice, Observation, Task
+
+class World:
+    def tasks(self): return [Task(str(number), "walk") for number in range(3)]
+    def reset(self, task):
+        self.task, self.thread = task, threading.get_ident()
+        return Observation("walk", "a room", ("go", "wait"))
+    def step(self, action):
+        assert self.task != "1", "a broken task"
+        return Observation("walk", "outside", (), done=True, success=True)
+    def advice(self):
+        assert self.thread == threading.get_ident()
+        return Advice("go", "On.")
+"""
+
+
+@pytest.mark.slow
+def test_a_broken_task_is_skipped_and_named(tiny, tmp_path):
+    (tmp_path / "world.py").write_text(WORLD)
+    result = sag(f"teach --json --held-out 0 {TINY} --env {tmp_path}/world.py --model {tiny()} --output {tmp_path}/a")
+    assert objects(result)[0]["episodes"] == 2
+    assert "Skipped 1: World.step() raised AssertionError" in result.stderr
+
+
+@pytest.mark.slow
+def test_resuming_keeps_the_run_and_database_that_were_named_at_the_start(store, tiny, tmp_path, monkeypatch):
+    (episode,), _ = asyncio.run(run_with(store, model=tiny(), **ALWAYS_RIGHT))
+    with monkeypatch.context() as patch:
+        interrupt(patch, Trainer, "learn", 1)
+        sag(f"teach --from last --output {tmp_path}/a", status=130)
+    sag("eval --method random --episodes 1")
+    (lesson,) = objects(sag(f"teach --json --resume --output {tmp_path}/a --db {tmp_path}/other.db"))
+    assert lesson["pairs"] == len(episode.steps)
