@@ -17,7 +17,13 @@ def test_on_a_cpu_the_inspector_starts_with_the_starter_and_says_so(env):
     assert (settings.adapter, settings.model, settings.demos) == ("starter", "HuggingFaceTB/SmolLM2-135M-Instruct", 0)
     assert "starter adapter" in notice
     assert build_settings({"env": env}).adapter is None
-    assert sum(file.stat().st_size for file in (Path(engine.__file__).parent / "starters" / env).iterdir()) <= 4e6
+    assert settings.critic_adapter == {"babyai": "starter", "alfworld": None}[env]
+
+
+def test_no_starter_is_larger_than_4_mb():
+    folders = list((Path(engine.__file__).parent / "starters").iterdir())
+    assert len(folders) == 3
+    assert max(sum(file.stat().st_size for file in folder.iterdir()) for folder in folders) <= 4e6
 
 
 @pytest.mark.parametrize("given", [{"adapter": "none"}, {"model": "mine"}, {"think": False}, {"env": "webshop"}, {}])
