@@ -22,7 +22,7 @@ class RescoringDialog(Reader):
 
     def on_mount(self) -> None:
         self._ticker = self.set_interval(0.25, lambda: self.query_one(Pane).show(self._drawing))
-        self.run_worker(self._show_both)
+        self.run_worker(self._show_both())
 
     def _waiting(self, width: int, height: int) -> Sequence[Line]:
         return paragraph(f"{self._loader.progress or 'Scoring this step under the previous adapter'}…", width)
