@@ -70,6 +70,7 @@ def test_the_timed_adapter_changes_the_scores(run):
     assert figure(output, "what the adapter changes one log-probability by") > 1e-3
 
 
+@pytest.mark.slow
 def test_training_gives_the_gradient_of_a_padded_batch_of_pairs(run):
     output = run(training, "--episodes 1 --sample 2 --peer-batch 2")
     assert figure(output, "relative difference in its gradient") < 1e-3

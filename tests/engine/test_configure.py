@@ -37,6 +37,7 @@ ANYTHING = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.dictionaries(st.sampled_from(list(Settings.model_fields)), ANYTHING, max_size=2))
 def test_any_options_give_settings_that_can_be_stored_or_a_refusal(flags):
     try:

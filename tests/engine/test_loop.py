@@ -36,6 +36,7 @@ async def test_the_store_gives_back_exactly_what_was_played(store, tiny, flags):
     assert episodes == [event.episode for event in recorder.events if isinstance(event, EpisodeStarted)]
 
 
+@pytest.mark.slow
 async def test_running_out_of_steps_is_a_failure_and_success_on_the_last_step_is_not(store):
     (won,), _ = await run_with(store, method="expert", **LONG)
     (just,), _ = await run_with(store, method="expert", max_steps=len(won.steps), **LONG)
@@ -52,6 +53,7 @@ async def test_the_critic_is_asked_exactly_when_the_score_is_above_tau(store, ti
     assert set(asked) == {True, False}
 
 
+@pytest.mark.slow
 async def test_cooldown_leaves_that_many_steps_between_calls(store, tiny):
     (episode,), _ = await run_with(store, model=tiny(), gate="always", cooldown=2, max_steps=7, **LONG)
     assert [step.number for step in episode.steps if step.critiques] == [0, 3, 6]

@@ -69,6 +69,7 @@ def test_either_option_takes_any_kept_version_and_the_source_is_then_needed(stor
         delete_runs(store, [store.run(1)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -25,6 +25,7 @@ def made_by_peft(model, folder, **options):
     return str(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "start"), [("llama", None), ("llama", {"use_dora": True}), ("bloom", None)])
 async def test_each_predecessor_scores_as_peft_does(store, tiny, tmp_path, family, start):
     flags = {"adapter": made_by_peft(tiny(family), tmp_path / "start", **start)} if start else {}
@@ -48,6 +49,7 @@ async def test_each_predecessor_scores_as_peft_does(store, tiny, tmp_path, famil
             assert before.gate.score == pytest.approx(ambiguity, abs=1e-4)
 
 
+@pytest.mark.slow
 async def test_rescoring_at_every_turn_changes_no_row_and_no_adapter(store, tiny, tmp_path, monkeypatch):
     models, seen = {}, set()
     monkeypatch.setattr("helpers.load_agent", lambda settings: load_agent(settings, loaded=models))
@@ -71,6 +73,7 @@ async def test_rescoring_at_every_turn_changes_no_row_and_no_adapter(store, tiny
     assert store.last_adapter(2).weights == store.last_adapter(1).weights
 
 
+@pytest.mark.slow
 async def test_it_says_when_there_was_no_predecessor_or_it_was_not_kept(store, tiny):
     (first, second, third), _ = await run_with(
         store, model=tiny(), **LEARNING | {"keep_adapters": "last", "max_steps": 12}

@@ -52,6 +52,7 @@ def test_wal_is_only_for_local_disks(tmp_path, monkeypatch, file_system, journal
     assert sql(tmp_path / "new.db", "PRAGMA journal_mode") == [(journal,)]
 
 
+@pytest.mark.slow
 async def test_a_run_is_found_by_id_name_or_last(store):
     name = "it's; DROP TABLE runs"
     await run_with(store, method="random", name=name)

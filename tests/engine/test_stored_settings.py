@@ -68,6 +68,7 @@ def later(store, request):
     rewrite(store.path, "UPDATE steps SET gate_forced = 0 WHERE step = 1")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_run_with_unknown_settings_is_read_with_its_own_verdicts(later):
     assert "tree-search" in sag("runs").stdout

@@ -80,6 +80,7 @@ def test_a_reply_without_usage_is_estimated_and_labelled(fake):
     assert objects(sag("runs --json"))[0]["runs"][0]["cost"] > 0
 
 
+@pytest.mark.slow
 def test_repeated_failure_stops_the_run_and_the_key_is_nowhere(fake, tmp_path):
     result = fake("--api-retries 0", answer(), *[refusal(401)] * 3, status=1)
     (run,) = objects(sag("runs --json"))[0]["runs"]
@@ -97,6 +98,7 @@ def test_it_stops_cleanly_before_the_cost_limit(fake):
     assert "--max-cost" in result.stderr
 
 
+@pytest.mark.slow
 def test_replies_that_no_step_holds_count_towards_the_limit_across_resumes(fake):
     fake.server.respond = lambda request: answer(None, {"prompt_tokens": 1, "completion_tokens": 100})
     flags = "--method react --max-steps 3 --input-price 0 --output-price 1000 --max-cost 0.75"

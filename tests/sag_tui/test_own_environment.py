@@ -16,6 +16,7 @@ def test_the_docs_show_the_example_as_it_is():
     assert EXAMPLE.read_text() in (ROOT / "docs" / "python.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_example_runs_through_eval_and_learns(tiny):
     flags = "--gate always --critic expert --no-think --sft-every 5 --sft-steps 1 --device cpu --json"
     (summary,) = objects(sag(f"eval {flags} --env", EXAMPLE, "--model", tiny()))

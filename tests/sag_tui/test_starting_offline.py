@@ -36,6 +36,7 @@ async def test_the_inspector_falls_back_to_it_and_says_so(env):
         await person.until(lambda: "data was found" not in person.text())
 
 
+@pytest.mark.slow
 def test_alfworlds_starter_splits_have_every_type_and_share_no_game():
     tasks = [
         open_environment(build_settings({"env": "alfworld", "split": split})).tasks()

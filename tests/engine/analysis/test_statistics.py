@@ -20,6 +20,7 @@ counts = st.integers(0, 600)
 signals = st.lists(st.sampled_from([-math.inf, 0.0, 1.0]) | st.floats(-3, 3), min_size=1, max_size=30)
 
 
+@pytest.mark.slow
 @given(counts, counts)
 def test_wilson_and_mcnemar_agree_with_scipy(first, second):
     if not first + second:

@@ -183,6 +183,7 @@ def skew(monkeypatch, change):
     monkeypatch.setattr(Decoder, "logits", lambda *given, **named: change(logits(*given, **named)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "factor"), [("float32", 1.01), ("bfloat16", 1.5)])
 def test_the_check_at_load_time_catches_wrong_scores_and_says_so(tiny, monkeypatch, dtype, factor):
     assert loading.LocalModel(tiny(), "cpu", dtype).slow_because is None

@@ -62,6 +62,7 @@ def test_it_scores_as_peft_does_and_the_other_role_is_untouched(tiny, tmp_path, 
     assert (score(model, "actor"), score(model, "critic")) == pytest.approx((plain, adapted), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -38,6 +38,7 @@ def test_choosing_a_type_keeps_its_tasks():
     assert tasks(task_types=("unlock", "unlock")) == [task for task in tasks() if task.type == "unlock"]
 
 
+@pytest.mark.slow
 def test_more_episodes_only_extend_the_list():
     longer = tasks(episodes=30_001)
     assert len(set(longer)) == len(longer) == 30_006
@@ -62,6 +63,7 @@ def test_a_misspelt_split_or_type_is_refused(options):
         BabyAI(options)
 
 
+@pytest.mark.slow
 def test_another_process_with_other_options_plays_the_same_tasks_in_silence(env):
     ids = [f"{split}/{task_type}/12345" for split in ("test", "train") for task_type in TYPES]
     code = f"""

@@ -61,6 +61,7 @@ def test_a_damaged_cache_is_rebuilt(open_shop, progress_of, write_data, own_cach
     assert progress_of(data)
 
 
+@pytest.mark.slow
 def test_a_killed_builder_leaves_nothing_that_is_taken_for_an_index(progress_of, write_data, own_cache):
     script = """
 import os, sys

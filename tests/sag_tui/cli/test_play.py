@@ -30,6 +30,7 @@ def test_capitals_play_as_lower_case_does(play):
     assert objects(play(PURCHASE.encode("utf-8-sig")))[-1]["success"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -69,6 +69,7 @@ def test_a_run_killed_twenty_times_ends_as_if_it_never_was(store, tiny):
     assert store.query("PRAGMA integrity_check") == [{"integrity_check": "ok"}]
 
 
+@pytest.mark.slow
 def test_resuming_keeps_the_stored_steps_and_totals_cover_the_whole_run(store, stopped):
     before = episodes_of(store, 1)
     assert before[-1].ending == "interrupted" and before[-1].steps
@@ -79,6 +80,7 @@ def test_resuming_keeps_the_stored_steps_and_totals_cover_the_whole_run(store, s
     assert objects(sag("eval --json --resume stopped")) == [resumed]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["--seed 1", "--order-seed 0", "--tau 0.5", "--episodes 5", "--model other"])
 def test_a_setting_that_would_change_the_experiment_is_refused_by_name(store, stopped, change):
     assert f"{change.split()[0]} is " in sag(f"eval --resume 1 {change}", status=2).stderr
@@ -101,6 +103,7 @@ def test_other_tasks_are_refused(stopped, monkeypatch):
     assert "other tasks than run 1" in sag("eval --resume 1", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_changed_world_is_refused_until_its_episode_may_begin_again(store, stopped, monkeypatch):
     step = BabyAI.step
     monkeypatch.setattr(BabyAI, "step", lambda *arguments: replace(step(*arguments), text="Fog."))
@@ -108,6 +111,7 @@ def test_a_changed_world_is_refused_until_its_episode_may_begin_again(store, sto
     assert objects(sag("eval --resume 1 --retry-errors --json"))[0]["episodes"] == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

@@ -50,6 +50,7 @@ def test_rename(two):
         assert told in sag("runs rename 1", name, status=2).stderr
 
 
+@pytest.mark.slow
 def test_delete_asks_first(two):
     assert "run 1 (first)" in sag("runs delete first", typed="n\n").stderr
     assert "--yes" in sag("runs delete first", typed="", status=2).stderr
@@ -87,6 +88,7 @@ def test_a_run_that_others_came_from_goes_only_with_them(two):
     assert names() == ["second"]
 
 
+@pytest.mark.slow
 def test_what_only_the_deleted_used_is_freed(two):
     shared, own = Adapter("shared", b"1"), Adapter("own", bytes(500_000))
     kept = add_run(two, "stem", "trunk", "kept", adapter=shared)
@@ -120,6 +122,7 @@ def test_a_run_is_described_by_its_gate_and_not_by_a_critic_that_it_never_asks(t
     assert "simulated critic" in sag("runs").stdout
 
 
+@pytest.mark.slow
 def test_a_finished_run_leaves_no_lock_file(tmp_path):
     for line in ("eval --method expert --episodes 1", "eval --resume 1", "runs rename 1 done"):
         sag(line, "--db", tmp_path / "own/runs.db")

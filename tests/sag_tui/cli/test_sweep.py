@@ -72,6 +72,7 @@ def test_a_dry_run_makes_no_database_and_imports_no_torch(tmp_path):
     assert not (tmp_path / "runs.db").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "told"),
     [("max_steps = 7", "max_steps is 6 there and 7 here"), ("", "max_steps is 6 there and 30 here")],
@@ -101,6 +102,7 @@ def test_a_mistake_in_the_last_run_stops_the_first_from_starting(tmp_path, optio
     assert not (tmp_path / "runs.db").exists()
 
 
+@pytest.mark.slow
 def test_a_failed_run_does_not_stop_the_rest(tmp_path, store):
     file = sweep_file(tmp_path, FLOOR_AND_CEILING.replace("[0, 1]", "[0]"))
     sag("sweep", file)

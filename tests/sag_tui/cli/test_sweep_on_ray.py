@@ -73,6 +73,7 @@ def finish(driver, status=0):
     return printed, said
 
 
+@pytest.mark.slow
 def test_two_nodes_give_the_local_results_though_the_driver_is_stopped_and_a_run_fails(tmp_path, add_node, start_sweep):
     text = 'method = "random"\nepisodes = 4\n[grid]\nseed = [0, 1]\n[[arm]]\nname = "fine"\n'
     file = sweep_file(tmp_path, text)
@@ -99,6 +100,7 @@ def test_two_nodes_give_the_local_results_though_the_driver_is_stopped_and_a_run
     assert results(tmp_path / "ray.db") == results(tmp_path / "runs.db")
 
 
+@pytest.mark.slow
 def test_a_run_that_kills_every_worker_is_given_up(tmp_path, add_node, start_sweep):
     (tmp_path / "fatal.py").write_text("import os\nos._exit(1)")
     add_node()
@@ -107,6 +109,7 @@ def test_a_run_that_kills_every_worker_is_given_up(tmp_path, add_node, start_swe
     assert "3 workers in a row were lost" in said
 
 
+@pytest.mark.slow
 def test_a_run_that_trains_goes_on_elsewhere_when_its_node_is_killed(tmp_path, tiny, store, add_node, start_sweep):
     import safetensors.torch
     import torch

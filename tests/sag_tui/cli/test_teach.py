@@ -69,6 +69,7 @@ async def test_online_training_goes_on_from_the_starting_adapter(store, taught):
     assert worst_error(reference_model(agent.settings.model, taught[0]), second.steps) < 1e-4
 
 
+@pytest.mark.slow
 async def test_the_experts_play_is_retold_in_the_actors_own_prompts(store, tiny):
     flags = {"think": False, "task": "test/unlock/1", "max_context": 1000}
     (played,), agent = await run_with(store, model=tiny(), **ALWAYS_RIGHT | flags)
@@ -199,6 +200,7 @@ def test_teaching_goes_on_after_interruptions_to_the_same_adapter(tiny, tmp_path
     assert not list(tmp_path.glob("*.unfinished*"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_no_half_adapter_and_loses_no_training(tiny, tmp_path, monkeypatch):
     def full(path, content):
         path.write_text("half")

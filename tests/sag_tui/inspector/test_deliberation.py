@@ -24,6 +24,7 @@ async def test_replay_shows_attempts_and_notes_as_plain_text(store):
         await person.sees("click[x] (invalid)", "Attempt 1 failed", "attempt 2 of 3", "reflection Avoid [b]that[/b].")
 
 
+@pytest.mark.slow
 async def test_a_small_screen_opens_the_deliberation_at_the_chosen_action(store, tiny):
     (episode,), _ = await run_with(store, method="lac", model=tiny(), lac_alpha=0.001, all_actions=True, max_steps=1)
     rollouts = [note.action for note in episode.steps[0].deliberation if note.kind == "rollout"]

@@ -34,6 +34,7 @@ def test_the_report_gives_loss_success_and_calls_by_adapter_version(trained, mon
     assert [last[name] for name in ("version", "first_loss", "last_loss", "episodes")] == [3, 0.4, 0.25, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
 async def test_so_does_the_runs_page(trained, size):
     async with inspecting(lambda app: app.browse("last"), size) as person:

@@ -45,6 +45,7 @@ def report(store, form, *runs, **options):
     return stream.getvalue()
 
 
+@pytest.mark.slow
 def test_json_extends_what_eval_prints_and_csv_holds_the_same():
     (expert,), (chance,) = (objects(sag(f"eval --json --episodes 3 --method {it}")) for it in ("expert", "random"))
     (findings,) = objects(sag("report 1 last --json"))
