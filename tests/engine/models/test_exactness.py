@@ -120,7 +120,8 @@ async def test_episodes_waiting_together_share_passes_and_get_their_own_answers(
 
 async def test_a_token_is_computed_once(store, tiny):
     flags = {"episodes": 2, "task_type": "unlock", "demos": 2, "max_steps": 5, "gate": "never", "speculate": False}
-    (first, second), _ = await run_with(store, model=tiny(), **flags)
+    # In a batch, whichever episode asks first pays for the prefix.
+    (first, second), _ = await run_with(store, model=tiny(), batch=1, **flags)
 
     def needed(episode):
         """The last prompt holds every position but those of the actions that were not taken."""
