@@ -44,7 +44,15 @@ class Benchmark:
 BENCHMARKS = {
     "alfworld": Benchmark(
         factory="envs.alfworld.environment:Alfworld",
-        splits=("valid_unseen", "valid_seen", "train", "starter", "starter_train", "starter_large_train"),
+        splits=(
+            "valid_unseen",
+            "valid_seen",
+            "train",
+            "starter",
+            "starter_train",
+            "starter_large_train",
+            "starter_hard_train",
+        ),
         task_types=(
             "look_at_obj_in_light",
             "pick_and_place_simple",

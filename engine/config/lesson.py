@@ -15,7 +15,8 @@ from envs.registry import find_benchmark
 
 TASK_OPTIONS = ("env", "data", "task_type", "episodes", "max_steps", "goals", "all_actions")
 PROMPT_OPTIONS = ("model", "think", "thought_tokens", "demos", "max_context")
-CRITIC_OPTIONS = ("critic_adapter", "critic_prompt", "rationale_tokens", "gate", "tau", "delta")
+_WHILE_PLAYING = ("critic", "gate", "tau", "delta", "ask_when_stuck")
+CRITIC_OPTIONS = ("critic_adapter", "critic_prompt", "rationale_tokens", *_WHILE_PLAYING)
 LEARNING_RATE = 5e-4
 
 
@@ -42,7 +43,7 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     if lesson.role == "actor":
         _refuse(given, CRITIC_OPTIONS, "Only --role critic involves a critic")
     elif not lesson.on_policy:
-        _refuse(given, ("gate", "tau", "delta"), "Without --on-policy the expert plays, and there is no gate")
+        _refuse(given, _WHILE_PLAYING, "Without --on-policy the expert plays, and there is no gate")
     if lesson.role == "critic":
         _refuse(given, ("sft_target",), "A critic always learns its rationale and its action")
     given = {"learning_rate": LEARNING_RATE, "sft_every": 0, "critic_adapter": "none"} | given
@@ -56,6 +57,8 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     given = {"split": "train"} | given
     thinks = build_settings(given, db=db).think
     settings = build_settings({"sft_target": "thought+action" if thinks else "action"} | given, db=db)
+    if not (settings.critic == "self" or settings.critic_is_simulated):
+        raise BadInputError("In teach, --critic is self, the critic that is being taught, or expert:P. Choose one.")
     if find_benchmark(settings.env).built_in and not settings.split.endswith("train"):
         raise BadInputError(f"The {settings.split} split is for testing. Teach on a training split, such as train.")
     return lesson, settings

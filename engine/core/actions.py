@@ -28,3 +28,8 @@ def parse_action(answer: str, actions: Sequence[str]) -> str | None:
         if re.match(rf"{re.escape(action)}[{_DECORATION}]*($|[.,;!](\s|$)|[.!][{_DECORATION}]+$|\(|- )", stated, re.I)
     ]
     return max(named, key=len, default=None)
+
+
+def verb_of(action: str) -> str:
+    """An action's kind, which is its first word: `go` for "go to shelf 1", and `click` for "click[buy now]"."""
+    return re.split(r"[^\w-]", action.strip().lower(), maxsplit=1)[0]

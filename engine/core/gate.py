@@ -69,6 +69,8 @@ class Gate:
     """The critic was asked too recently."""
     forced: bool | None = None
     """A person's decision, which beats everything else."""
+    stuck: bool = False
+    """Under --ask-when-stuck, the actor is about to repeat itself."""
     stored: InitVar[Verdict | None] = None
     """The verdict of a step that is read back, whose rule may be unknown here."""
     verdict: Verdict = field(init=False)
@@ -79,7 +81,7 @@ class Gate:
     def _decide(self) -> Verdict:
         answer = RULES[self.rule](self)
         score, asks = (_sag_score(self), answer) if isinstance(answer, bool) else (answer, answer > self.tau)
-        return Verdict(score, asks and not self.cooling if self.forced is None else self.forced)
+        return Verdict(score, (asks or self.stuck) and not self.cooling if self.forced is None else self.forced)
 
     @property
     def narrow(self) -> bool:

@@ -90,6 +90,7 @@ class GateSettings(BaseModel):
     critic_budget: float | None = option(
         "Set tau so that about this share of the steps asks the critic.", None, gt=0, lt=1
     )
+    ask_when_stuck: bool = option("Also ask when the actor is about to repeat itself, whatever the gate says.", False)
     cooldown: int = option("Steps for which the gate stays shut after a critic call.", 0, ge=0)
 
 

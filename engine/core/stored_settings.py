@@ -19,6 +19,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "speculate": True,
     "critic_adapter": None,
     "show_proposal": True,
+    "ask_when_stuck": False,
 }
 
 

@@ -5,6 +5,7 @@ from engine.agent.context import StepContext
 from engine.agent.critics import consult_critic
 from engine.core.events import Gated
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
+from engine.core.loops import times_taken
 from engine.core.setting_values import split_probability
 
 
@@ -30,4 +31,5 @@ def _gate(context: StepContext) -> Gate:
         rule=rule,
         random_draw=context.random("gate").random() < chance,
         cooling=any(past.critiques for past in context.episode.steps[max(0, step.number - settings.cooldown) :]),
+        stuck=settings.ask_when_stuck and times_taken(context.history, step.observation.text, step.actor_action) > 0,
     )

@@ -80,7 +80,9 @@ class Teaching:
         agent, adapters = Agent(self._settings.model_copy(update={"method": "expert"})), {}
         if self.lesson.on_policy:
             agent, adapters = self.agent, {**self._starts, self._role: self._latest()}
-            if self._role == "actor" or not (number or self._starts["critic"]):
+            if self._settings.critic_is_simulated:
+                adapters["critic"] = None
+            elif self._role == "actor" or not (number or self._starts["critic"]):
                 agent = replace(agent, settings=self._settings.model_copy(update={"gate": "never"}))
         doing = self._in_round(f"the {'actor' if self.lesson.on_policy else 'expert'} plays", number)
         self.on_progress(doing, (first - part.start) / len(part))

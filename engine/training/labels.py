@@ -1,13 +1,14 @@
 """Turn an episode and the expert's advice at each step into examples: a role's prompts, with the right answers."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.agent.actor import thought_fragment
 from engine.agent.context import EpisodeModels, StepContext
 from engine.agent.critics.local import LocalCritic
+from engine.core.actions import verb_of
 from engine.core.events import Driver
 from engine.core.prompt import Prompt
 from engine.core.records import Episode, Step
@@ -18,6 +19,9 @@ from envs.protocol import Advice, Briefing
 # While the actor loops or wanders the advice stays the same, and more of it teaches nothing new.
 _MOST_REPEATS = 3
 _LEAST_SHARE_OF_EASY_STEPS = 0.25
+# A long list of actions costs more than all else in a label. A few stay whole, as they are when the critic is asked.
+_SHARE_OF_WHOLE_LISTS = 0.1
+_LONG_LIST, _THINNING, _LEAST_OF_A_VERB = 12, 4, 2
 
 
 def relabelled_for_actor(episode: Episode, advice: Sequence[Advice | None], session: ModelSession) -> list[Step]:
@@ -44,14 +48,28 @@ def labelled_for_critic(
     examples, critic = [], LocalCritic(session)
     for step, right in _advised(episode, advice):
         so_far = replace(episode, steps=episode.steps[: step.number])
-        prompt = critic.prompt(StepContext(settings, briefing, so_far, step, EpisodeModels(), Driver(), advice=None))
-        is_easy = step.gate and step.gate.score <= settings.tau and step.actor_action == right.action
+        shown = replace(step.observation, actions=_thinned(step.observation.actions, right.action, draw))
+        asked = replace(step, observation=shown)
+        prompt = critic.prompt(StepContext(settings, briefing, so_far, asked, EpisodeModels(), Driver(), advice=None))
+        would_ask = step.gate and (step.gate.stuck or step.gate.score > settings.tau)
+        is_easy = step.gate and not would_ask and step.actor_action == right.action
         # The history is computed anyway, so an easy step is kept as far as its question is cheap beside that.
         turn, question = (len(fragment.tokens) for fragment in prompt.fragments[-2:])
         if not is_easy or draw.random() < max(_LEAST_SHARE_OF_EASY_STEPS, turn / question):
             rationale = thought_fragment(session.chat, right.review or right.reason)
             examples.append(_example(step, prompt.then(rationale), right))
     return examples
+
+
+def _thinned(actions: tuple[str, ...], right: str, draw: random.Random) -> tuple[str, ...]:
+    """A sample that holds the right action. Every verb stays, so that being offered says nothing of being right."""
+    if len(actions) <= _LONG_LIST or draw.random() < _SHARE_OF_WHOLE_LISTS:
+        return actions
+    by_verb = defaultdict(list)
+    for action in sorted(draw.sample(actions, len(actions)), key=lambda action: action != right):
+        by_verb[verb_of(action)].append(action)
+    kept = {one for alike in by_verb.values() for one in alike[: max(_LEAST_OF_A_VERB, len(alike) // _THINNING)]}
+    return tuple(action for action in actions if action in kept)
 
 
 def _advised(episode: Episode, advice: Sequence[Advice | None]) -> list[tuple[Step, Advice]]:

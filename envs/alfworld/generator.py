@@ -10,7 +10,7 @@ from typing import Any
 from envs.alfworld.catalogue import GAME_FILE
 from envs.alfworld.household import USUALLY_CLOSED
 from envs.alfworld.installation import package_folder
-from envs.alfworld.rooms import LAMP, Room, draw_room, package_rules
+from envs.alfworld.rooms import LAMP, Room, Size, draw_room, package_rules
 from envs.alfworld.wording import Wording
 
 # The domain names these types, so every problem must declare them.
@@ -18,9 +18,9 @@ _DOMAIN_OBJECT_KINDS = {"ButterKnife", "Knife"}
 _DOMAIN_FURNITURE_KINDS = {"Fridge", "Microwave", "SinkBasin"}
 
 
-def generate_game(task_type: str, seed: int, wording: Wording, *, large: bool = False) -> str:
+def generate_game(task_type: str, seed: int, wording: Wording, size: Size = "small") -> str:
     """A game file's content. The wording leaves the room as it is, and the goal's phrasing alternates with the seed."""
-    room = draw_room(task_type, seed, large=large)
+    room = draw_room(task_type, seed, size)
     goal = _goal_library()[task_type]
     names = {"obj": room.target, "recep": room.destination, "toggle": room.destination}
     sentence = goal["templates"][seed % len(goal["templates"])].format(**names).lower()
@@ -35,12 +35,12 @@ def generate_game(task_type: str, seed: int, wording: Wording, *, large: bool = 
     return json.dumps(game)
 
 
-def write_game(split_folder: Path, task_type: str, seed: int, wording: Wording, *, large: bool = False) -> str:
+def write_game(split_folder: Path, task_type: str, seed: int, wording: Wording, size: Size = "small") -> str:
     """Put a generated game into a split in the official layout, and return its task id."""
-    room = draw_room(task_type, seed, large=large)
+    room = draw_room(task_type, seed, size)
     trial = Path(f"{task_type}-{room.target}-None-{room.destination}-0", f"trial_{seed}")
     (split_folder / trial).mkdir(parents=True, exist_ok=True)
-    game = generate_game(task_type, seed, wording, large=large)
+    game = generate_game(task_type, seed, wording, size)
     (split_folder / trial / GAME_FILE).write_text(game, encoding="utf-8")
     return f"{split_folder.name}/{trial.as_posix()}"
 

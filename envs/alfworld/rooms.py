@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from random import Random
 from runpy import run_path
+from typing import Literal
 
 from envs.alfworld.household import USUALLY_CLOSED, usual_places
 from envs.alfworld.installation import package_folder
+
+Size = Literal["small", "large", "hard"]
+"""A large room is about as crowded as the benchmark's. A hard one is too, and its target may be in any usual place."""
 
 LAMP = "DeskLamp"
 _OBJECTS_IN_SMALL_ROOM = 10
@@ -95,21 +99,21 @@ def package_rules() -> Rules:
     return Rules(constants["VAL_RECEPTACLE_OBJECTS"], constants["VAL_ACTION_OBJECTS"])
 
 
-def draw_room(task_type: str, seed: int, *, large: bool = False) -> Room:
-    """A room whose task can be won, and is not won yet. A large one is about as crowded as the benchmark's."""
+def draw_room(task_type: str, seed: int, size: Size = "small") -> Room:
+    """A room whose task can be won, and is not won yet."""
     random = Random(f"{task_type}/{seed}")
-    while (room := _try_room(task_type, random, large)) is None:
+    while (room := _try_room(task_type, random, size)) is None:
         pass
     return room
 
 
-def _try_room(task_type: str, random: Random, large: bool) -> Room | None:
-    rules = package_rules()
+def _try_room(task_type: str, random: Random, size: Size) -> Room | None:
+    rules, large = package_rules(), size != "small"
     style = random.choice(_STYLES[task_type])
     furniture = style.essentials.split() + random.sample(style.extras.split(), 3)
     kinds = style.objects.split()
     if large:
-        furniture += random.sample(style.extras.split(), 3)
+        furniture += random.sample(style.extras.split(), 5 if size == "hard" else 3)
         furniture += [kind for kind in random.sample(style.rows.split(), 3) for _ in range(random.randint(1, 4))]
         kinds += style.rare_objects.split()
     ability = _ABILITY_NEEDED.get(task_type)
@@ -129,8 +133,10 @@ def _try_room(task_type: str, random: Random, large: bool) -> Room | None:
     if not hiding_places:
         return None
     copies = 2 if task_type == "pick_two_obj_and_place" else 1
-    if large:
+    if size == "large":
         copies += random.randint(0, 2)
+    if size == "hard":
+        hiding_places = _beyond_the_likeliest(hiding_places, furniture, target)
     objects = [(target, random.choice(hiding_places)) for _ in range(copies)]
     if destination == LAMP:
         objects.append((LAMP, random.choice(homes(LAMP))))
@@ -138,3 +144,11 @@ def _try_room(task_type: str, random: Random, large: bool) -> Room | None:
     clutter = random.choices([kind for kind in kinds if kind != target and homes(kind)], k=missing)
     objects += [(kind, random.choice(homes(kind))) for kind in clutter]
     return Room(tuple(furniture), tuple(objects), target, destination)
+
+
+def _beyond_the_likeliest(places: list[int], furniture: list[str], target: str) -> list[int]:
+    """The places in view but for the kind where one looks first, and a single closed one."""
+    first = min((furniture[index].lower() for index in places), key=usual_places(target.lower()).index)
+    others = [index for index in dict.fromkeys(places) if furniture[index].lower() != first] or places
+    closed = [index for index in others if furniture[index].lower() in USUALLY_CLOSED]
+    return [index for index in others if index not in closed[1:]]

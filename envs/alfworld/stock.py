@@ -6,7 +6,7 @@ from envs.alfworld.goals import LookGoal, PlaceGoal
 from envs.alfworld.house import House, kind_of
 from envs.protocol import Advice
 
-_PLACES_NAMED = 3
+_PLACES_NAMED = 2
 _HANDS_AGAIN = re.compile(r"^(I have \w+ \d+(\.|, and)|The \w+ \d+ is (clean|hot|cool)\.) ")
 
 
@@ -18,7 +18,7 @@ def review(advice: Advice, goal: LookGoal | PlaceGoal, house: House) -> str:
     if not (sought and is_search and kind_of(house.holding or goal.kind) == goal.kind):
         return f"{_hands(goal, house)} {_HANDS_AGAIN.sub('', advice.reason)}"
     empty = [one for one, things in house.contents.items() if sought not in map(kind_of, things)][-_PLACES_NAMED:]
-    searched = f"I found no {sought} at {', '.join(empty)}." if empty else f"I must find a {sought}."
+    searched = f"I found no {sought} at {' or '.join(empty)}." if empty else f"I must find a {sought}."
     left = f"The {place} here is closed." if verb == "open" else f"Not searched yet: {place}."
     return f"{_hands(goal, house)} {searched} {left}"
 

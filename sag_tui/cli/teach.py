@@ -28,6 +28,7 @@ _TRAINING_OPTIONS = ("sft_pairs", "max_grad_norm", "lora_rank", "lora_alpha", "l
     *(*TASK_OPTIONS, "seed", *PROMPT_OPTIONS, "adapter", "device", "dtype", "quantize", *_TRAINING_OPTIONS),
     *CRITIC_OPTIONS,
     split="train, or starter_train, which needs no data. Default: train.",
+    critic="Who answers the gate while the actor plays: self, the critic being taught, or expert:P, which is free.",
     sft_target="action or thought+action. Default: an expert's thoughts too, a run's actions only.",
     learning_rate=f"AdamW's peak learning rate. Default: {LEARNING_RATE}.",
 )
