@@ -39,6 +39,8 @@ class Advice:
     reason: str
     review: str | None = None
     """The same as a critic would put it, taking stock of the history first. Without it, `reason` is taught."""
+    review_action: str | None = None
+    """The action that `review` leads to, where it follows a plainer rule than the expert's. By default, `action`."""
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ def labelled_for_critic(
 ) -> list[Step]:
     """The critic's prompt at each step where it would be asked or the actor went wrong, and at some of the others."""
     examples, critic = [], LocalCritic(session)
-    for step, right in _advised(episode, advice):
+    for step, advised in _advised(episode, advice):
+        right = Advice(advised.review_action or advised.action, advised.review or advised.reason)
         so_far = replace(episode, steps=episode.steps[: step.number])
         shown = replace(step.observation, actions=_thinned(step.observation.actions, right.action, draw))
         asked = replace(step, observation=shown)
@@ -56,7 +57,7 @@ def labelled_for_critic(
         # The history is computed anyway, so an easy step is kept as far as its question is cheap beside that.
         turn, question = (len(fragment.tokens) for fragment in prompt.fragments[-2:])
         if not is_easy or draw.random() < max(_LEAST_SHARE_OF_EASY_STEPS, turn / question):
-            rationale = thought_fragment(session.chat, right.review or right.reason)
+            rationale = thought_fragment(session.chat, right.reason)
             examples.append(_example(step, prompt.then(rationale), right))
     return examples
 

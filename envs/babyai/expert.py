@@ -5,7 +5,7 @@ from collections.abc import Callable
 from envs.babyai.actions import admissible_actions
 from envs.babyai.bot import Bot
 from envs.babyai.level import Level
-from envs.babyai.reasons import explain, review
+from envs.babyai.reasons import advise
 from envs.protocol import Advice
 
 
@@ -15,12 +15,12 @@ class Expert:
     def __init__(self, level: Level) -> None:
         self._level = level
         self._bot = Bot(level)
-        self._last_action: str | None = None
+        self._moves: list[str] = []
         self.advice = self._consult(self._bot.start_over)
 
     def follow(self, action: str) -> None:
         """Catch up with an action that has just run."""
-        self._last_action = action
+        self._moves.append(action)
         if self._level.done:
             self.advice = None
             return
@@ -36,4 +36,4 @@ class Expert:
             return None
         if action is None or action not in admissible_actions(self._level.view):
             return None
-        return Advice(action, explain(self._bot, action), review(self._bot, action, self._last_action))
+        return advise(self._bot, action, self._moves)

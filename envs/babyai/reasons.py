@@ -4,36 +4,42 @@ A reason never names its action. A model that copies "so I turn left" has decide
 which leaves the gate no ambiguity to see.
 """
 
+from collections.abc import Sequence
+
 from minigrid.core.world_object import WorldObj
-from minigrid.envs.babyai.core.verifier import ObjDesc, OpenInstr, PickupInstr, PutNextInstr
+from minigrid.envs.babyai.core.verifier import GoToInstr, ObjDesc, OpenInstr, PickupInstr, PutNextInstr
 from minigrid.utils.baby_ai_bot import DropSubgoal, GoNextToSubgoal
 
 from envs.babyai.actions import admissible_actions
 from envs.babyai.bot import Bot
 from envs.babyai.level import Level
+from envs.babyai.rule_of_thumb import walk_to
 from envs.babyai.scenario import Position
 from envs.babyai.sentences import place_phrase
 from envs.babyai.view import AHEAD, PORTABLE_KINDS
+from envs.protocol import Advice
 
 
-def review(bot: Bot, action: str, last_action: str | None) -> str:
-    """The reason as a critic puts it: after what is carried, the last move and what is ahead."""
-    level = bot.level
+def advise(bot: Bot, action: str, moves: Sequence[str]) -> Advice:
+    """The bot's action with its reason, and a critic's review: what is carried, the last moves and the way ahead."""
+    level, reason = bot.level, explain(bot, action)
     stock = [f"I carry the {_name(level.carrying)}."] if level.carrying else []
-    stock += [f"Last move: {last_action}."] if last_action else []
+    stock += [f"Last moves: {', '.join(moves[-2:]) or 'none'}."]
     stock += [f"The way ahead is {'clear' if 'go forward' in admissible_actions(level.view) else 'blocked'}."]
-    return " ".join([*stock, explain(bot, action, quoting=True)])
+    own, conclusion = action, reason
+    if isinstance(bot.clause, GoToInstr):
+        own, conclusion = walk_to(bot.clause.desc.color, bot.clause.desc.type, level.view, moves)
+    return Advice(action, reason, " ".join([*stock, conclusion]), own)
 
 
-def explain(bot: Bot, action: str, *, quoting: bool = False) -> str:
-    """If `quoting`, a target in view is named as the observation names it, which a small model copies best."""
+def explain(bot: Bot, action: str) -> str:
     if action == "pick up":
         return _why_pick_up(bot)
     if action == "drop":
         return _why_drop(bot)
     if action == "toggle":
         return f"I face the {bot.level.view[AHEAD].colour} door and carry its key."
-    return _why_move(bot, action, quoting)
+    return _why_move(bot, action)
 
 
 def _why_pick_up(bot: Bot) -> str:
@@ -66,7 +72,7 @@ def _why_drop(bot: Bot) -> str:
     return f"I need my hands free of the {name}."
 
 
-def _why_move(bot: Bot, action: str, quoting: bool) -> str:
+def _why_move(bot: Bot, action: str) -> str:
     subgoal = bot.stack[-1]
     assert isinstance(subgoal, GoNextToSubgoal)
     if subgoal.is_exploratory():
@@ -77,7 +83,7 @@ def _why_move(bot: Bot, action: str, quoting: bool) -> str:
         return f"I need a free place for the {_name(level.carrying)}."
 
     name, place, offset = _name(target), _whereabouts(level, position), level.offset_of(position)
-    where = f"I see a {name} {place}" if quoting and position in level.visible else f"The {name} is {place}"
+    where = f"The {name} is {place}"
     if subgoal.reason == "PutNext" and abs(offset.right) + abs(offset.forward) == 1:
         return f"{where}; I need to face a free cell beside it."
     ahead = level.view[AHEAD]

@@ -38,7 +38,8 @@ def with_settings(*only: str, **own_help: str) -> Callable[[Command], Command]:
     """
 
     def decorate(command: Command) -> Command:
-        names = [*only, *own_help] or [name for name, field in Settings.model_fields.items() if field.description]
+        every = [name for name, field in Settings.model_fields.items() if field.description]
+        names = list(dict.fromkeys([*only, *own_help])) or every
         annotations = {name: _option(name, own_help.get(name)) for name in names}
         annotations |= {} if only else {"config": _ConfigOption}
         parameters = inspect.signature(command).parameters
