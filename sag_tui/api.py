@@ -14,7 +14,7 @@ from typing import Any
 
 from anyio.from_thread import start_blocking_portal
 
-from engine.analysis.export import step_record, step_records
+from engine.analysis.export import step_records
 from engine.analysis.metrics import summarise
 from engine.config.options import build_settings, given_options
 from engine.config.unused import unused_options
@@ -22,6 +22,7 @@ from engine.core.events import Choose, Driver, EpisodeStarted, Event
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
 from engine.core.records import Run, Step
 from engine.core.settings import Settings
+from engine.core.step_record import step_record
 from engine.run.opening import open_run
 from engine.run.resume import has_work_left, settings_to_resume
 from engine.run.teach import teach_adapter

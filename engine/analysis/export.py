@@ -1,7 +1,6 @@
 """A stored run in the forms that other programs read."""
 
 import json
-import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -9,12 +8,11 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from engine.analysis.spreadsheet import write_csv
-from engine.core.records import Episode, Note, ScoredAction, Step
+from engine.core.records import ScoredAction
+from engine.core.step_record import CRITIC_FIELDS, step_record
 from engine.store import Store
 from engine.store.adapters import write_folder
 from envs.errors import BadInputError, unknown_name
-
-_CRITIC_FIELDS = ("action", "rationale", "parsed", "simulated", "error")
 
 
 def exporter(store: Store, run: int, form: str, *, with_prompts: bool = False) -> Callable[[TextIO], None]:
@@ -65,63 +63,6 @@ def write_adapter(store: Store, run: int, folder: Path) -> int:
     return len(store.updates(run))
 
 
-def step_record(episode: Episode, step: Step, *, with_prompts: bool = False) -> dict[str, Any]:
-    gate, critique, outcome = step.gate, step.critique, step.outcome
-    record = {
-        "run": episode.run,
-        "episode": episode.number,
-        "step": step.number,
-        "task": episode.task.id,
-        "task_type": episode.task.type,
-        "goal": episode.goal,
-        "observation": step.observation.text,
-        "thought": step.thought,
-        "actions": _actions(step, with_prompts),
-        "entropy": gate and gate.entropy,
-        "margin": gate.margin if gate and math.isfinite(gate.margin) else None,
-        "gate_score": gate and gate.score,
-        "gate_open": gate and gate.open,
-        "tau": gate and gate.tau,
-        "delta": gate and gate.delta,
-        "critic": critique and {name: getattr(critique, name) for name in _CRITIC_FIELDS},
-        "actor_action": step.actor_action,
-        "proposed_action": step.proposed_action,
-        "action": step.action,
-        "chosen_by": step.chosen_by,
-        "steered": step.steered,
-        "expert_action": step.expert_action,
-        "adapter_version": episode.adapter_version,
-        "dropped_turns": step.dropped_turns,
-        "reward": outcome and outcome.reward,
-        "done": outcome and outcome.done,
-        "success": outcome and outcome.success,
-        "tokens": step.tokens,
-        "computed_tokens": step.computed_tokens,
-        "seconds": step.seconds,
-        "attempt": step.attempt,
-        "invalid": step.invalid,
-        "deliberation": [_note(note, with_prompts) for note in step.deliberation],
-    }
-    if with_prompts:
-        record |= {"prompt": step.prompt and step.prompt.text, "prompt_ids": step.prompt and step.prompt.tokens}
-    return record
-
-
-def _actions(step: Step, with_prompts: bool) -> list[dict[str, Any]]:
-    scores = {action.text: action for action in step.scores}
-    actions = []
-    for text in step.observation.actions:
-        scored = scores.get(text)
-        action = {"text": text, "logprob": scored and scored.logprob, "prob": scored and scored.prob}
-        actions.append(action | {"token_ids": scored and scored.token_ids} if with_prompts else action)
-    return actions
-
-
-def _note(note: Note, with_prompts: bool) -> dict[str, Any]:
-    fields = {"kind": note.kind, "text": note.text, "action": note.action, "values": note.values}
-    return fields | {"prompt": note.prompt and note.prompt.text} if with_prompts else fields
-
-
 def _completion(action: ScoredAction) -> str:
     spelled = "".join(action.token_texts)
     # A token that holds only part of a character has no text of its own.
@@ -130,7 +71,7 @@ def _completion(action: ScoredAction) -> str:
 
 def _flattened(record: dict[str, Any]) -> dict[str, Any]:
     critic = record.pop("critic") or {}
-    return record | {f"critic_{name}": critic.get(name) for name in _CRITIC_FIELDS}
+    return record | {f"critic_{name}": critic.get(name) for name in CRITIC_FIELDS}
 
 
 def _write_lines(records: Iterable[dict[str, Any]], stream: TextIO) -> None:

@@ -1,9 +1,11 @@
 """The actor's distribution, its ambiguity, and the rule that decides whether to ask the critic."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
+
+Reason = Literal["rule", "stuck", "person"]
 
 
 def softmax(scores: Sequence[float]) -> list[float]:
@@ -51,7 +53,8 @@ RULES: dict[str, Rule] = {
 class Verdict(NamedTuple):
     score: float
     """A rule that answers yes or no still reports SAG's score, so that runs can be compared."""
-    open: bool
+    reason: Reason | None
+    """What opened the gate, or None if it is shut. Where the rule asks, being stuck as well adds nothing."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,10 @@ class Gate:
     """A person's decision, which beats everything else."""
     stuck: bool = False
     """Under --ask-when-stuck, the actor is about to repeat itself."""
+    answer: float | bool | None = None
+    """What a user's function or a fitted gate said, in place of a rule of ours."""
+    parts: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """What each feature adds to a fitted gate's answer."""
     stored: InitVar[Verdict | None] = None
     """The verdict of a step that is read back, whose rule may be unknown here."""
     verdict: Verdict = field(init=False)
@@ -79,9 +86,12 @@ class Gate:
         object.__setattr__(self, "verdict", stored or self._decide())
 
     def _decide(self) -> Verdict:
-        answer = RULES[self.rule](self)
+        answer = RULES[self.rule](self) if self.answer is None else self.answer
         score, asks = (_sag_score(self), answer) if isinstance(answer, bool) else (answer, answer > self.tau)
-        return Verdict(score, (asks or self.stuck) and not self.cooling if self.forced is None else self.forced)
+        reason: Reason | None = None if self.cooling else "rule" if asks else "stuck" if self.stuck else None
+        if self.forced is None:
+            return Verdict(score, reason)
+        return Verdict(score, (reason or "person") if self.forced else None)
 
     @property
     def narrow(self) -> bool:
@@ -93,4 +103,9 @@ class Gate:
 
     @property
     def open(self) -> bool:
-        return self.verdict.open
+        return self.verdict.reason is not None
+
+    @property
+    def can_decide(self) -> bool:
+        """Whether it can be put to other thresholds, which a stored rule that is unknown here cannot."""
+        return self.answer is not None or self.rule in RULES

@@ -9,7 +9,7 @@ from engine.core.settings import Settings
 from envs.protocol import Observation, Task
 
 Role = Literal["actor", "critic"]
-Chooser = Literal["actor", "critic", "human"]
+Chooser = Literal["actor", "critic", "human", "search"]
 Ending = Literal["success", "failure", "step_limit", "interrupted", "error"]
 RunStatus = Literal["running", "finished", "interrupted", "failed"]
 
@@ -257,6 +257,38 @@ class Origin:
     run: int
     episode: int
     step: int
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """A stored episode with one action changed, after which the agent played on by itself."""
+
+    episode: int
+    step: int
+    action: str
+    source: str
+    """Why it was tried."""
+    ending: Ending
+    steps: int
+    tokens: int
+    seconds: float
+    kept_as: int | None = None
+    """For one that won, the unlisted fork that has its steps."""
+
+
+@dataclass(frozen=True)
+class CallValue:
+    """How an episode ends with and without a critic call at one of its steps."""
+
+    episode: int
+    step: int
+    advice: str | None
+    won_with: bool
+    won_without: bool
+
+    @property
+    def gain(self) -> int:
+        return self.won_with - self.won_without
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from engine.config.environment import open_environment
 from engine.config.sources import leaks, resolve_experience
 from engine.config.unused import other_splits
 from engine.core.cost import hosted_cost
+from engine.core.daemon import DaemonThread
 from engine.core.events import Driver, EpisodeEnded
 from engine.core.prompt import ContextOverflowError
 from engine.core.records import Episode, Run, RunStatus
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import Settings
 from engine.run.budget import budget_block_start, threshold_for
-from engine.run.daemon import DaemonThread
 from engine.run.provenance import provenance_of
 from engine.run.restore import NotReproducedError, restore, varies
 from engine.run.resume import check_same_tasks, episodes_to_retry

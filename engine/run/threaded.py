@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from engine.config.environment import exit_as_error
-from engine.run.daemon import DaemonThread
+from engine.core.daemon import DaemonThread
 from envs.errors import BadInputError, RunError
 from envs.protocol import Advice, Briefing, Environment, Observation
 

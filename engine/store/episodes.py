@@ -45,6 +45,9 @@ class EpisodeRows(BillRows):
             for number in numbers:
                 self._keep_bill(run, number)
                 self._db.execute("DELETE FROM episodes WHERE run = ? AND episode = ?", [run.id, number])
+                self._db.execute(
+                    "DELETE FROM runs WHERE id < 0 AND fork_run = ? AND fork_episode = ?", [run.id, number]
+                )
 
     def add_step(
         self, episode: Episode, step: Step, after: Observation, ending: Ending | None, billed: str | None = None

@@ -84,7 +84,7 @@ class RunRows(StoreFile):
             self._db.execute(_ADD_NOTICE, {"run": run, "notice": notice})
 
     def runs(self) -> list[Run]:
-        return [_run(row) for row in self._db.query("SELECT * FROM runs ORDER BY id")]
+        return [_run(row) for row in self._db.query("SELECT * FROM runs WHERE id > 0 ORDER BY id")]
 
     def run(self, reference: str | int) -> Run:
         """A run by its id, its name or `last`."""

@@ -236,3 +236,59 @@ def m007_billed_tokens(db: Database) -> None:
     db.execute("ALTER TABLE runs ADD COLUMN billed_prompt_tokens INTEGER NOT NULL DEFAULT 0")
     # the same for its output
     db.execute("ALTER TABLE runs ADD COLUMN billed_output_tokens INTEGER NOT NULL DEFAULT 0")
+
+
+_BRANCHES_AND_NOTES = """
+-- 1 if, under --ask-when-stuck, the actor was about to repeat itself
+ALTER TABLE steps ADD COLUMN gate_stuck INTEGER NOT NULL DEFAULT 0;
+-- what opened the gate: rule, stuck or person. Null if it was shut, and in steps of earlier formats
+ALTER TABLE steps ADD COLUMN gate_reason TEXT;
+-- JSON: the score or the yes or no of a user's function or a fitted gate
+ALTER TABLE steps ADD COLUMN gate_answer TEXT;
+-- JSON: what each feature adds to a fitted gate's score
+ALTER TABLE steps ADD COLUMN gate_parts TEXT;
+-- a hosted model's prompt tokens that why and calibrate have paid for, which are no part of the run's cost
+ALTER TABLE runs ADD COLUMN branch_prompt_tokens INTEGER NOT NULL DEFAULT 0;
+-- the same for its output
+ALTER TABLE runs ADD COLUMN branch_output_tokens INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE branches (             -- what why tried: one action changed, and the agent playing on by itself
+    run INTEGER NOT NULL,
+    episode INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    action TEXT NOT NULL,           -- what ran in place of the step's own
+    source TEXT NOT NULL,           -- why it was tried: expert, overruled, loop, ambiguous, other or random
+    ending TEXT NOT NULL,
+    steps INTEGER NOT NULL,         -- from the episode's start
+    tokens INTEGER NOT NULL,        -- from the changed step on, like the seconds
+    seconds REAL NOT NULL,
+    kept_as INTEGER REFERENCES runs, -- for one that won, the fork that has its steps. Its id is negative
+    PRIMARY KEY (run, episode, step, action),
+    FOREIGN KEY (run, episode, step) REFERENCES steps ON DELETE CASCADE
+);
+CREATE TABLE call_values (          -- what calibrate measured: how an episode ends with and without one critic call
+    run INTEGER NOT NULL,
+    episode INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    critic TEXT NOT NULL,           -- a digest of a critic that is not the run's own, or else empty
+    advice TEXT,                    -- the critic's action, or null if it named none
+    won_with INTEGER NOT NULL,
+    won_without INTEGER NOT NULL,
+    PRIMARY KEY (run, episode, step, critic),
+    FOREIGN KEY (run, episode, step) REFERENCES steps ON DELETE CASCADE
+);
+CREATE TABLE annotations (          -- a person's note on a step, which steers nothing
+    run INTEGER NOT NULL,
+    episode INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    written_at TEXT NOT NULL,       -- UTC
+    PRIMARY KEY (run, episode, step),
+    FOREIGN KEY (run, episode, step) REFERENCES steps ON DELETE CASCADE
+)
+"""
+
+
+@migrations()
+def m008_branches_and_notes(db: Database) -> None:
+    for statement in _BRANCHES_AND_NOTES.split(";\n"):
+        db.execute(statement)

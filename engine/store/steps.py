@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from engine.core.gate import RULES, Gate, Verdict
+from engine.core.gate import Gate, Verdict
 from engine.core.records import Critique, Note, Outcome, ScoredAction, Step, Usage
 from engine.store.connection import storable
 from engine.store.prompts import PromptReader, write_prompt
@@ -131,6 +131,10 @@ def _gate_columns(step: Step) -> Row:
         "gate_lucky": gate.random_draw,
         "gate_cooling": gate.cooling,
         "gate_forced": gate.forced,
+        "gate_stuck": gate.stuck,
+        "gate_reason": gate.verdict.reason,
+        "gate_answer": None if gate.answer is None else compact_json(gate.answer),
+        "gate_parts": compact_json(gate.parts) if gate.parts else None,
         "proposed_tau": proposed.tau,
         "proposed_delta": proposed.delta,
     }
@@ -139,6 +143,7 @@ def _gate_columns(step: Step) -> Row:
 def _read_gate(row: Row) -> Gate | None:
     if row["gate_rule"] is None:
         return None
+    reason: Any = row["gate_reason"] or ("person" if row["gate_forced"] else "rule")
     return Gate(
         entropy=row["entropy"],
         margin=math.inf if row["margin"] is None else row["margin"],
@@ -148,7 +153,10 @@ def _read_gate(row: Row) -> Gate | None:
         random_draw=bool(row["gate_lucky"]),
         cooling=bool(row["gate_cooling"]),
         forced=None if row["gate_forced"] is None else bool(row["gate_forced"]),
-        stored=Verdict(row["gate_score"], bool(row["gate_open"])),
+        stuck=bool(row["gate_stuck"]),
+        answer=json.loads(row["gate_answer"] or "null"),
+        parts=json.loads(row["gate_parts"] or "{}"),
+        stored=Verdict(row["gate_score"], reason if row["gate_open"] else None),
     )
 
 
@@ -157,7 +165,7 @@ def _before_override(gate: Gate, row: Row) -> Gate:
     own = {"tau": row["proposed_tau"], "delta": row["proposed_delta"], "forced": None}
     if all(getattr(gate, name) == value for name, value in own.items()):
         return gate
-    return replace(gate, **own, stored=None if gate.rule in RULES else gate.verdict)
+    return replace(gate, **own, stored=None if gate.can_decide else gate.verdict)
 
 
 def _note_columns(db: Database, note: Note) -> Row:

@@ -6,9 +6,11 @@ from typing import Any
 
 from engine.core.records import Episode, Run
 from engine.core.settings import Settings
+from engine.store.annotations import AnnotationRows
+from engine.store.branches import BranchRows
 from engine.store.connection import writing
 from engine.store.damage import explaining_damage
-from engine.store.episodes import EpisodeRows, episode_row
+from engine.store.episodes import episode_row
 from engine.store.learning import LearningRows
 from engine.store.runs import run_row
 from engine.store.steps import insert
@@ -16,7 +18,7 @@ from engine.store.summaries import SummaryRows
 
 
 @explaining_damage
-class Store(LearningRows, EpisodeRows, SummaryRows):
+class Store(LearningRows, BranchRows, AnnotationRows, SummaryRows):
     """One database. Its methods are in its bases, one a job; only what spans runs and episodes is here."""
 
     def add_fork(self, settings: Settings, provenance: dict[str, Any], source: Episode, step: int) -> Run:

@@ -52,7 +52,7 @@ def delete_runs(store: Store, runs: Sequence[Run]) -> None:
             _check_unneeded(store, runs)
             # The later go first, since a fork refers to its source.
             for run_id in sorted((run.id for run in runs), reverse=True):
-                db.execute("DELETE FROM runs WHERE id = ?", [run_id])
+                db.execute("DELETE FROM runs WHERE id = :run OR (id < 0 AND fork_run = :run)", {"run": run_id})
         _free_unused(db)
         # Rewriting the file would keep a run's writes waiting. The free pages are used again in any case.
         if not any(run.status == "running" for run in store.runs()):

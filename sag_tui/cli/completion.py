@@ -15,7 +15,7 @@ def run_references(context: typer.Context) -> list[str]:
     path = expanded(context.params.get("db") or default_database()).absolute()
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
-            return ["last", *(name for (name,) in db.execute("SELECT coalesce(name, CAST(id AS TEXT)) FROM runs"))]
+            return ["last", *(name for (name,) in db.execute("SELECT coalesce(name, id || '') FROM runs WHERE id > 0"))]
     except sqlite3.Error:
         return []
 

@@ -1,0 +1,64 @@
+"""What `why` and `calibrate` found by playing on from a run's steps. None of it changes the run."""
+
+from dataclasses import asdict, replace
+
+from engine.core.records import CallValue, Episode, Rollout, Run
+from engine.store.connection import writing
+from engine.store.episodes import EpisodeRows, episode_row
+from engine.store.runs import run_row
+from engine.store.steps import insert
+
+_ADD_TO_BILL = """
+UPDATE runs SET branch_prompt_tokens = branch_prompt_tokens + ?, branch_output_tokens = branch_output_tokens + ?
+WHERE id = ?
+"""
+
+
+class BranchRows(EpisodeRows):
+    def add_rollout(self, run: Run, rollout: Rollout, played: Episode) -> Rollout:
+        """One that won is kept whole, as a fork whose negative id leaves it out of every list."""
+        with writing(self._db):
+            if rollout.ending == "success":
+                rollout = replace(rollout, kept_as=self._keep_whole(run, rollout.step, played))
+            insert(self._db, "branches", [asdict(rollout) | {"run": run.id}])
+        return rollout
+
+    def _keep_whole(self, run: Run, step: int, played: Episode) -> int:
+        (kept,) = self._db.execute("SELECT min(0, min(id)) - 1 FROM runs").fetchone()
+        row = run_row(run.settings.model_copy(update={"name": None}), run.provenance, [played.task])
+        origin = {"fork_run": run.id, "fork_episode": played.number, "fork_step": step}
+        insert(self._db, "runs", [row | origin | {"id": kept, "status": "finished"}])
+        branch = replace(played, run=kept)
+        insert(self._db, "episodes", [episode_row(branch) | {"steered": True}])
+        assert branch.last_observation is not None
+        for one in branch.steps:
+            self._write_step(branch, one, branch.last_observation, branch.ending)
+        return int(kept)
+
+    def rollouts(self, run: int) -> list[Rollout]:
+        """By episode, and then in the order in which they ended."""
+        rows = self._db.query("SELECT * FROM branches WHERE run = ? ORDER BY episode, rowid", [run])
+        return [Rollout(**{name: value for name, value in row.items() if name != "run"}) for row in rows]
+
+    def rescues(self, run: int) -> dict[int, Rollout]:
+        """For each episode that one changed action is known to win, the first such rollout."""
+        return {rollout.episode: rollout for rollout in reversed(self.rollouts(run)) if rollout.kept_as}
+
+    def add_call_value(self, run: int, critic: str, value: CallValue) -> None:
+        with writing(self._db):
+            insert(self._db, "call_values", [asdict(value) | {"run": run, "critic": critic}])
+
+    def call_values(self, run: int, critic: str = "") -> list[CallValue]:
+        """`critic` is the digest of one that is not the run's own."""
+        query = "SELECT episode, step, advice, won_with, won_without FROM call_values WHERE run = ? AND critic = ?"
+        return [CallValue(**row) for row in self._db.query(f"{query} ORDER BY episode, step", [run, critic])]
+
+    def add_to_branch_bill(self, run: int, prompt_tokens: int, output_tokens: int) -> None:
+        with writing(self._db):
+            self._db.execute(_ADD_TO_BILL, [prompt_tokens, output_tokens, run])
+
+    def branch_bill(self, run: int) -> tuple[int, int]:
+        """The hosted prompt and output tokens of all the run's branches, finished or not."""
+        query = "SELECT branch_prompt_tokens, branch_output_tokens FROM runs WHERE id = ?"
+        bill: tuple[int, int] = self._db.execute(query, [run]).fetchone()
+        return bill
