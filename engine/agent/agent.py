@@ -4,20 +4,24 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from engine.agent.context import Critic, EpisodeModels
+from engine.agent.critics.function import FunctionCritic
 from engine.agent.critics.hosted import HostedCritic
 from engine.agent.critics.local import LocalCritic
 from engine.agent.critics.simulated import SimulatedCritic
 from engine.core.method_table import find_method
 from engine.core.records import Adapter, Role
-from engine.core.setting_values import split_probability
+from engine.core.setting_values import names_function, split_probability
 from engine.core.settings import Settings
 from engine.models.calls import ModelSession
 from engine.models.drafts import Drafter
+from engine.models.functions import UserFunction
 from engine.models.hosted.actor import HostedSession, estimated_tokens
 from engine.models.hosted.client import HostedModel, check_hosted
+from engine.models.requests import CacheSlot
 from envs.errors import BadInputError
 
 if TYPE_CHECKING:
@@ -25,6 +29,7 @@ if TYPE_CHECKING:
     from engine.models.local.loading import LocalModel
 
 _USUAL_BATCH, _USUAL_CONTEXT = 8, 4096
+Trunks = dict[Role, CacheSlot]
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Agent:
     hosted: HostedModel | None = None
     """The actor or the critic, as the settings say."""
     embedder: "Embedder | None" = None
+    functions: dict[str, UserFunction] = field(default_factory=dict)
+    """The user's own gate and critic, by those names."""
     drafters: dict[Role, Drafter] = field(default_factory=lambda: defaultdict(Drafter))
 
     @property
@@ -85,15 +92,16 @@ class Agent:
             return f"--method {settings.method} and no --experience"
         return "--recent-demos" if settings.recent_demos else "--max-cost" if settings.max_cost else None
 
-    def episode_models(self) -> EpisodeModels:
-        """Fresh model sessions for a new episode."""
+    def episode_models(self, trunks: Trunks | None = None) -> EpisodeModels:
+        """Fresh model sessions for a new episode. The branches of one episode share their `trunks`."""
         limit = self.settings.max_context
         if self.hosted and self.settings.hosted_actor:
             return EpisodeModels(hosted_actor=HostedSession(self.hosted, limit))
         return EpisodeModels(
-            actor=self._session(self.actor, "actor") if self.actor else None,
-            critic=self._episode_critic(),
+            actor=self._session(self.actor, "actor", trunks) if self.actor else None,
+            critic=self._episode_critic(trunks),
             embedder=self.embedder,
+            gate=self.functions.get("gate"),
         )
 
     async def activate_critic(self, adapter: Adapter | None) -> None:
@@ -111,15 +119,21 @@ class Agent:
         if self.hosted:
             await self.hosted.close()
 
-    def _episode_critic(self) -> Critic | None:
+    def _episode_critic(self, trunks: Trunks | None) -> Critic | None:
         if self.critic:
-            return LocalCritic(self._session(self.critic, "critic"))
+            return LocalCritic(self._session(self.critic, "critic", trunks))
+        if function := self.functions.get("critic"):
+            return FunctionCritic(function)
         if self.settings.critic_is_simulated:
             return SimulatedCritic(split_probability(self.settings.critic, default=1)[1])
         return HostedCritic(self.hosted) if self.hosted else None
 
-    def _session(self, model: "LocalModel", role: Role) -> ModelSession:
-        return model.session(role, self.settings.max_context, self.drafters[role] if self.settings.speculate else None)
+    def _session(self, model: "LocalModel", role: Role, trunks: Trunks | None) -> ModelSession:
+        session = model.session(
+            role, self.settings.max_context, self.drafters[role] if self.settings.speculate else None
+        )
+        session.slot.trunk = None if trunks is None else trunks.setdefault(role, CacheSlot())
+        return session
 
 
 LoadedModels = dict[tuple[str, str, str, str | None], "LocalModel"]
@@ -152,6 +166,7 @@ def load_agent(
     loaded: LoadedModels | None = None,
 ) -> Agent:
     """Blocks while models download and load, telling `on_load` before each. Those in `loaded` are used again."""
+    functions = load_functions(settings)
     check_agent(settings)
     method = find_method(settings.method)
     if not method.uses_model:
@@ -177,11 +192,18 @@ def load_agent(
     actor = load(actor_name, settings.device)
     critic = load(critic_name, settings.critic_device or settings.device) if critic_name else None
     hosted = HostedModel(name, settings, lambda text: len(actor.chat.encode(text).tokens)) if name else None
-    return Agent(settings, actor, critic, hosted, embedder)
+    return Agent(settings, actor, critic, hosted, embedder, functions)
+
+
+def load_functions(settings: Settings) -> dict[str, UserFunction]:
+    """Import the user's own gate and critic, if the run has any."""
+    imported: dict[str, ModuleType] = {}
+    named = {"gate": settings.gate, "critic": settings.critic} if settings.has_critic else {}
+    return {role: UserFunction(name, role, imported) for role, name in named.items() if names_function(name)}
 
 
 def _model_names(settings: Settings) -> tuple[str, str | None]:
     actor = str(settings.model)
-    if settings.critic_is_simulated or settings.hosted_critic or not settings.has_critic:
+    if settings.critic_is_simulated or settings.hosted_critic or settings.critic_is_function or not settings.has_critic:
         return actor, None
     return actor, actor if settings.critic == "self" else settings.critic

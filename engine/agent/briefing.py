@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from engine.core.records import Episode, Run
+from engine.core.settings import Settings
 from engine.store import Store
 from envs.protocol import Briefing, Demonstration, Turn
 
@@ -10,7 +11,8 @@ from envs.protocol import Briefing, Demonstration, Turn
 def brief(offered: Briefing, episode: Episode, run: Run, store: Store) -> Briefing:
     """As many of the environment's demonstrations as the run wants, then its own successes before this episode."""
     settings = run.settings
-    demonstrations = list(offered.demonstrations[: settings.demos])
+    offered = as_set(offered, settings)
+    demonstrations = list(offered.demonstrations)
     if settings.recent_demos:
         alike = store.success_numbers(
             run.id,
@@ -21,6 +23,11 @@ def brief(offered: Briefing, episode: Episode, run: Run, store: Store) -> Briefi
         )
         demonstrations += [demonstration_of(store.episode(run.id, number)) for number in alike]
     return replace(offered, demonstrations=tuple(demonstrations))
+
+
+def as_set(offered: Briefing, settings: Settings) -> Briefing:
+    """The environment's briefing under --instruction and --demos."""
+    return Briefing(settings.instruction_text or offered.instruction, offered.demonstrations[: settings.demos])
 
 
 def demonstration_of(episode: Episode) -> Demonstration:

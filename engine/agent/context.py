@@ -2,14 +2,16 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 from engine.core.events import Driver, Noted, Writing
 from engine.core.records import Critique, Episode, Note, Step
 from engine.core.seeding import seeded
 from engine.core.settings import Settings
+from engine.core.step_record import step_record
 from engine.models.calls import ModelSession
+from engine.models.functions import UserFunction
 from engine.models.generation import Sampler
 from envs.protocol import Advice, Briefing
 
@@ -32,6 +34,9 @@ class EpisodeModels:
     critic: Critic | None = None
     hosted_actor: "HostedSession | None" = None
     embedder: "Embedder | None" = None
+    gate: UserFunction | None = None
+    step_records: list[dict[str, Any]] = field(default_factory=list)
+    """Those of the episode's steps that a user's function has been shown, so that each is made once."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,16 @@ class StepContext:
     def history(self) -> list[Step]:
         """The finished steps of this attempt."""
         return [past for past in self.episode.steps if past.attempt == self.step.attempt]
+
+    def records(self, step: Step) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        """This step and those before it as a user's function gets them, which is without the expert's advice."""
+
+        def record(step: Step) -> dict[str, Any]:
+            return {name: value for name, value in step_record(self.episode, step).items() if name != "expert_action"}
+
+        earlier = self.models.step_records
+        earlier += map(record, self.episode.steps[len(earlier) :])
+        return record(step), list(earlier)
 
     async def note(self, note: Note) -> None:
         """Add to the step's deliberation, which is stored, exported and shown."""

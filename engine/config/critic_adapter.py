@@ -40,7 +40,7 @@ def critic_adapter_options(settings: Settings, given: Mapping[str, Any], db: Pat
 def check_critic_is_local(settings: Settings) -> None:
     if not settings.has_critic:
         raise BadInputError(f"--method {settings.method} has no critic to adapt. Leave out --critic-adapter.")
-    if settings.critic_is_simulated or settings.hosted_critic:
+    if settings.critic_is_simulated or settings.hosted_critic or settings.critic_is_function:
         raise BadInputError(f"--critic {settings.critic} has no weights here to adapt. Leave out --critic-adapter.")
 
 

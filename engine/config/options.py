@@ -9,12 +9,15 @@ from pydantic import ValidationError
 
 from engine.config.critic_adapter import critic_adapter_options
 from engine.config.defaults import implied_defaults, preset_options
+from engine.config.own_files import read_own_files
 from engine.config.sources import resolve_adapter, resolve_experience
-from engine.config.user_files import read_text, read_toml
+from engine.config.user_files import read_toml
 from engine.core.adapter_metadata import recorded_settings
+from engine.core.gate import HIGHEST_SCORE
 from engine.core.method_table import METHODS, Method, find_method
 from engine.core.setting_values import environment_name, known_method
 from engine.core.settings import Settings, flag
+from engine.models.functions import name_function
 from engine.store import Store
 from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
@@ -25,6 +28,7 @@ def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[
     """What the user asked for, in a file and in flags. A flag whose value is None was not given."""
     given = _read_config(config) if config else {}
     given |= {key: value for key, value in flags.items() if value is not None}
+    given |= {role: name_function(given[role], role) for role in ("gate", "critic") if callable(given.get(role))}
     for key in given.keys() - Settings.model_fields.keys():
         raise unknown_name("setting", key, Settings.model_fields)
     return given
@@ -53,7 +57,7 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
     settings = validated(defaults | preset | recorded | given)
     taught = critic_adapter_options(settings, given, db)
     given["critic_adapter"] = taught.get("critic_adapter")
-    settings = validated(defaults | preset | taught | recorded | given)
+    settings = validated(defaults | preset | taught | recorded | read_own_files(settings) | given)
     _check_method(settings, method, unchanged=validated(defaults))
     if settings.thought_turns:
         settings = validated(settings.model_dump() | {"think": False})
@@ -61,13 +65,8 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
         _check_selection(settings, benchmark)
     if settings.hosted_critic and settings.critic_choice == "score":
         raise BadInputError("A hosted critic gives no scores, so its answer is parsed. Leave out --critic-choice.")
-    if settings.critic_budget and settings.gate not in ("sag", "entropy"):
+    if settings.critic_budget and settings.gate not in ("sag", "entropy") and not settings.has_own_gate:
         raise BadInputError(f"--critic-budget sets tau, which --gate {settings.gate} cannot use. Leave one out.")
-    if settings.critic_prompt:
-        role = read_text(settings.critic_prompt, "critic prompt").strip()
-        if not role:
-            raise BadInputError(f"The critic prompt {settings.critic_prompt} is empty. Write the critic's role in it.")
-        settings = settings.model_copy(update={"critic_role": role})
     if settings.experience and db:
         with closing(Store(db, create=False)) as store:
             settings = resolve_experience(settings, store)
@@ -84,6 +83,8 @@ def validated(options: Mapping[str, Any]) -> Settings:
 
 
 def _check_fits_together(settings: Settings) -> None:
+    if not (0 <= settings.tau <= HIGHEST_SCORE or settings.has_own_gate):
+        raise BadInputError(f"--tau cannot be {settings.tau:g}: it should be from 0 to {HIGHEST_SCORE:g}.")
     if (settings.input_price is None) != (settings.output_price is None) or (
         settings.max_cost and settings.input_price is None
     ):

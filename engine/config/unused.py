@@ -16,6 +16,8 @@ _Unused = Iterator[tuple[str, Iterable[str]]]
 def unused_options(settings: Settings, *, steerable: bool = False) -> list[str]:
     """A warning for each option that was changed to no effect. A person who steers can also ask and train by hand."""
     usual = {name: field.default for name, field in Settings.model_fields.items()}
+    # These hold the text of a file, whose own option gets the warning.
+    usual |= settings.model_dump(include={"gate_fit", "instruction_text"})
     usual |= implied_defaults(settings.benchmark, find_method(settings.method), settings.critic)
     usual |= preset_options(settings.preset, settings.env)
     warnings: dict[str, str] = {}
@@ -38,7 +40,9 @@ def _by_tasks(settings: Settings) -> _Unused:
     if settings.task:
         yield "--task", ["task_type"]
     if settings.benchmark.built_in:
-        own = {"alfworld": ["data"], "babyai": ["all_actions"], "webshop": ["data", "goals", "queries"]}[settings.env]
+        own = {"alfworld": ["data"], "babyai": ["all_actions"], "webshop": ["data", "goals", "queries"]}.get(
+            settings.env, ["data"]
+        )
         yield f"--env {settings.env}", [name for name in ("data", "all_actions", "goals", "queries") if name not in own]
         if settings.split.startswith("starter"):
             yield f"--split {settings.split}", ["data", "goals"]
@@ -54,25 +58,27 @@ def _by_models(settings: Settings) -> _Unused:
         yield "A hosted --model", _LOCAL_MODEL
     if settings.critic_is_simulated:
         yield "A simulated --critic", _CRITIC_MODEL
+    if settings.critic_is_function:
+        yield "A function as --critic", _CRITIC_MODEL
     if settings.hosted_critic:
         yield "A hosted --critic", ["critic_device"]
     if not settings.hosted_role:
         yield "A run with no hosted model", ["api_base", "api_timeout", "api_retries", "input_price", "max_cost"]
     if settings.adapter:
         yield "A run that starts from --adapter", _NEW_ADAPTER
-    if settings.critic_budget:
+    if settings.critic_budget and not settings.gate_fit:
         yield "--critic-budget", ["tau"]
 
 
 def _unattended(settings: Settings) -> _Unused:
     gate = f"--gate {settings.gate}"
     # A critic's adapter brings settings of its own, which nobody typed.
-    if not settings.critic_adapter:
+    if not (settings.critic_adapter or settings.has_own_gate):
         if settings.gate not in ("sag", "margin", "entropy"):
             yield gate, ["tau"]
         if settings.gate not in ("sag", "margin"):
             yield gate, ["delta"]
-        if settings.gate == "never":
+        if settings.gate == "never" and not settings.ask_when_stuck:
             yield gate, ["cooldown", "critic", *_CRITIC_MODEL]
     if not settings.sft_every:
         yield "A run that trains nothing (--sft-every 0)", [*_TRAINING, *_NEW_ADAPTER]

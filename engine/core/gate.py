@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
+DEFAULT_TAU = 0.3
+HIGHEST_SCORE = 2.0
+"""Of SAG's gate, whose lowest is 0."""
 Reason = Literal["rule", "stuck", "person"]
 
 
@@ -96,6 +99,11 @@ class Gate:
     @property
     def narrow(self) -> bool:
         return self.margin < self.delta
+
+    @property
+    def ambiguous(self) -> bool:
+        """Whether SAG's gate would ask at the default tau, whatever this one's rule and tau are."""
+        return _sag_score(self) > DEFAULT_TAU
 
     @property
     def score(self) -> float:

@@ -13,8 +13,17 @@ def times_taken(history: Sequence[Step], observation: str, action: str | None) -
 def repeated_steps(steps: Sequence[Step]) -> list[int]:
     """The numbers of the steps that did again what an earlier one did."""
     first: dict[tuple[int, str, str | None], int] = {}
-    return [
-        step.number
-        for step in steps
-        if first.setdefault((step.attempt, step.observation.text, step.action), step.number) != step.number
-    ]
+    return [step.number for step in steps if first.setdefault(_key(step), step.number) != step.number]
+
+
+def loop_starts(steps: Sequence[Step]) -> set[int]:
+    """The first step that repeats another, and that other. Empty if none does."""
+    first: dict[tuple[int, str, str | None], int] = {}
+    for step in steps:
+        if (earlier := first.setdefault(_key(step), step.number)) != step.number:
+            return {earlier, step.number}
+    return set()
+
+
+def _key(step: Step) -> tuple[int, str, str | None]:
+    return step.attempt, step.observation.text, step.action

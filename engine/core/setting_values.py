@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from engine.core.gate import RULES
 from engine.core.method_table import METHODS
+from envs.custom import anchored, split_location
 from envs.errors import BadInputError, unknown_name
 from envs.paths import expanded
 from envs.registry import is_location
@@ -42,10 +43,18 @@ def known_method(method: str) -> str:
 
 
 def known_gate(gate: str) -> str:
+    """Only the spelling of a file or a function is checked, so that a stored run can be read without it."""
+    if gate.lower().endswith(".json"):
+        return str(_storable_path(Path(gate)))
+    if names_function(gate):
+        return anchored(gate)
+    gate = gate.lower()
     if gate.partition(":")[0] == "random":
         split_probability(gate)
     elif gate not in RULES:
-        raise unknown_name("gate", gate, ["random:P" if rule == "random" else rule for rule in RULES])
+        raise unknown_name(
+            "gate", gate, [*("random:P" if rule == "random" else rule for rule in RULES), "FILE.py:NAME", "FILE.json"]
+        )
     return gate
 
 
@@ -58,7 +67,17 @@ def known_critic(critic: str) -> str:
         if not critic[4:].strip():
             raise BadInputError("--critic api: needs the server's name for a model, as in api:gpt-4.1-mini.")
         return f"api:{critic[4:].strip()}"
+    if names_function(critic):
+        return anchored(critic)
     return "self" if critic.lower() == "self" else critic
+
+
+def names_function(value: str) -> bool:
+    """Whether a gate or a critic is `FILE.py:NAME` or `MODULE:NAME`, and not a word of ours or a model's folder."""
+    source, name = split_location(value)
+    if source.lower().partition(":")[0] in (*RULES, "api", "expert"):
+        return False
+    return source.endswith(".py") or (bool(source) and name.strip("<>").isidentifier())
 
 
 def known_model(model: str) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from engine.core.gate import DEFAULT_TAU
 from engine.core.method_table import METHODS, find_method
 from engine.core.setting_values import (
     Folded,
@@ -16,6 +17,7 @@ from engine.core.setting_values import (
     known_method,
     known_model,
     listed,
+    names_function,
     server_address,
 )
 from envs.registry import Benchmark, find_benchmark
@@ -31,7 +33,9 @@ def option(description: str, default: Any = ..., *, metavar: str | None = None, 
 
 class TaskSettings(BaseModel):
     env: Annotated[str, AfterValidator(environment_name)] = option(
-        "alfworld, babyai, webshop, or your own as MODULE:CLASS or FILE.py.", "babyai", metavar="NAME"
+        "alfworld, babyai, webshop, textworld, gym:MODULE:ID, or your own as MODULE:CLASS or FILE.py.",
+        "babyai",
+        metavar="NAME",
     )
     data: UserPath | None = option("The data folder. Default: $ALFWORLD_DATA or $WEBSHOP_DATA.", None)
     split: Name = option("Which split to play; starter needs no data. Default: the test split.", metavar="NAME")
@@ -63,6 +67,9 @@ class ActorSettings(BaseModel):
     adapter: str | None = option(
         "Start from a PEFT folder, a run's last adapter, RUN:VERSION, starter, or none.", None, metavar="WHICH"
     )
+    instruction: UserPath | None = option("A text file that replaces the actor's instruction.", None)
+    instruction_text: str | None = None
+    """That file's text, so that the stored run does not depend on the file."""
     think: bool = option("Write a line of reasoning before each action.", True)
     thought_tokens: int = option("The longest thought; 100 for react and reflexion.", 48, ge=1)
     queries: int = option("Distinct queries that the actor writes on a search page.", 4, ge=1, le=12)
@@ -82,10 +89,12 @@ class ActorSettings(BaseModel):
 
 
 class GateSettings(BaseModel):
-    gate: Annotated[Name, AfterValidator(known_gate)] = option(
-        "sag, entropy, margin, always, never or random:P.", "sag", metavar="RULE"
+    gate: Annotated[str, AfterValidator(known_gate)] = option(
+        "sag, entropy, margin, always, never, random:P, a fitted FILE.json, or FILE.py:NAME.", "sag", metavar="RULE"
     )
-    tau: float = option("Ask the critic when the gate score is above this.", 0.3, ge=0, le=2)
+    gate_fit: str | None = None
+    """A fitted gate's JSON, so that the stored run does not depend on the file."""
+    tau: float = option("Ask the critic when the gate score is above this.", DEFAULT_TAU)
     delta: float = option("A margin below this adds 1. Default: 1.0 on BabyAI and WebShop, else 0.4.", ge=0)
     critic_budget: float | None = option(
         "Set tau so that about this share of the steps asks the critic.", None, gt=0, lt=1
@@ -96,7 +105,7 @@ class GateSettings(BaseModel):
 
 class CriticSettings(BaseModel):
     critic: Annotated[str, AfterValidator(known_critic)] = option(
-        "self (the backbone), a second model, api:MODEL, or the simulated expert:P.", "self", min_length=1
+        "self (the backbone), a second model, api:MODEL, FILE.py:NAME, or the simulated expert:P.", "self", min_length=1
     )
     critic_adapter: str | None = option(
         "The critic's own adapter: a PEFT folder, a run's last adapter, starter, or none.", None, metavar="WHICH"
@@ -220,6 +229,15 @@ class Settings(
     @property
     def has_critic(self) -> bool:
         return find_method(self.method).has_critic
+
+    @property
+    def has_own_gate(self) -> bool:
+        """Whether the gate is fitted or a user's function, whose scores may be of any size."""
+        return self.gate.lower().endswith(".json") or names_function(self.gate)
+
+    @property
+    def critic_is_function(self) -> bool:
+        return names_function(self.critic) and self.has_critic
 
     @property
     def critic_is_simulated(self) -> bool:

@@ -20,6 +20,9 @@ EARLIER_VALUES: dict[str, Any] = {
     "critic_adapter": None,
     "show_proposal": True,
     "ask_when_stuck": False,
+    "gate_fit": None,
+    "instruction": None,
+    "instruction_text": None,
 }
 
 

@@ -15,6 +15,8 @@ class CacheSlot:
     """Where a backend keeps what it has computed for one role in one episode. It is freed with the episode."""
 
     cache: Any = None
+    trunk: "CacheSlot | None" = None
+    """Shared by the branches of one episode. It keeps the longest prompt that one began with, for the next to copy."""
 
 
 @dataclass(frozen=True)

@@ -83,6 +83,8 @@ class Scheduler:
     def _forget(self, slots: set[CacheSlot]) -> None:
         for slot in slots:
             slot.cache = None
+            if slot.trunk:
+                slot.trunk.cache = None
         self._backend.free_memory()
 
     def _take_batch(self) -> list[_Waiting]:

@@ -6,6 +6,7 @@ from engine.agent.agent import Agent
 from engine.core.events import Driver
 from engine.core.records import Origin
 from engine.core.settings import Settings
+from engine.run.branching import as_played
 from engine.run.provenance import provenance_of
 from engine.run.restore import restore
 from engine.run.runner import recording_status
@@ -27,9 +28,7 @@ async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Sto
     await starter.activate(source.adapter_version)
 
     run = store.add_fork(agent.settings, provenance_of(agent, world), source, origin.step)
-    gate = source.steps[origin.step].proposed_gate
-    # Under a critic budget, each block of episodes had a tau of its own.
-    settings = run.settings.model_copy(update={"tau": gate.tau}) if gate else run.settings
+    settings = as_played(run.settings, source.steps[origin.step])
     with store.claim(run), recording_status(store, run.id):
         async with aclosing(agent):
             await starter.play(store.episode(run.id, source.number), observation, environment, settings, driver)

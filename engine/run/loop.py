@@ -1,6 +1,7 @@
 """The one episode loop. `eval` lets it run; the inspector holds it and steers it."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from engine.agent.context import EpisodeModels, StepContext
 from engine.agent.critics import consult_critic
@@ -12,8 +13,17 @@ from engine.core.settings import Settings
 from engine.methods import decide
 from engine.run.acting import NOTHING_HAPPENS, carry_out
 from engine.run.threaded import ThreadedEnvironment
-from engine.store import Store
-from envs.protocol import Briefing, Observation
+from envs.protocol import Advice, Briefing, Observation
+
+
+class StepLog(Protocol):
+    """Where finished steps go: the store, or nowhere for a branch that is only tried."""
+
+    def add_step(
+        self, episode: Episode, step: Step, after: Observation, ending: Ending | None, billed: str | None = None
+    ) -> None: ...
+
+    def end_episode(self, episode: Episode) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -22,7 +32,7 @@ class EpisodeLoop:
     environment: ThreadedEnvironment
     briefing: Briefing
     models: EpisodeModels
-    store: Store
+    log: StepLog
     driver: Driver
     experience: Experience
 
@@ -35,7 +45,7 @@ class EpisodeLoop:
         except BaseException as error:
             if episode.ending is None:
                 episode.ending, episode.error = "interrupted", str(error) or None
-                self.store.end_episode(episode)
+                self.log.end_episode(episode)
             raise
         await self.driver.notice(EpisodeEnded(episode))
 
@@ -43,13 +53,21 @@ class EpisodeLoop:
         advice = await self.environment.advice()
         step = Step(len(episode.steps), observation, expert_action=advice.action if advice else None)
         step.attempt = episode.attempt
-        context = StepContext(
-            self.settings, self.briefing, episode, step, self.models, self.driver, advice, self.experience
-        )
+        context = self.context(episode, step, advice)
         await self.driver.notice(StepStarted(step, advice))
         await decide(context)
-        action = await self._resolve_action(context)
+        await self._resolve_action(context)
+        return await self.act(context, observation)
 
+    def context(self, episode: Episode, step: Step, advice: Advice | None) -> StepContext:
+        return StepContext(
+            self.settings, self.briefing, episode, step, self.models, self.driver, advice, self.experience
+        )
+
+    async def act(self, context: StepContext, observation: Observation) -> Observation:
+        """The second half of a step: run the action that was decided, and return what follows."""
+        episode, step, action = context.episode, context.step, context.step.action
+        assert action is not None
         step.invalid = step.synthetic_observation is None and not is_admissible(action, observation)
         # A person's mistake goes through, so that they hear of it from the environment.
         if step.invalid and step.chosen_by != "human" and not (action and self.settings.benchmark.takes_free_text):
@@ -60,13 +78,13 @@ class EpisodeLoop:
         if ending not in (None, "success") and step.attempt + 1 < self.settings.attempts:
             step.outcome = Outcome(after.reward, done=False, success=False, closing=after.text)
             after, ending = await self.environment.reset(episode.task.id), None
-        self.store.add_step(episode, step, after, ending, billed=self.settings.hosted_role)
+        self.log.add_step(episode, step, after, ending, billed=self.settings.hosted_role)
         episode.steps.append(step)
         episode.ending, episode.last_observation = ending, after
         await self.driver.notice(Acted(step))
         return after
 
-    async def _resolve_action(self, context: StepContext) -> str:
+    async def _resolve_action(self, context: StepContext) -> None:
         """The critic's action if there is one and otherwise the actor's, unless a person says different."""
         step = context.step
         step.steered = step.gate != step.proposed_gate
@@ -80,8 +98,6 @@ class EpisodeLoop:
         if override is not None and override.action != step.action:
             step.action, step.chosen_by, step.steered = override.action, "human", True
             step.synthetic_observation, step.gives_up = None, False
-        assert step.action is not None
-        return step.action
 
     def _ending(self, observation: Observation, step: Step, steps: int) -> Ending | None:
         """How the attempt ends, if it does."""

@@ -31,4 +31,5 @@ def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str]
         "added_bos": agent.actor.chat.added_bos if agent.actor else None,
         "critic": agent.critic.provenance() if agent.critic else None,
         "embedder": agent.embedder.provenance() if agent.embedder else None,
+        "functions": {role: {"name": one.location, "sha256": one.digest} for role, one in agent.functions.items()},
     }

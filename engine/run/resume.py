@@ -61,8 +61,8 @@ def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
     check_playable(run)
     asked, stored = wanted.model_dump(), run.settings.model_dump()
     left_open = {name for name in _CHOSEN_AT_THE_START if asked[name] in (None, "auto")}
-    # The critic's prompt counts by its text, wherever its file now is.
-    fixed = asked.keys() - _MAY_CHANGE - left_open - {"critic_prompt"}
+    # A prompt counts by its text, wherever its file now is.
+    fixed = asked.keys() - _MAY_CHANGE - left_open - {"critic_prompt", "instruction"}
     if changed := [name for name in asked if name in fixed and asked[name] != stored[name]]:
         differences = "; ".join(f"{name} is {stored[name]!r} there and {asked[name]!r} here" for name in changed)
         raise BadInputError(
@@ -87,7 +87,13 @@ def check_playable(run: Run) -> None:
 
 
 def check_same_models(run: Run, agent: Agent) -> None:
-    """A model's name can come to mean other weights."""
+    """A model's name can come to mean other weights, and a function's other code."""
+    for name, function in agent.functions.items():
+        if (stored := run.provenance.get("functions", {}).get(name)) and stored["sha256"] != function.digest:
+            raise BadInputError(
+                f"The source of the {name} {function.location} has changed since run {run.id} was made. "
+                "Put it back, or start a new run."
+            )
     for role, model in [("actor", agent.actor), ("critic", agent.critic), ("embedder", agent.embedder)]:
         then = (run.provenance.get(role) or {}).get("revision")
         if model and then and (now := model.provenance())["revision"] != then:

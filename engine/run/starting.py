@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from engine.agent.agent import Agent
+from engine.agent.agent import Agent, Trunks
 from engine.agent.briefing import brief
 from engine.agent.experience import Experience
 from engine.core.events import Driver
 from engine.core.records import Episode, Run
 from engine.core.settings import Settings
-from engine.run.loop import EpisodeLoop
+from engine.run.loop import EpisodeLoop, StepLog
 from engine.run.resume import check_playable, check_same_models
 from engine.run.threaded import ThreadedEnvironment
 from engine.store import Store
@@ -42,10 +42,20 @@ class EpisodeStarter:
         self, episode: Episode, observation: Observation, world: ThreadedEnvironment, settings: Settings, driver: Driver
     ) -> None:
         """Play a stored episode to its end, in a world that has just given `observation`."""
-        briefing = brief(await world.briefing(), episode, self._root, self._store)
         if hosted := self._agent.hosted:
             hosted.on_billed = partial(self._store.add_to_bill, episode.run)
             hosted.on_notice = partial(self._store.add_notice, episode.run)
-        models = self._agent.episode_models()
-        loop = EpisodeLoop(settings, world, briefing, models, self._store, driver, self._experience)
+        loop = await self.loop(episode, world, settings, driver, self._store)
         await loop.play(episode, observation)
+
+    async def loop(
+        self,
+        episode: Episode,
+        world: ThreadedEnvironment,
+        settings: Settings,
+        driver: Driver,
+        log: StepLog,
+        trunks: Trunks | None = None,
+    ) -> EpisodeLoop:
+        briefing = brief(await world.briefing(), episode, self._root, self._store)
+        return EpisodeLoop(settings, world, briefing, self._agent.episode_models(trunks), log, driver, self._experience)

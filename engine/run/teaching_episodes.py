@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from engine.agent.agent import Agent
+from engine.agent.briefing import as_set
 from engine.core.events import Driver, EpisodeStarted, Event, StepStarted
 from engine.core.prompt import ContextOverflowError
 from engine.core.records import Adapter, Episode, Role
@@ -53,8 +54,7 @@ async def advised_play(
             except (EnvironmentFaultError, ContextOverflowError) as fault:
                 yield fault
                 continue
-            offered = environment.briefing()
-            yield episode, driver.advice, replace(offered, demonstrations=offered.demonstrations[: settings.demos])
+            yield episode, driver.advice, as_set(environment.briefing(), settings)
 
 
 def stored_successes(store: Store, run: int) -> list[Episode]:

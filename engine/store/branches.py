@@ -3,11 +3,12 @@
 from dataclasses import asdict, replace
 
 from engine.core.records import CallValue, Episode, Rollout, Run
-from engine.store.connection import writing
+from engine.store.connection import storable, writing
 from engine.store.episodes import EpisodeRows, episode_row
 from engine.store.runs import run_row
 from engine.store.steps import insert
 
+_HAS_ROLLOUT = "SELECT 1 FROM branches WHERE run = ? AND episode = ? AND step = ? AND action = ?"
 _ADD_TO_BILL = """
 UPDATE runs SET branch_prompt_tokens = branch_prompt_tokens + ?, branch_output_tokens = branch_output_tokens + ?
 WHERE id = ?
@@ -15,13 +16,15 @@ WHERE id = ?
 
 
 class BranchRows(EpisodeRows):
-    def add_rollout(self, run: Run, rollout: Rollout, played: Episode) -> Rollout:
+    def add_rollout(self, run: Run, rollout: Rollout, played: Episode) -> None:
         """One that won is kept whole, as a fork whose negative id leaves it out of every list."""
         with writing(self._db):
+            # Another process may be searching the same run.
+            if self.query(_HAS_ROLLOUT, [run.id, rollout.episode, rollout.step, rollout.action]):
+                return
             if rollout.ending == "success":
                 rollout = replace(rollout, kept_as=self._keep_whole(run, rollout.step, played))
             insert(self._db, "branches", [asdict(rollout) | {"run": run.id}])
-        return rollout
 
     def _keep_whole(self, run: Run, step: int, played: Episode) -> int:
         (kept,) = self._db.execute("SELECT min(0, min(id)) - 1 FROM runs").fetchone()
@@ -46,7 +49,8 @@ class BranchRows(EpisodeRows):
 
     def add_call_value(self, run: int, critic: str, value: CallValue) -> None:
         with writing(self._db):
-            insert(self._db, "call_values", [asdict(value) | {"run": run, "critic": critic}])
+            row = [run, value.episode, value.step, critic, storable(value.advice), value.won_with, value.won_without]
+            self._db.execute("INSERT OR IGNORE INTO call_values VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def call_values(self, run: int, critic: str = "") -> list[CallValue]:
         """`critic` is the digest of one that is not the run's own."""

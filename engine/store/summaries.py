@@ -24,7 +24,8 @@ FROM episodes WHERE run = ? ORDER BY episode
 """
 # A question about thresholds that the run never had, so no stored verdict answers it. SQL keeps it within a key press.
 _GATE_RATES = """
-SELECT avg(gate_open), avg(entropy * (:rule != 'margin') + coalesce(margin < :delta, 0) * (:rule != 'entropy') > :tau)
+SELECT avg(gate_open), avg(gate_stuck OR :tau < CASE WHEN json_type(gate_answer) IN ('real', 'integer') THEN gate_score
+    ELSE entropy * (:rule != 'margin') + coalesce(margin < :delta, 0) * (:rule != 'entropy') END)
 FROM steps WHERE run = :run AND entropy IS NOT NULL
 """
 EVERY_EPISODE = range(sys.maxsize)

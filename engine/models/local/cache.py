@@ -20,25 +20,25 @@ class KeyValueCache:
         self.weights_version = weights_version
         self.is_view = False
         """Whether its buffer is a row of a `CacheStack`."""
-        self._tokens: tuple[int, ...] = ()
+        self.tokens: tuple[int, ...] = ()
         self._tree, self._filled = TokenTree(), 0
         # Each is (layers, heads, capacity, head size). The lean decoder needs one; a model's own layers, two each.
         self._buffers: list[Tensor] = []
 
     def reuse(self, tokens: tuple[int, ...]) -> int:
         """Keep the longest start of `tokens` that is here, following the tree too, and return its length."""
-        kept = shared_length(self._tokens, tokens)
-        slots = self._slots_along(tokens[kept:]) if kept == len(self._tokens) else []
+        kept = shared_length(self.tokens, tokens)
+        slots = self._slots_along(tokens[kept:]) if kept == len(self.tokens) else []
         if slots != list(range(kept, kept + len(slots))):
             index = {device: torch.tensor(slots, device=device) for device in {part.device for part in self._buffers}}
             for buffer in self._buffers:
                 buffer[:, :, kept : kept + len(slots)] = buffer.index_select(2, index[buffer.device])
         self.holds(tokens[: kept + len(slots)], TokenTree())
-        return len(self._tokens)
+        return len(self.tokens)
 
     def take_tree(self, tokens: tuple[int, ...]) -> TokenTree | None:
         """The tree after exactly these tokens, to be grown. It counts as lost until `holds` gets it back."""
-        if tokens != self._tokens:
+        if tokens != self.tokens:
             return None
         tree, self._tree = self._tree, TokenTree()
         tree.computed = len(tree.tokens)
@@ -46,7 +46,7 @@ class KeyValueCache:
 
     def holds(self, tokens: tuple[int, ...], tree: TokenTree) -> None:
         """Note what the buffers contain, once a pass has succeeded."""
-        self._tokens, self._tree, self._filled = tokens, tree, len(tokens) + len(tree.tokens)
+        self.tokens, self._tree, self._filled = tokens, tree, len(tokens) + len(tree.tokens)
 
     def reserve(self, index: int, past: int, count: int, shape: tuple[int, int, int], like: Tensor) -> Tensor:
         """A buffer's first `past` positions and `count` more to be filled. `shape` is layers, heads and head size."""
@@ -75,7 +75,7 @@ class KeyValueCache:
 
     def copy_of_start(self, length: int) -> "KeyValueCache":
         copy = KeyValueCache(self.weights_version)
-        copy.holds(self._tokens[:length], TokenTree())
+        copy.holds(self.tokens[:length], TokenTree())
         copy._buffers = [buffer[:, :, :length].clone() for buffer in self._buffers]
         return copy
 
@@ -85,7 +85,7 @@ class KeyValueCache:
             if (node, token) not in self._tree.children:
                 break
             node = self._tree.children[node, token]
-            slots.append(len(self._tokens) + node)
+            slots.append(len(self.tokens) + node)
         return slots
 
 

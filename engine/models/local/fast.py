@@ -6,10 +6,11 @@ from itertools import chain, islice
 import torch
 from torch import Tensor
 
+from engine.core.prompt import shared_length
 from engine.core.records import Role
 from engine.core.segments import Pack
 from engine.models.local.attention import Layout, PackedSequence
-from engine.models.local.cache import PrefixCache
+from engine.models.local.cache import KeyValueCache, PrefixCache
 from engine.models.local.devices import release_memory
 from engine.models.local.linear import Product
 from engine.models.local.logits import LogitRows, read
@@ -48,7 +49,7 @@ class FastBackend:
             readings += wanted
             rows += len(sequence)
             # A new prefix is computed before the next request is looked at, since that may well start with it too.
-            is_new_prefix = sequence.past < len(request.prompt.prefix) - 1
+            is_new_prefix = sequence.past < len(request.prompt.prefix) - 1 or _extends_trunk(request)
             if is_new_prefix or taken == len(requests) or rows >= _FULL_PASS:
                 replies += self._run(requests[len(replies) : taken], sequences, readings, version)
                 sequences, readings, rows = [], [], 0
@@ -84,7 +85,7 @@ class FastBackend:
     def _sequence(self, request: Request, version: int, first_row: int) -> tuple[PackedSequence, list[LogitRows]]:
         slot, context = request.slot, request.prompt.tokens
         if slot.cache is None or slot.cache.weights_version != version:
-            slot.cache = self._prefixes.start_from(request.prompt.prefix, version)
+            slot.cache = self._first_cache(request, version)
         if all(branch.tokens for branch in request.branches) and (tree := slot.cache.take_tree(context)):
             past = len(context)
         else:
@@ -97,6 +98,12 @@ class FastBackend:
             for branch, (tip, paths) in zip(request.branches, nodes, strict=True)
         ]
 
+    def _first_cache(self, request: Request, version: int) -> KeyValueCache:
+        trunk: KeyValueCache | None = request.slot.trunk.cache if request.slot.trunk else None
+        if trunk and trunk.weights_version == version:
+            return trunk.copy_of_start(shared_length(trunk.tokens, request.prompt.tokens))
+        return self._prefixes.start_from(request.prompt.prefix, version)
+
     def _run(
         self, requests: Sequence[Request], sequences: list[PackedSequence], readings: list[LogitRows], version: int
     ) -> list[Reply]:
@@ -108,6 +115,9 @@ class FastBackend:
             replies.append(Reply(list(islice(predictions, len(request.branches))), len(sequence)))
             request.slot.cache.holds(sequence.context, sequence.tree)
             self._prefixes.remember(request.prompt.prefix, request.slot.cache)
+            if request.slot.trunk and _extends_trunk(request):
+                request.slot.trunk.cache = request.slot.cache.copy_of_start(len(sequence.context))
+            request.slot.trunk = None
         return replies
 
     def _logits(
@@ -131,3 +141,8 @@ class FastBackend:
             layout=layout,
         ).logits
         return logits[0]
+
+
+def _extends_trunk(request: Request) -> bool:
+    trunk = request.slot.trunk
+    return trunk is not None and (trunk.cache is None or len(trunk.cache.tokens) < len(request.prompt.tokens))

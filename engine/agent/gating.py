@@ -1,0 +1,54 @@
+"""The gate at work: a rule of ours, a fitted gate or a user's function, put to the actor's distribution."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from numbers import Real
+
+from engine.agent.context import StepContext
+from engine.core.fitted_gate import FittedGate, features_of
+from engine.core.gate import Gate, normalised_entropy, top_two_margin
+from engine.core.loops import times_taken
+from engine.core.setting_values import split_probability
+from engine.models.functions import UserFunction
+
+_read_fit = lru_cache(maxsize=8)(FittedGate.model_validate_json)
+
+
+async def gate_for(context: StepContext) -> Gate:
+    """The verdict of the run's own gate on a step that has been scored."""
+    settings, step = context.settings, context.step
+    rule, chance = ("sag", 0.0) if settings.has_own_gate else split_probability(settings.gate, default=0)
+    scores = [action.score for action in step.scores]
+    gate = Gate(
+        entropy=normalised_entropy(scores),
+        margin=top_two_margin(scores),
+        tau=settings.tau,
+        delta=settings.delta,
+        rule=rule,
+        random_draw=context.random("gate").random() < chance,
+        cooling=any(past.critiques for past in context.episode.steps[max(0, step.number - settings.cooldown) :]),
+        stuck=settings.ask_when_stuck and times_taken(context.history, step.observation.text, step.actor_action) > 0,
+    )
+    if function := context.models.gate:
+        return replace(gate, rule="function", answer=await _answer(function, context, gate))
+    if settings.gate_fit:
+        features = features_of(step, context.history, settings.max_steps, settings.delta)
+        parts = _read_fit(settings.gate_fit).parts(features)
+        return replace(gate, rule="fitted", answer=math.fsum(parts.values()), parts=parts)
+    return gate
+
+
+async def _answer(function: UserFunction, context: StepContext, sags: Gate) -> float | bool:
+    """The function sees SAG's signals and score, but no verdict."""
+    record, history = context.records(replace(context.step, gate=sags))
+    given = await function.call(record | {"gate_open": None, "gate_reason": None}, history)
+    # numpy's and torch's scalars are not Python's own.
+    answer = given.item() if getattr(given, "ndim", None) == 0 else given
+    if isinstance(answer, bool):
+        if context.settings.critic_budget:
+            raise function.wrong_answer(record, given, "a score for --critic-budget to cut")
+        return answer
+    if isinstance(answer, Real) and math.isfinite(answer):
+        return float(answer)
+    raise function.wrong_answer(record, given, "True, False or a finite score")

@@ -1,0 +1,81 @@
+"""What `why` has found for a run, as the object that `why --json` prints."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from engine.analysis.run_data import Metrics
+from engine.core.actions import verb_of
+from engine.core.cost import hosted_cost
+from engine.core.loops import loop_starts, repeated_steps
+from engine.core.records import Episode, EpisodeSummary, Rollout, Run
+from engine.store import Store
+from envs.errors import BadInputError
+
+
+def lost_episodes(store: Store, run: Run, only: int | None = None) -> list[EpisodeSummary]:
+    episodes = [episode for episode in store.episodes(run.id) if only in (None, episode.number)]
+    lost = [episode for episode in episodes if episode.complete and episode.ending != "success"]
+    if only is not None and not lost:
+        state = "does not exist" if not episodes else "was won" if episodes[0].complete else "has not ended"
+        raise BadInputError(f"Episode {only} of run {run.id} {state}. Choose a lost one, or leave out --episode.")
+    return lost
+
+
+def rescue_findings(store: Store, run: Run, only: int | None = None) -> Metrics:
+    lost, rescues = lost_episodes(store, run, only), store.rescues(run.id)
+    rollouts = [rollout for rollout in store.rollouts(run.id) if only in (None, rollout.episode)]
+    tried = Counter(rollout.episode for rollout in rollouts)
+    episodes = [
+        {
+            "episode": episode.number,
+            "task": episode.task.id,
+            "goal": episode.goal,
+            "ending": episode.ending,
+            "rollouts": tried[episode.number],
+            "rescue": _rescue(store, run, rescues[episode.number]) if episode.number in rescues else None,
+        }
+        for episode in lost
+    ]
+    cost = None if run.settings.input_price is None else hosted_cost(run.settings, *store.branch_bill(run.id))
+    work = {name: sum(getattr(rollout, name) for rollout in rollouts) for name in ("tokens", "seconds")}
+    return {"run": run.id, "summary": _summary(episodes) | work | {"cost": cost}, "episodes": episodes}
+
+
+def _summary(episodes: Sequence[Metrics]) -> Metrics:
+    found = [episode["rescue"] for episode in episodes if episode["rescue"]]
+    return {
+        "lost": len(episodes),
+        "searched": sum(episode["rollouts"] > 0 for episode in episodes),
+        "rescued": len(found),
+        "rollouts": sum(episode["rollouts"] for episode in episodes),
+        "by_kind": dict(Counter(rescue["kind"] for rescue in found).most_common()),
+        "by_verb": dict(Counter(verb_of(rescue["action"]) for rescue in found).most_common()),
+        "gate_shut": sum(rescue["gate_open"] is False for rescue in found),
+        "critic_wrong": sum(rescue["critic_wrong"] for rescue in found),
+    }
+
+
+def _rescue(store: Store, run: Run, rollout: Rollout) -> Metrics:
+    assert rollout.kept_as is not None
+    lost, won = store.episode(run.id, rollout.episode), store.episode(rollout.kept_as, rollout.episode)
+    step = lost.steps[rollout.step]
+    return {
+        "step": rollout.step,
+        "action": rollout.action,
+        "replaces": step.action,
+        "actions": [one.action for one in won.steps if one.attempt == won.attempt and not one.synthetic_observation],
+        "source": rollout.source,
+        "kind": _kind(lost, rollout.step),
+        "gate_score": step.gate and step.gate.score,
+        "gate_open": step.gate and step.gate.open,
+        "critic_wrong": step.critique is not None and step.critique.action != rollout.action,
+    }
+
+
+def _kind(episode: Episode, number: int) -> str:
+    """Ambiguous is by SAG's terms, whatever gate the run had."""
+    if number in {*loop_starts(episode.steps), *repeated_steps(episode.steps)}:
+        return "loop"
+    if (gate := episode.steps[number].gate) is None:
+        return "other"
+    return "ambiguous" if gate.ambiguous else "confident"

@@ -1,0 +1,109 @@
+"""`why`: for each lost episode, search for one changed action after which the same agent wins."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from engine.agent.agent import Agent, Trunks
+from engine.analysis.rescues import lost_episodes
+from engine.analysis.suspects import Suspect, suspects
+from engine.core.records import Episode, Rollout, Run
+from engine.core.settings import Settings
+from engine.run.branch_cost import Forecast, branch_settings, forecast
+from engine.run.branching import Brancher, stop_all
+from engine.store import Store
+from envs.errors import BadInputError
+
+ROLLOUTS = 16
+
+
+@dataclass
+class Search:
+    """Creating one plans it, from rows alone. Rollouts that are stored count as done, so it goes on where it was."""
+
+    store: Store
+    run: Run
+    episode: int | None = None
+    rollouts: int = ROLLOUTS
+    order: Callable[[Episode], Iterable[Suspect]] = suspects
+
+    def __post_init__(self) -> None:
+        if self.rollouts < 1:
+            raise BadInputError(f"--rollouts cannot be {self.rollouts}: it should be at least 1.")
+        lost, rescued = lost_episodes(self.store, self.run, self.episode), self.store.rescues(self.run.id)
+        self._tried: dict[int, set[tuple[int, str]]] = {summary.number: set() for summary in lost}
+        for rollout in self.store.rollouts(self.run.id):
+            self._tried.get(rollout.episode, set()).add((rollout.step, rollout.action))
+        plans = {number: self._plan(number) for number in self._tried if number not in rescued}
+        self.plans = {number: plan for number, plan in plans.items() if plan}
+        """What is left to try, by episode."""
+        self.played = self.found = 0
+        self.left = self._planned = sum(map(len, self.plans.values()))
+
+    def _plan(self, number: int) -> list[Suspect]:
+        tried = self._tried[number]
+        if len(tried) >= self.rollouts:
+            return []
+        untried = (one for one in self.order(self.store.episode(self.run.id, number)) if one[:2] not in tried)
+        return list(islice(untried, self.rollouts - len(tried)))
+
+    @property
+    def share_done(self) -> float:
+        return 1 - self.left / max(1, self._planned)
+
+    def forecast(self) -> Forecast:
+        """The cost if no rescue is found."""
+        starts = [(number, suspect.step + 1) for number, plan in self.plans.items() for suspect in plan]
+        return forecast(self.store, self.run, starts)
+
+    async def play(
+        self,
+        load: Callable[[Settings], Awaitable[Agent]],
+        given: Mapping[str, Any],
+        on_progress: Callable[[], None] = lambda: None,
+    ) -> list[str]:
+        """Play and store what is planned, and return any warnings. With nothing planned, no model is loaded."""
+        if not self.plans:
+            return []
+        store, run = self.store, self.run
+        agent = await load(branch_settings(store, run, given))
+        brancher = Brancher(agent, store.root(run.id), run, store, store.critic_adapter(run.id))
+        await brancher.for_each(
+            self.plans, lambda episode, trunks: self._search(brancher, episode, trunks, on_progress)
+        )
+        return list(dict.fromkeys(brancher.warnings))
+
+    async def _search(self, brancher: Brancher, episode: Episode, trunks: Trunks, tell: Callable[[], None]) -> None:
+        """Results are taken in the plan's order, so the rescue does not depend on the batch."""
+
+        async def roll_out(suspect: Suspect) -> Episode:
+            async with brancher.branch(episode, suspect.step, trunks) as branch:
+                return await branch.play_on(suspect.action)
+
+        plan = self.plans[episode.number]
+        ahead: deque[asyncio.Task[Episode]] = deque()
+        try:
+            for failed, suspect in enumerate(plan):
+                # The first suspects are the likeliest, so later ones join in only as those fail.
+                wanted = min(failed + 1, brancher.branches_each)
+                ahead += [asyncio.create_task(roll_out(one)) for one in plan[failed + len(ahead) : failed + wanted]]
+                played = await ahead.popleft()
+                self.store.add_rollout(self.run, _rollout(suspect, played), played)
+                won = played.ending == "success"
+                self.played, self.found = self.played + 1, self.found + won
+                self.left -= len(plan) - failed if won else 1
+                tell()
+                if won:
+                    return
+        finally:
+            await stop_all(ahead)
+
+
+def _rollout(suspect: Suspect, played: Episode) -> Rollout:
+    assert played.ending is not None
+    own = played.steps[suspect.step :]
+    cost = sum(step.tokens for step in own), sum(step.seconds for step in own)
+    return Rollout(played.number, *suspect, played.ending, len(played.steps), *cost)
