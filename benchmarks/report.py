@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.support.large_run import database_flags, large_database
-from sag_tui.report import FORMATS
+from sag_tui.reporting import FORMATS
 
 REPEATS = 3
 

@@ -2,15 +2,24 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from engine.core.method_table import find_method
 
 if TYPE_CHECKING:
-    from engine.core.records import Update
+    from engine.core.records import Ending, Origin, Update
     from engine.core.settings import Settings
+    from engine.run.branch_cost import Forecast
 
 NOT_A_BENCHMARK_SCORE = "* Not a benchmark score: starter tasks, other data or an approximate reward."
+_OUTCOMES = {
+    None: "in play",
+    "success": "✓ won",
+    "failure": "✗ wrong",
+    "step_limit": "✗ step cap",
+    "interrupted": "left",
+}
+_LONGEST_VALUE = 120
 # Control characters but for the newline and the tab, the marks that reverse the direction of text, and surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # grep and gcc follow each colour with "erase to the end of the line", and `tput sgr0` begins with "use ASCII".
@@ -68,7 +77,7 @@ def agent_name(settings: "Settings") -> str:
         return settings.method
     model = f" {Path(settings.model).name}" if settings.model else ""
     model += f" + adapter {Path(settings.adapter).name}" if settings.adapter else ""
-    simulated = settings.critic_is_simulated and settings.gate != "never"
+    simulated = settings.critic_is_simulated and (settings.gate != "never" or settings.ask_when_stuck)
     return printable(f"{settings.method}{model}{', simulated critic' if simulated else ''}")
 
 
@@ -77,12 +86,12 @@ def agent_in_full(settings: "Settings") -> str:
         return settings.method
     parts = [settings.method, settings.model, settings.adapter and f"adapter {settings.adapter}"]
     if settings.has_critic:
-        if settings.gate != "sag":
-            parts.append(f"gate {settings.gate}")
+        if settings.gate != "sag" or settings.ask_when_stuck:
+            parts.append(f"gate {gate_name(settings)}")
         if settings.critic_budget:
             parts.append(f"budget {settings.critic_budget:g}")
-        if settings.gate != "never":
-            parts.append(f"critic {settings.critic}{' (simulated)' if settings.critic_is_simulated else ''}")
+        if settings.gate != "never" or settings.ask_when_stuck:
+            parts.append(f"critic {critic_name(settings)}{' (simulated)' if settings.critic_is_simulated else ''}")
     return ", ".join(filter(None, parts))
 
 
@@ -91,3 +100,54 @@ def update_summary(update: "Update") -> str:
         return f"Adapter {update.version}: training diverged, so the weights stay as they were. Lower --learning-rate."
     work = f"{plural(update.pairs, 'pair')} in {duration(update.seconds)}"
     return f"Adapter {update.version}: trained on {work}, loss {update.losses[0]:.3f} to {update.losses[-1]:.3f}."
+
+
+def gate_name(settings: "Settings") -> str:
+    return Path(settings.gate).name + (" + stuck" if settings.ask_when_stuck else "")
+
+
+def critic_name(settings: "Settings") -> str:
+    name = Path(settings.critic).name if settings.critic_is_function else settings.critic
+    return f"{name} + adapter {Path(settings.critic_adapter).name}" if settings.critic_adapter else name
+
+
+def origin_words(origin: "Origin | None") -> str:
+    return f"fork of run {origin.run}, episode {origin.episode}, step {origin.step}" if origin else ""
+
+
+def outcome_word(ending: "Ending | None") -> str:
+    """How an episode ended, for a column."""
+    return _OUTCOMES.get(ending, "✗ error")
+
+
+def forecast_words(forecast: "Forecast") -> str:
+    costs = [plural(forecast.steps, "step")]
+    costs += [f"about {abbreviated(forecast.tokens)} tokens"] if forecast.tokens else []
+    costs += [f"{duration(forecast.seconds)} of model time"] if forecast.seconds else []
+    costs += [] if forecast.dollars is None else [dollars(forecast.dollars)]
+    return f"At most {plural(forecast.branches, 'rollout')}: {', '.join(costs)}."
+
+
+def differing_values(found: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """The settings, versions and data in which `diff` found two runs to differ, each with both values."""
+
+    def brief(value: object) -> str:
+        listed = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+        words = " ".join(listed.split()) or "-"
+        return words if len(words) <= _LONGEST_VALUE else f"{words[: _LONGEST_VALUE - 1]}…"
+
+    parts = {"settings": "", "versions": "version of ", "data": "data: "}
+    return [
+        (prefix + name, brief(values["a"]), brief(values["b"]))
+        for part, prefix in parts.items()
+        for name, values in found[part].items()
+    ]
+
+
+def tasks_in_common(tasks: list[dict[str, Any]]) -> str:
+    if not tasks:
+        return "They have finished no task in common."
+    flipped = sum(task["flipped"] for task in tasks)
+    same = sum(task["first_difference"] is None and not task["flipped"] for task in tasks)
+    counts = f"{flipped:,} flipped, {len(tasks) - flipped - same:,} more played differently, {same:,} the same"
+    return f"{plural(len(tasks), 'task')} in common: {counts}."

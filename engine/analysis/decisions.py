@@ -5,7 +5,6 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from operator import itemgetter
 from statistics import median
 
 from engine.analysis.run_data import Metrics, RunData, won
@@ -14,6 +13,7 @@ from engine.store import Store
 from engine.store.steps import Row
 
 _LISTED_MISTAKES = 10
+_OF_A_MISTAKE = ("episode", "step", "gate_score", "actor_action", "expert_action", "rescue", "loop", "lost")
 _SCORED_STEPS = """
 SELECT episode, step, gate_score, entropy, margin, gate_open, tau, actor_action, expert_action
 FROM steps WHERE run = ? AND gate_score IS NOT NULL ORDER BY episode, step
@@ -28,6 +28,11 @@ SELECT episode, CASE
     ELSE 'neither' END AS verdict
 FROM critiques JOIN steps USING (run, episode, step) WHERE run = ?
 """
+_LOOPED_STEPS = """
+SELECT episode, min(step) AS step FROM steps
+WHERE run = :run AND episode IN (SELECT episode FROM episodes WHERE run = :run AND repeats)
+GROUP BY episode, attempt, observation, action HAVING count(*) > 1
+"""
 VERDICTS = ("agreed", "helped", "hurt", "neither", "unjudged", "unanswered")
 
 
@@ -39,6 +44,11 @@ def judge_decisions(store: Store, played: RunData) -> Metrics:
         for sql in (_SCORED_STEPS, _CRITIC_VERDICTS)
     )
     advised = [step for step in scored if step["expert_action"] is not None]
+    looped = {(row["episode"], row["step"]) for row in store.query(_LOOPED_STEPS, {"run": played.run.id})}
+    rescued = {(rollout.episode, rollout.step) for rollout in store.rescues(played.run.id).values()}
+    for step in advised:
+        place = step["episode"], step["step"]
+        step |= {"rescue": place in rescued, "loop": place in looped, "lost": not outcomes[step["episode"]]}
     verdicts = Counter(answer["verdict"] for answer in answers)
     ambiguity = {
         name: _ambiguity([step for step in scored if outcomes[step["episode"]] is outcome])
@@ -86,10 +96,15 @@ def _gate_quality(steps: Sequence[Row]) -> Metrics:
         "auroc": {name: auroc(signal, wrong) for name, signal in signals.items()},
         "quartiles": _quartiles(scores, wrong),
         "most_confident": [
-            {name: step[name] for name in ("episode", "step", "gate_score", "actor_action", "expert_action")}
-            for step in heapq.nsmallest(_LISTED_MISTAKES, confident, key=itemgetter("gate_score"))
+            {name: step[name] for name in _OF_A_MISTAKE}
+            for step in heapq.nsmallest(_LISTED_MISTAKES, confident, key=_harmlessness)
         ],
     }
+
+
+def _harmlessness(step: Row) -> tuple[bool, bool, bool, float]:
+    """Most departures from the expert only search in another order, so those that are known to cost come first."""
+    return not step["rescue"], not step["loop"], not step["lost"], step["gate_score"]
 
 
 def _quartiles(scores: Sequence[float], wrong: Sequence[bool]) -> Metrics:

@@ -8,6 +8,7 @@ from engine.analysis.learning import by_adapter, learns
 from engine.analysis.pairing import efficiency_against, pair
 from engine.analysis.run_data import Metrics, RunData, with_success_interval
 from engine.analysis.seeds import over_seeds, repeats
+from engine.analysis.thresholds import losses, measured_values, thresholds
 from engine.analysis.warnings import agreeable_critics, warnings_about
 from engine.store import Store
 
@@ -51,4 +52,7 @@ def _run_figures(store: Store, played: RunData, baseline: RunData | None, refere
         "by_adapter": by_adapter(played.episodes, store.updates(played.run.id)),
         "thirds": thirds(played),
         **judge_decisions(store, played),
+        "losses": losses(store, played),
+        "thresholds": thresholds(store, played),
+        "call_values": measured_values(store, played),
     }

@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import TypeVar
 
+from pydantic import ValidationError
+
 from engine.analysis.run_data import Metrics, RunData
 from engine.analysis.seeds import repeats
+from engine.core.fitted_gate import FittedGate
 from engine.core.stored_settings import describe_unknown
 
 Key = TypeVar("Key", bound=Hashable)
@@ -65,9 +69,14 @@ def _data(played: RunData) -> str:
 
 def _remarks(played: RunData) -> Iterator[tuple[str, str]]:
     run, summary = played.run, played.summary
-    if summary["critic_simulated"] and run.settings.gate != "never":
+    if summary["critic_simulated"] and (run.settings.gate != "never" or run.settings.ask_when_stuck):
         critic = summary["critic"]
         yield "simulated_critic", f"the critic {critic} is simulated. It draws on the expert, and costs no tokens."
+    if seen := _fitted_on(played):
+        yield (
+            "fitted_on_these",
+            f"its gate was fitted on {seen} of these {len(played.by_task)} tasks. Judge it on others.",
+        )
     for caveat in run.caveats:
         yield "not_a_benchmark", caveat
     for notice in run.notices:
@@ -90,6 +99,13 @@ def _remarks(played: RunData) -> Iterator[tuple[str, str]]:
         yield "estimated_tokens", f"the tokens of {summary['estimated_calls']} of the hosted calls are estimates."
     if summary["steered_episodes"]:
         yield "steered", f"a person steered {summary['steered_episodes']} of the episodes. They are left out."
+
+
+def _fitted_on(played: RunData) -> int:
+    with suppress(ValidationError):  # There is no fitted gate, or it is a later release's.
+        fitted = FittedGate.model_validate_json(played.run.settings.gate_fit or "").fitted_on
+        return sum((fitted.env, fitted.split, task) in played.by_task for task in set(fitted.tasks))
+    return 0
 
 
 def _grouped(runs: Sequence[RunData], key: Callable[[RunData], Key]) -> dict[Key, list[RunData]]:

@@ -209,6 +209,8 @@ class EpisodeSummary:
     """Those of its steps that belong to attempts before the last."""
     invalid_actions: int = 0
     embedded_tokens: int = 0
+    repeats: int = 0
+    """Steps that did again what an earlier one did, which is how a loop shows."""
 
     @property
     def complete(self) -> bool:

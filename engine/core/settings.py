@@ -24,6 +24,8 @@ from envs.registry import Benchmark, find_benchmark
 
 PAPER_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+# The options that say where and how fast a run or its branches are played, and not what is played.
+BRANCH_OPTIONS = ("batch", "device", "critic_device", "data", "api_base", "api_timeout", "api_retries", "max_cost")
 
 
 def option(description: str, default: Any = ..., *, metavar: str | None = None, **limits: Any) -> Any:

@@ -26,9 +26,6 @@ from engine.store import Store
 from envs.errors import BudgetSpentError
 from envs.protocol import Observation
 
-# The options that say where and how fast branches are played, and so may differ from the run's.
-BRANCH_OPTIONS = ("batch", "device", "critic_device", "data", "api_base", "api_timeout", "api_retries", "max_cost")
-
 
 class _Unstored:
     def add_step(

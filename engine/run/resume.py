@@ -7,25 +7,14 @@ from engine.agent.agent import Agent
 from engine.config.options import validated
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS
-from engine.core.settings import Settings, flag
+from engine.core.settings import BRANCH_OPTIONS, Settings, flag
 from engine.core.stored_settings import describe_unknown
 from engine.store import Store
 from envs.errors import BadInputError
 from envs.protocol import Task
 from envs.registry import find_benchmark
 
-# These say where and how fast a run is played, and not what is played.
-_MAY_CHANGE = {
-    "batch",
-    "speculate",
-    "device",
-    "critic_device",
-    "data",
-    "api_base",
-    "api_timeout",
-    "api_retries",
-    "max_cost",
-}
+_MAY_CHANGE = {*BRANCH_OPTIONS, "speculate"}
 _CHOSEN_AT_THE_START = ("model", "dtype")
 
 

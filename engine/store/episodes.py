@@ -16,6 +16,10 @@ UPDATE episodes SET
     gate_score_sum = coalesce(gate_score_sum, 0) + :gate_score, steered = steered OR :steered,
     attempts = attempts + :retried, retried_steps = CASE WHEN :retried THEN steps + 1 ELSE retried_steps END,
     invalid_actions = invalid_actions + :invalid, embedded_tokens = embedded_tokens + :embedded_tokens,
+    repeats = repeats + EXISTS (
+        SELECT 1 FROM steps now JOIN steps earlier USING (run, episode, attempt, action, observation)
+        WHERE run = :run AND episode = :episode AND now.step = :step AND earlier.step < :step
+    ),
     ending = :ending, last_observation = :last_observation
 WHERE run = :run AND episode = :episode
 """
@@ -63,6 +67,7 @@ class EpisodeRows(BillRows):
         changes = {
             "run": episode.run,
             "episode": episode.number,
+            "step": step.number,
             "critic_calls": len(step.critiques),
             "tokens": step.tokens,
             "computed_tokens": step.computed_tokens,

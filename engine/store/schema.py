@@ -251,6 +251,11 @@ ALTER TABLE steps ADD COLUMN gate_parts TEXT;
 ALTER TABLE runs ADD COLUMN branch_prompt_tokens INTEGER NOT NULL DEFAULT 0;
 -- the same for its output
 ALTER TABLE runs ADD COLUMN branch_output_tokens INTEGER NOT NULL DEFAULT 0;
+-- steps that answered an observation with the same action as an earlier step of the attempt
+ALTER TABLE episodes ADD COLUMN repeats INTEGER NOT NULL DEFAULT 0;
+UPDATE episodes SET repeats = steps - (SELECT count(*) FROM (
+    SELECT DISTINCT attempt, observation, action FROM steps WHERE run = episodes.run AND episode = episodes.episode
+));
 CREATE TABLE branches (             -- what why tried: one action changed, and the agent playing on by itself
     run INTEGER NOT NULL,
     episode INTEGER NOT NULL,

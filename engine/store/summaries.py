@@ -19,7 +19,8 @@ ORDER BY episode DESC LIMIT :last
 _EPISODE_SUMMARIES = """
 SELECT episode AS number, task, task_type, goal, adapter_version, ending, steered, steps, critic_calls, tokens,
     computed_tokens, seconds, gate_score_sum / steps AS mean_gate_score,
-    json_extract(last_observation, '$.reward') AS reward, attempts, retried_steps, invalid_actions, embedded_tokens
+    json_extract(last_observation, '$.reward') AS reward, attempts, retried_steps, invalid_actions, embedded_tokens,
+    repeats
 FROM episodes WHERE run = ? ORDER BY episode
 """
 # A question about thresholds that the run never had, so no stored verdict answers it. SQL keeps it within a key press.

@@ -1,6 +1,5 @@
 """`sag-tui eval`."""
 
-import shlex
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,7 +14,7 @@ from sag_tui.cli.completion import run_references
 from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
 from sag_tui.cli.run_options import with_settings
-from sag_tui.database import DEFAULT_DB, default_database
+from sag_tui.database import DEFAULT_DB, command_line
 
 if TYPE_CHECKING:
     from engine.store import Store
@@ -80,5 +79,4 @@ def _play(settings: Settings, db: Path, resumed: Run | None = None, *, retry_err
 
 
 def _resuming(store: "Store", run: Run) -> str:
-    where = "" if store.path == default_database() else f" --db {shlex.quote(str(store.path))}"
-    return f"sag-tui eval --resume {run.id}{where}"
+    return command_line(store.path, "eval", "--resume", run.id)

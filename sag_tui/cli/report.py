@@ -12,7 +12,7 @@ from sag_tui.cli.destination import OutputOption, check_output, destination, imp
 from sag_tui.cli.options import DbOption, JsonOption, RunArguments
 from sag_tui.cli.output import say
 from sag_tui.database import DEFAULT_DB
-from sag_tui.report import FORMATS, print_report
+from sag_tui.reporting import FORMATS, print_report
 
 
 def report(
@@ -42,6 +42,9 @@ def report(
             autocompletion=among(*FORMATS),
         ),
     ] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this table, such as results or paired.")
+    ] = None,
     output: OutputOption = None,
     as_json: JsonOption = False,
     db: DbOption = DEFAULT_DB,
@@ -51,7 +54,7 @@ def report(
     check_output(output, FORMATS)
     form = _chosen_format(form and form.lower(), output, as_json)
     with closing(Store(db, create=False)) as store, destination(output) as stream:
-        print_report(store, runs, baseline=baseline, reference=reference, form=form, stream=stream)
+        print_report(store, runs, baseline=baseline, reference=reference, form=form, table=table, stream=stream)
     if output:
         say(f"Wrote {output}.")
 

@@ -150,7 +150,7 @@ def _report(plan: list["Planned"], queue: "RunQueue", as_json: bool) -> None:
     from engine.analysis.findings import analyse
     from engine.store import Store
     from engine.sweep.plan import stored_runs
-    from sag_tui.report import print_report
+    from sag_tui.reporting import print_report
 
     stored = stored_runs(queue.db, [planned.entry for planned in plan])
     runs = [stored[planned.name].id for planned in plan if planned.name in stored]

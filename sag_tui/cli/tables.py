@@ -1,6 +1,7 @@
 """Run summaries as terminal tables."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich import box
@@ -17,6 +18,7 @@ from sag_tui.text import (
     agent_name,
     dollars,
     duration,
+    origin_words,
     pass_labels,
     plural,
     printable,
@@ -90,7 +92,7 @@ def runs_table(runs: list[Run], summaries: list[Summary]) -> Table:
     for run, summary in zip(runs, summaries, strict=True):
         table.add_row(
             str(summary["run"]),
-            Text(printable(summary["name"] or ""), overflow="fold"),
+            Text(printable(", ".join(filter(None, [run.name, origin_words(run.origin)]))), overflow="fold"),
             Text(world_name(summary["env"])),
             Text(agent_name(run.settings), overflow="fold"),
             summary["status"],
@@ -105,6 +107,13 @@ def runs_table(runs: list[Run], summaries: list[Summary]) -> Table:
         "\n".join([*marked, "Critic calls and tokens are each run's totals."]),
         "left",
     )
+    return table
+
+
+def plain_table(words: list[str], figures: list[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = _table(words, figures)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
     return table
 
 

@@ -13,7 +13,7 @@ from engine.core.stored_settings import EARLIER_VALUES
 from engine.store import Store
 from engine.sweep.grid import Entry
 from engine.sweep.plan import plan_sweep
-from sag_tui.report import FORMATS
+from sag_tui.reporting import FORMATS
 
 from commands import objects, sag
 from inspecting import inspecting

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from html import escape
+from itertools import chain
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from sag_tui.report.axes import cost_ticks
-from sag_tui.report.document import Plot, Point, Series
+from sag_tui.reporting.axes import cost_ticks
+from sag_tui.reporting.document import Plot, Point, Series
 
 WIDTH = 460
 INK = "#737b85"
@@ -62,6 +63,9 @@ def draw(plot: Plot) -> tuple[str, int]:
         scale = (_RIGHT - _LEFT - 12) / ticks[-1][0]
         frame = _frame(plot, [(_LEFT + 12 + place * scale, label) for place, label in ticks])
         spots = [(series, _LEFT + 12 + series.points[0].x * scale) for series in plot.series]
+        if plot.chord:
+            chord = f"M{_LEFT + 12} {_y(plot.chord[0]):.1f}L{_RIGHT} {_y(plot.chord[1]):.1f}"
+            frame = chain(frame, [tag("path", d=chord, stroke=INK, stroke_dasharray="4 4")])
         return "\n".join([*frame, *_labelled_points(spots)]), _BELOW_AXIS
     band = (_RIGHT - _LEFT) / len(plot.stages)
     centres = [_LEFT + (index + 0.5) * band for index in range(len(plot.stages))]
@@ -85,7 +89,7 @@ def _frame(plot: Plot, ticks: list[tuple[float, str]]) -> Iterator[str]:
         yield text(f"{rate:.0%}", _LEFT - 7, _y(rate) + 4, text_anchor="end")
     for x, label in ticks:
         yield tag("path", d=f"M{x:.1f} {_BOTTOM}v4", stroke=INK)
-        yield text(label, x, _BOTTOM + 18, text_anchor="middle")
+        yield text(label, min(x, WIDTH - _LETTER * len(label) / 2), _BOTTOM + 18, text_anchor="middle")
     yield text(plot.x_label, (_LEFT + _RIGHT) / 2, _BOTTOM + 37, text_anchor="middle")
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from sag_tui.report.document import Document, Table
-from sag_tui.report.text_plots import text_plot
+from sag_tui.reporting.document import Document, Table
+from sag_tui.reporting.text_plots import text_plot
 
 # An underscore inside a word is harmless, and task types are full of them.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -15,9 +15,21 @@ def write(document: Document, stream: TextIO) -> None:
     print("\n\n".join(_blocks(document)), file=stream)
 
 
+def write_fragment(document: Document, stream: TextIO) -> None:
+    """The tables with their notes and the warnings, under no heading."""
+    blocks = [
+        block for table in document.sections[0].tables for block in ("\n".join(_rows(table)), _escaped(table.note))
+    ]
+    print("\n\n".join(filter(None, [*blocks, *_warnings(document)])), file=stream)
+
+
+def _warnings(document: Document) -> list[str]:
+    return [f"> **Warning:** {_escaped(warning)}" for warning in document.warnings]
+
+
 def _blocks(document: Document) -> Iterator[str]:
     yield f"# {_escaped(document.title)}"
-    yield from (f"> **Warning:** {_escaped(warning)}" for warning in document.warnings)
+    yield from _warnings(document)
     for section in document.sections:
         yield f"## {section.title}"
         for table in section.tables:

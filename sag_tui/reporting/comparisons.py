@@ -1,9 +1,9 @@
 """The section on pairs of runs."""
 
 from engine.analysis.run_data import Metrics
-from sag_tui.report.cells import Cells, shown, table
-from sag_tui.report.document import Section, Table
-from sag_tui.report.subjects import Subjects
+from sag_tui.reporting.cells import Cells, shown, table
+from sag_tui.reporting.document import Section, Table
+from sag_tui.reporting.subjects import Subjects
 
 
 def paired(subjects: Subjects) -> Section:
@@ -17,7 +17,7 @@ def paired(subjects: Subjects) -> Section:
     )
     rows = ({"run": subjects.label(pair["run"])} | _test_cells(pair) for pair in pairs)
     flips = [flipped for pair in pairs for flipped in _flipped(subjects, pair)]
-    return Section("Paired", [*table(f"Against {against}, on common tasks", rows, note=note), *flips])
+    return Section("Paired", [*table("paired", f"Against {against}, on common tasks", rows, note=note), *flips])
 
 
 def _test_cells(pair: Metrics) -> Cells:
@@ -38,4 +38,4 @@ def _flipped(subjects: Subjects, pair: Metrics) -> list[Table]:
         return {"task": flip["task"], "flip": "gained" if flip["gained"] else "lost", "win": win, "loss": loss}
 
     title = f"Tasks that flipped in {subjects.label(pair['run'])}"
-    return table(title, map(cells, pair["flipped"]), words=2, commands=("win", "loss"))
+    return table("flips", title, map(cells, pair["flipped"]), words=2, commands=("win", "loss"))

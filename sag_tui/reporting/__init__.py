@@ -27,10 +27,15 @@ def print_report(
     baseline: str | int | None = None,
     reference: str | int | None = None,
     form: str = "terminal",
+    table: str | None = None,
     stream: TextIO | None = None,
 ) -> None:
     """Runs go by id, name or `last`. The stream is standard output unless given."""
-    from sag_tui.report.compose import compose
+    from sag_tui.reporting.compose import compose
+    from sag_tui.reporting.one_table import write_table
 
     document = compose(store, runs, baseline=baseline, reference=reference)
-    resolve_name(f"sag_tui.report.formats.{form}:write")(document, stream or sys.stdout)
+    if table is not None:
+        write_table(document, table, form, stream or sys.stdout)
+    else:
+        resolve_name(f"sag_tui.reporting.formats.{form}:write")(document, stream or sys.stdout)

@@ -1,17 +1,16 @@
 """The runs of a report: what each is called, and how to open it."""
 
-import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from engine.analysis.run_data import Metrics
 from engine.store import Store
-from sag_tui.database import default_database
-from sag_tui.report.cells import one_line
-from sag_tui.report.document import Plot, Point, Series
+from sag_tui.database import command_line
+from sag_tui.reporting.cells import one_line
+from sag_tui.reporting.document import Plot, Point, Series
 
 # A table is often copied without the warnings, so a run's label carries their marks.
-MARKS = {"not_a_benchmark": "*", "simulated_critic": "†", "unfinished": "‡", "errors": "‡"}
+MARKS = {"not_a_benchmark": "*", "simulated_critic": "†", "unfinished": "‡", "errors": "‡", "fitted_on_these": "‡"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,4 @@ class Subjects:
         return [Plot(title, x_label, drawn, stages)] if drawn else []
 
     def replay(self, run: int, episode: int, step: int | None = None) -> str:
-        words = ["sag-tui", "replay", run, "--episode", episode, *(["--step", step] if step else [])]
-        is_default = self.store.path == default_database()
-        return shlex.join(map(str, words if is_default else [*words, "--db", self.store.path]))
+        return command_line(self.store.path, "replay", run, "--episode", episode, *(["--step", step] if step else []))

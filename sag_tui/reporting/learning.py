@@ -1,10 +1,10 @@
 """The section on what changed as the runs went on."""
 
 from engine.analysis.run_data import Metrics
-from sag_tui.report.cells import MISSING, Cells, part_cells, per_episode, shown, success_cells, table
-from sag_tui.report.document import Point, Section
-from sag_tui.report.outcomes import success_at
-from sag_tui.report.subjects import Subjects
+from sag_tui.reporting.cells import MISSING, Cells, part_cells, per_episode, shown, success_cells, table
+from sag_tui.reporting.document import Point, Section
+from sag_tui.reporting.outcomes import success_at
+from sag_tui.reporting.subjects import Subjects
 
 _THIRDS_NOTE = "Each third has other tasks, so a run that never trains varies too."
 _VERSIONS_NOTE = (
@@ -26,8 +26,8 @@ def learning(subjects: Subjects) -> Section:
     return Section(
         "Learning",
         [
-            *table("Over the run", thirds, words=2, note=_THIRDS_NOTE),
-            *table("By adapter version", versions, words=2, note=_VERSIONS_NOTE),
+            *table("thirds", "Over the run", thirds, words=2, note=_THIRDS_NOTE),
+            *table("adapters", "By adapter version", versions, words=2, note=_VERSIONS_NOTE),
         ],
         subjects.plot("Success over the run", "third of the episodes", _success_by_third, ("early", "middle", "late")),
     )

@@ -11,8 +11,8 @@ from rich.rule import Rule
 from rich.table import Table as Grid
 from rich.text import Text
 
-from sag_tui.report.document import Document, Table
-from sag_tui.report.text_plots import text_plot
+from sag_tui.reporting.document import Document, Table
+from sag_tui.reporting.text_plots import text_plot
 
 _GAP, _WIDEST_WORDS, _LONGEST_LIST = 2, 28, 3
 

@@ -3,7 +3,7 @@
 import json
 from typing import TextIO
 
-from sag_tui.report.document import Document
+from sag_tui.reporting.document import Document
 
 
 def write(document: Document, stream: TextIO) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from sag_tui.report.document import Document, Table
+from sag_tui.reporting.document import Document, Table
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
@@ -37,6 +37,14 @@ def write(document: Document, stream: TextIO) -> None:
     print("\n".join(_lines(document)), file=stream)
 
 
+def write_fragment(document: Document, stream: TextIO) -> None:
+    """Bare tabulars to `\\input`, which need only booktabs. What would go in a caption is in comments."""
+    for table in document.sections[0].tables:
+        comments = [table.title, table.note, *(f"Warning: {warning}" for warning in document.warnings)]
+        lines = [f"% {_escaped(comment)}" for comment in comments if comment]
+        print("\n".join([*lines, *_tabular(table, table.rows)]), file=stream)
+
+
 def _lines(document: Document) -> Iterator[str]:
     yield _PREAMBLE
     yield rf"{{\LARGE {_escaped(document.title)}\par}}\medskip"
@@ -49,23 +57,26 @@ def _lines(document: Document) -> Iterator[str]:
 
 
 def _table(table: Table) -> Iterator[str]:
+    yield f"\n\\subsection*{{{_escaped(table.title)}}}"
+    # A tabular cannot break across pages.
+    for start in range(0, len(table.rows), _ROWS_A_PAGE):
+        yield r"\fitted{" + "\n".join(_tabular(table, table.rows[start : start + _ROWS_A_PAGE])) + "}"
+    if table.note:
+        yield rf"{{\small {_escaped(table.note)}\par}}"
+
+
+def _tabular(table: Table, rows: list[dict[str, str]]) -> Iterator[str]:
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 
     columns = "".join("r" if table.is_figure(heading) else "l" for heading in table.headings)
-    yield f"\n\\subsection*{{{_escaped(table.title)}}}"
-    # A tabular cannot break across pages.
-    for start in range(0, len(table.rows), _ROWS_A_PAGE):
-        yield rf"\fitted{{\begin{{tabular}}{{{columns}}}"
-        yield from [r"\toprule", line(map(_escaped, table.headings)), r"\midrule"]
-        for row in table.rows[start : start + _ROWS_A_PAGE]:
-            yield line(
-                rf"\texttt{{{_escaped(cell)}}}" if heading in table.commands else _escaped(cell)
-                for heading, cell in row.items()
-            )
-        yield from [r"\bottomrule", r"\end{tabular}}"]
-    if table.note:
-        yield rf"{{\small {_escaped(table.note)}\par}}"
+    yield from [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(map(_escaped, table.headings)), r"\midrule"]
+    for row in rows:
+        yield line(
+            rf"\texttt{{{_escaped(cell)}}}" if heading in table.commands else _escaped(cell)
+            for heading, cell in row.items()
+        )
+    yield from [r"\bottomrule", r"\end{tabular}"]
 
 
 def _escaped(text: str) -> str:

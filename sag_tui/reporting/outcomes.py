@@ -5,10 +5,10 @@ from pathlib import Path
 
 from engine.analysis.run_data import Metrics
 from engine.core.settings import Settings
-from sag_tui.report.cells import MISSING, Cells, part_cells, per_episode, shown, success_cells, table
-from sag_tui.report.document import Plot, Point, Section, Table
-from sag_tui.report.subjects import Subjects
-from sag_tui.text import abbreviated, dollars, duration, plural, world_name
+from sag_tui.reporting.cells import MISSING, Cells, part_cells, per_episode, shown, success_cells, table
+from sag_tui.reporting.document import Plot, Point, Section, Table
+from sag_tui.reporting.subjects import Subjects
+from sag_tui.text import abbreviated, critic_name, dollars, duration, gate_name, plural, world_name
 
 _COSTS = {"tokens": "tokens", "critic_calls": "critic calls"}
 _OVER_SEEDS: dict[str, tuple[str, str | Callable[[float], str]]] = {
@@ -39,7 +39,9 @@ def results(subjects: Subjects) -> Section:
     if any(run["inadmissible"] == "wasted" for _, run in subjects):
         note += " Invalid is the share of steps whose command was not admissible."
     rows = ({"run": label} | _result_cells(run, scored, attempts) for label, run in subjects)
-    return Section("Results", [*table("Success and cost", rows, note=note), *_seeds(subjects)], _cost_plots(subjects))
+    return Section(
+        "Results", [*table("results", "Success and cost", rows, note=note), *_seeds(subjects)], _cost_plots(subjects)
+    )
 
 
 def _result_cells(run: Metrics, scored: bool, attempts: int) -> Cells:
@@ -54,6 +56,8 @@ def _result_cells(run: Metrics, scored: bool, attempts: int) -> Cells:
         "computed": shown(per_episode(run, "computed_tokens"), abbreviated),
         "critic": shown(per_episode(run, "critic_calls"), ".2f"),
         "time": shown(per_episode(run, "seconds"), duration),
+        "dollars": shown(None if run["cost"] is None else per_episode(run, "cost"), dollars),
+        "dollars in all": shown(run["cost"], dollars),
         "per pass": shown(run["tokens_per_pass"], ".1f"),
         "efficiency": shown(run["efficiency"], ".2f"),
     }
@@ -66,7 +70,7 @@ def _seeds(subjects: Subjects) -> list[Table]:
         for group in subjects.findings["seeds"]
     )
     note = "Mean ± sample standard deviation of runs whose settings differ only in seed, order, name or batch."
-    return table("Over seeds", rows, note=note)
+    return table("seeds", "Over seeds", rows, note=note)
 
 
 def _spread(figure: Metrics, form: str | Callable[[float], str]) -> str:
@@ -94,20 +98,30 @@ def _cost_plots(subjects: Subjects) -> list[Plot]:
 
 def by_task(subjects: Subjects) -> Section:
     types = sorted(subjects.parts("by_task_type"), key=lambda part: part[1])
-    tables = table("By type", ({"type": name, "run": run} | part_cells(part) for run, name, part in types), words=2)
+    tables = table(
+        "types", "By type", ({"type": name, "run": run} | part_cells(part) for run, name, part in types), words=2
+    )
     if reference := subjects.findings["reference"]:
         name, steps = subjects.label(reference["run"]), reference["easy_steps"]
         note = f"Easy tasks are those that {name} won within {plural(steps, 'step')}; the rest that it played are hard."
         parts = sorted(subjects.parts("by_difficulty"), key=lambda part: part[1])
         rows = ({"tasks": name, "run": run} | part_cells(part) for run, name, part in parts)
-        tables += table("Easy and hard", rows, words=2, note=note if steps else f"{name} won nothing, so all are hard.")
+        tables += table(
+            "difficulty",
+            "Easy and hard",
+            rows,
+            words=2,
+            note=note if steps else f"{name} won nothing, so all are hard.",
+        )
     return Section("Tasks", tables)
 
 
 def setups(subjects: Subjects) -> Section:
     runs = [(label, run, subjects.store.run(run["run"]).settings) for label, run in subjects]
-    agents = table("Agents", (_agent_cells(*run) for run in runs), words=5)
-    return Section("Runs", [*agents, *table("Tasks and training", (_setup_cells(*run) for run in runs), words=2)])
+    agents = table("agents", "Agents", (_agent_cells(*run) for run in runs), words=5)
+    return Section(
+        "Runs", [*agents, *table("setup", "Tasks and training", (_setup_cells(*run) for run in runs), words=2)]
+    )
 
 
 def _agent_cells(label: str, run: Metrics, settings: Settings) -> Cells:
@@ -116,8 +130,8 @@ def _agent_cells(label: str, run: Metrics, settings: Settings) -> Cells:
         "run": label,
         "agent": f"{run['method']} {Path(run['model'] or '').name}",
         "adapter": Path(run["adapter"]).name if run["adapter"] else MISSING,
-        "gate": settings.gate + budget if run["ambiguity"] else MISSING,
-        "critic": run["critic"] if run["critic_calls"] and run["critic"] else MISSING,
+        "gate": gate_name(settings) + budget if run["ambiguity"] else MISSING,
+        "critic": critic_name(settings) if run["critic_calls"] and run["critic"] else MISSING,
     }
 
 
@@ -130,5 +144,4 @@ def _setup_cells(label: str, run: Metrics, settings: Settings) -> Cells:
         "step cap": str(settings.max_steps),
         "updates": str(run["updates"] or MISSING),
         "training tokens": shown(run["training_tokens"] or None, abbreviated),
-        "hosted cost": shown(run["cost"], dollars),
     }

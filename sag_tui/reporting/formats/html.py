@@ -5,8 +5,8 @@ from typing import TextIO
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from sag_tui.report.document import Document, Plot
-from sag_tui.report.drawing import WIDTH, draw, picture
+from sag_tui.reporting.document import Document, Plot
+from sag_tui.reporting.drawing import WIDTH, draw, picture
 
 
 def write(document: Document, stream: TextIO) -> None:

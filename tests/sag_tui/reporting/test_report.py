@@ -15,7 +15,7 @@ from rich.cells import cell_len
 
 from envs.protocol import Dataset
 from sag_tui.cli import inspector
-from sag_tui.report import FORMATS, print_report
+from sag_tui.reporting import FORMATS, print_report
 
 from commands import objects, sag
 from helpers import run_with

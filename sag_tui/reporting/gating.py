@@ -2,9 +2,9 @@
 
 from engine.analysis.decisions import VERDICTS
 from engine.analysis.run_data import Metrics
-from sag_tui.report.cells import MISSING, Cells, shown, table
-from sag_tui.report.document import Point, Section, Table
-from sag_tui.report.subjects import Subjects
+from sag_tui.reporting.cells import MISSING, Cells, shown, table
+from sag_tui.reporting.document import Point, Section, Table
+from sag_tui.reporting.subjects import Subjects
 
 _QUARTILES = ("lowest", "second", "third", "highest")
 _AUROC_NOTE = (
@@ -12,6 +12,7 @@ _AUROC_NOTE = (
     "their share in each quartile of the gate score, from the lowest. AUROC is how well a high score, a high entropy "
     "or a low margin picks them out: 0.5 is chance."
 )
+_HARMS = {"rescue": "another action here wins", "loop": "looped", "lost": "episode lost"}
 _DETECTION_NOTE = "Missed mistakes had the gate shut; confident ones also scored at most tau."
 _CRITIC_NOTE = (
     "The critic agreed with the actor or changed its action. A change helped if it was to the expert's action, hurt if "
@@ -23,14 +24,16 @@ _CRITIC_NOTE = (
 def gate(subjects: Subjects) -> Section:
     judged = [(label, run) for label, run in subjects if run["gate_quality"]]
     tables = [
-        *table("Does ambiguity find mistakes?", (_signal_cells(*run) for run in judged), note=_AUROC_NOTE),
-        *table("What the gate caught", (_detection_cells(*run) for run in judged), note=_DETECTION_NOTE),
+        *table("signal", "Does ambiguity find mistakes?", (_signal_cells(*run) for run in judged), note=_AUROC_NOTE),
+        *table("caught", "What the gate caught", (_detection_cells(*run) for run in judged), note=_DETECTION_NOTE),
         *table(
+            "critic",
             "What the critic did",
             (_critic_cells(label, run["critic_quality"]) for label, run in subjects if run["critic_quality"]),
             note=_CRITIC_NOTE,
         ),
         *table(
+            "ambiguity",
             "Ambiguity by outcome",
             map(_ambiguity_cells, subjects.parts("ambiguity")),
             words=2,
@@ -91,12 +94,13 @@ def _confident_mistakes(subjects: Subjects, label: str, run: Metrics) -> list[Ta
         {
             "actor": step["actor_action"],
             "expert": step["expert_action"],
+            "harm": next((words for name, words in _HARMS.items() if step[name]), "none seen"),
             "gate score": f"{step['gate_score']:.3f}",
             "replay": subjects.replay(run["run"], step["episode"], step["step"]),
         }
         for step in run["gate_quality"]["most_confident"]
     )
-    return table(f"The most confident mistakes of {label}", rows, words=2, commands=("replay",))
+    return table("mistakes", f"The costliest confident mistakes of {label}", rows, words=3, commands=("replay",))
 
 
 def _disagreement(run: Metrics) -> list[Point]:

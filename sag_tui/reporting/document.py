@@ -14,6 +14,8 @@ class Table:
     note: str = ""
     commands: tuple[str, ...] = ()
     """The headings of the columns that hold shell commands."""
+    name: str = ""
+    """What `--table` calls it."""
 
     @property
     def headings(self) -> list[str]:
@@ -53,6 +55,10 @@ class Plot:
     x_label: str
     series: list[Series]
     stages: tuple[str, ...] = ()
+    from_never_to_always: bool = False
+    """Whether x is a share of the steps."""
+    chord: tuple[float, float] | None = None
+    """The rates at never and at always, between which a gate that asks at random would lie."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from textwrap import wrap
 from typing import TextIO
 
 from envs.errors import BadInputError
-from sag_tui.report.document import Document
-from sag_tui.report.drawing import INK, WIDTH, draw, picture, tag, text
+from sag_tui.reporting.document import Document
+from sag_tui.reporting.drawing import INK, WIDTH, draw, picture, tag, text
 
 _LINE, _LETTERS_A_PLOT = 16, 72
 

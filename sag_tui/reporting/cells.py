@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from engine.analysis.run_data import Metrics
 from engine.analysis.statistics import ratio
-from sag_tui.report.document import Table
+from sag_tui.reporting.document import Table
 from sag_tui.text import abbreviated, printable
 
 MISSING = "-"
@@ -44,7 +44,7 @@ def one_line(text: str) -> str:
 
 
 def table(
-    title: str, rows: Iterable[Cells], *, words: int = 1, note: str = "", commands: tuple[str, ...] = ()
+    name: str, title: str, rows: Iterable[Cells], *, words: int = 1, note: str = "", commands: tuple[str, ...] = ()
 ) -> list[Table]:
     """A table without its empty columns, in a list; or an empty list if there are no rows."""
     listed = list(rows)
@@ -52,4 +52,5 @@ def table(
         return []
     kept = [heading for heading in listed[0] if any(row[heading] != MISSING for row in listed)]
     words = sum(heading in kept for heading in list(listed[0])[:words])
-    return [Table(title, [{name: one_line(row[name]) for name in kept} for row in listed], words, note, commands)]
+    cells = [{heading: one_line(row[heading]) for heading in kept} for row in listed]
+    return [Table(title, cells, words, note, commands, name)]

@@ -5,7 +5,7 @@ from typing import Any, TextIO
 
 from engine.analysis.run_data import Metrics
 from engine.analysis.spreadsheet import write_csv
-from sag_tui.report.document import Document
+from sag_tui.reporting.document import Document
 
 
 def write(document: Document, stream: TextIO) -> None:
