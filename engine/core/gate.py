@@ -114,6 +114,11 @@ class Gate:
         return self.verdict.reason is not None
 
     @property
+    def has_own_scale(self) -> bool:
+        """Whether its score is a user's or a fitted one, which may be of any size."""
+        return isinstance(self.answer, float)
+
+    @property
     def can_decide(self) -> bool:
         """Whether it can be put to other thresholds, which a stored rule that is unknown here cannot."""
         return self.answer is not None or self.rule in RULES

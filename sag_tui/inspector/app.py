@@ -22,12 +22,14 @@ from sag_tui.inspector import navigation
 from sag_tui.inspector.loader import AgentLoader
 from sag_tui.inspector.screens.base import COMMON_KEYS, Page
 from sag_tui.inspector.screens.compare import CompareScreen
+from sag_tui.inspector.screens.differences import DifferencesScreen
 from sag_tui.inspector.screens.home import HomeScreen
 from sag_tui.inspector.screens.live import LiveScreen
 from sag_tui.inspector.screens.replay import ReplayScreen
 from sag_tui.inspector.screens.rescoring import RescoringDialog
 from sag_tui.inspector.screens.run import RunScreen
 from sag_tui.inspector.screens.runs import RunsScreen
+from sag_tui.inspector.screens.why import WhyDialog
 from sag_tui.inspector.session import Session
 
 
@@ -78,6 +80,9 @@ class Inspector(App[None]):
         if run and episode is not None:
             self._push(lambda: ReplayScreen(self.store, self.store.run(run), episode, step=step))
 
+    def compare_runs(self, a: str, b: str) -> None:
+        self._push(lambda: DifferencesScreen(self.store, self.store.run(a), self.store.run(b)))
+
     def show_demo(self) -> None:
         self.push_screen(RunsScreen(self._demo, "Demo: real recordings of a small model on generated tasks"))
 
@@ -95,7 +100,9 @@ class Inspector(App[None]):
 
     def on_open_episode(self, wanted: navigation.OpenEpisode) -> None:
         self._push(
-            lambda: ReplayScreen(wanted.store, wanted.run, wanted.number, wanted.listed, following=wanted.following)
+            lambda: ReplayScreen(
+                wanted.store, wanted.run, wanted.number, wanted.listed, following=wanted.following, step=wanted.step
+            )
         )
 
     def on_open_fork(self, wanted: navigation.OpenFork) -> None:
@@ -104,7 +111,25 @@ class Inspector(App[None]):
         self._push(lambda: LiveScreen(Session(fork_settings(store, origin.run), store, self._models, origin, notice)))
 
     def on_open_comparison(self, wanted: navigation.OpenComparison) -> None:
-        self._push(lambda: CompareScreen(wanted.store, wanted.fork))
+        self.push_screen(CompareScreen(wanted))
+
+    def on_open_differences(self, wanted: navigation.OpenDifferences) -> None:
+        self.push_screen(DifferencesScreen(wanted.store, wanted.a, wanted.b))
+
+    def on_open_why(self, wanted: navigation.OpenWhy) -> None:
+        if not self._show_rescue(wanted):
+            self._push(lambda: WhyDialog(wanted, AgentLoader(self._models)), lambda _: self._show_rescue(wanted))
+
+    def _show_rescue(self, wanted: navigation.OpenWhy) -> bool:
+        """Whether there is one to show."""
+        rescue = wanted.store.rescues(wanted.run).get(wanted.episode)
+        if rescue is None or rescue.kept_as is None:
+            return False
+        runs = {"Original": wanted.run, "Rescue": rescue.kept_as}
+        sides = [(name, wanted.store.episode(run, wanted.episode)) for name, run in runs.items()]
+        remark = f"★ At step {rescue.step}, {rescue.action} wins."
+        self.on_open_comparison(navigation.OpenComparison(sides, rescue.step, remark, rescue))
+        return True
 
     def on_open_rescoring(self, wanted: navigation.OpenRescoring) -> None:
         self._push(lambda: RescoringDialog(wanted, AgentLoader(self._models)))
@@ -115,9 +140,9 @@ class Inspector(App[None]):
             yield SystemCommand(binding.description, explanation, partial(self.run_action, binding.action, screen))
         yield SystemCommand("Theme", "Choose among all the themes.", self.action_change_theme)
 
-    def _push(self, make: Callable[[], Screen[Any]]) -> None:
+    def _push(self, make: Callable[[], Screen[Any]], then: Callable[[Any], object] = lambda answer: None) -> None:
         try:
-            self.push_screen(make())
+            self.push_screen(make(), then)  # type: ignore[arg-type]
         except BadInputError as error:
             self.clear_notifications()
             self.notify(str(error), severity="error", markup=False)

@@ -9,6 +9,7 @@ from typing import Any
 from engine.core import events
 from engine.core.events import AskCritic, Choose, Driver, Event
 from engine.core.gate import Gate
+from engine.core.loops import times_taken
 from engine.core.records import Episode, Role, Step, Update
 
 Override = Choose | AskCritic | None
@@ -141,10 +142,10 @@ class Debugger(Driver):
         if self._answers:
             return self._answers.pop()
         assert self.episode is not None
-        earlier = {(past.observation.text, past.action) for past in self.episode.steps if past.attempt == step.attempt}
+        earlier = [past for past in self.episode.steps if past.attempt == step.attempt]
         reached = {
             Until.CRITIC_DISAGREES: step.action != step.actor_action,
-            Until.AGENT_REPEATS: (step.observation.text, step.action) in earlier,
+            Until.AGENT_REPEATS: times_taken(earlier, step.observation.text, step.action) > 0,
         }
         return await self._wait(Hold.ACTION) if self._stops(reached) else None
 

@@ -1,9 +1,10 @@
 """The point of an episode that the screen shows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from engine.core.gate import Gate
-from engine.core.records import Episode, Role, Step
+from engine.core.records import Episode, Role, Rollout, Step
 from engine.core.settings import Settings
 from envs.protocol import Observation
 
@@ -15,8 +16,9 @@ class Thresholds:
 
     def applied_to(self, gate: Gate) -> Gate:
         """The gate as these thresholds alone would set it."""
-        rule = gate.rule if gate.rule in ("entropy", "margin") else "sag"
-        return replace(gate, tau=self.tau, delta=self.delta, rule=rule, cooling=False, forced=None)
+        answer = gate.answer if gate.has_own_scale else None
+        rule = gate.rule if gate.rule in ("entropy", "margin") or gate.has_own_scale else "sag"
+        return replace(gate, tau=self.tau, delta=self.delta, rule=rule, answer=answer, cooling=False, forced=None)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Moment:
     writing: tuple[Role, str] | None = None
     """Who is writing in the draft, and their text so far."""
     what_if: Thresholds | None = None
+    rescue: Rollout | None = None
+    notes: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def steps(self) -> list[Step]:

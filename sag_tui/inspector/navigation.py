@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from textual.message import Message
 
 from engine.agent.agent import Agent
-from engine.core.records import Episode, Origin, Run, Step
+from engine.core.records import Episode, Origin, Rollout, Run, Step
 from engine.core.settings import Settings
 from engine.store import Store
 
@@ -39,6 +39,7 @@ class OpenEpisode(Message):
     listed: Callable[[], list[int]]
     """The numbers of the episodes that the run's page lists now, in its order."""
     following: bool = False
+    step: int | None = None
 
 
 @dataclass
@@ -49,8 +50,27 @@ class OpenFork(Message):
 
 @dataclass
 class OpenComparison(Message):
+    sides: list[tuple[str, Episode]]
+    """Two episodes, each with what to call it."""
+    step: int
+    remark: str
+    rescue: Rollout | None = None
+
+
+@dataclass
+class OpenDifferences(Message):
     store: Store
-    fork: Run
+    a: Run
+    b: Run
+
+
+@dataclass
+class OpenWhy(Message):
+    """The episode's rescue beside it, after a search for one if none is known."""
+
+    store: Store
+    run: int
+    episode: int
 
 
 @dataclass

@@ -35,4 +35,9 @@ def _palette(dark: bool, *colours: str) -> dict[str, Style]:
         faded = background.blend(foreground, strength).rich_color
         styles[tone] = Style(dim=True) if background.ansi is not None else Style(color=faded)
     cursor = styles["actor"] + Style(bold=True, reverse=True)
-    return styles | {"bold": Style(bold=True), "lit": Style(bgcolor=panel.rich_color), "cursor": cursor}
+    return styles | {
+        "search": styles["good"],
+        "bold": Style(bold=True),
+        "lit": Style(bgcolor=panel.rich_color),
+        "cursor": cursor,
+    }

@@ -16,7 +16,7 @@ from sag_tui.inspector.widgets.pane import Note
 from sag_tui.text import printable
 
 POLL_SECONDS = 0.5
-_ALSO_IN_A_WIDE_FOOTER = ("run_until", "hint", "train", "fork", "tokens", "prompts")
+_ALSO_IN_A_WIDE_FOOTER = ("run_until", "hint", "train", "fork", "why", "note", "tokens", "prompts")
 _EXPLAINED = (panels.GatePanel, panels.ActionsPanel, panels.ReasoningPanel, panels.TimelinePanel, panels.WorldPanel)
 
 

@@ -1,11 +1,10 @@
-"""A fork beside the episode it came from."""
+"""Two episodes side by side: a fork or a rescue beside its original, or one task in two runs."""
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
-from engine.core.records import Run
-from engine.store import Store
 from sag_tui.inspector.moment import Moment
+from sag_tui.inspector.navigation import OpenComparison
 from sag_tui.inspector.screens.episode import Scrubbable
 from sag_tui.inspector.views.transcript import ending_tone, ending_words
 from sag_tui.inspector.widgets import panels
@@ -13,29 +12,26 @@ from sag_tui.inspector.widgets.pane import Note
 
 
 class CompareScreen(Scrubbable):
-    def __init__(self, store: Store, fork: Run) -> None:
+    def __init__(self, wanted: OpenComparison) -> None:
         super().__init__()
-        assert fork.origin is not None
-        self._origin, self._index = fork.origin, fork.origin.step
-        self._has_critic = fork.settings.has_critic
-        self._branches = {
-            "original": store.episode(fork.origin.run, fork.origin.episode),
-            "fork": store.episode(fork.id, fork.origin.episode),
-        }
+        self._wanted, self._index = wanted, wanted.step
 
     @property
     def moment(self) -> Moment:
-        return Moment(max(self._branches.values(), key=lambda episode: len(episode.steps)), self._index)
+        longer = max((episode for _, episode in self._wanted.sides), key=lambda episode: len(episode.steps))
+        return Moment(longer, self._index)
 
     def compose(self) -> ComposeResult:
         yield Note(id="heading")
         with Horizontal(id="body"):
-            for name in self._branches:
-                with Vertical(id=f"{name}-branch"):
-                    yield Note(id=name)
+            for place, (_, episode) in enumerate(self._wanted.sides):
+                with Vertical(id=f"side-{place}"):
+                    yield Note(id=f"name-{place}")
                     yield panels.WorldPanel()
                     yield panels.TranscriptPanel()
                     yield panels.ActionsPanel()
+                    if any(step.gate for step in episode.steps):
+                        yield panels.VerdictPanel()
                     yield panels.ReasoningPanel()
                     yield panels.TimelinePanel()
         yield Note(id="status")
@@ -43,19 +39,14 @@ class CompareScreen(Scrubbable):
 
     def on_mount(self) -> None:
         self.write_note("heading", (f"Task: {self.moment.episode.goal}", "bold"))
-        self.write_note(
-            "status", (f"The fork starts at step {self._origin.step}.", ""), "← → step both · esc goes back"
-        )
-        for name, episode in self._branches.items():
-            self.write_note(
-                name, (f"{name.title()}: {ending_words(episode)}", f"bold {ending_tone(episode)}"), f"run {episode.run}"
-            )
-        for panel in self.query(panels.ActionsPanel):
-            panel.entitle(panel.TITLE if self._has_critic else panel.TITLE_WITHOUT_CRITIC)
+        self.write_note("status", (self._wanted.remark, "bold"), "← → step both · esc goes back")
+        for place, (name, episode) in enumerate(self._wanted.sides):
+            self.write_note(f"name-{place}", (f"{name}: {ending_words(episode)}", f"bold {ending_tone(episode)}"))
         self.go_to(self._index)
 
     def go_to(self, index: int) -> None:
         self._index = min(index, len(self.moment.episode.steps))
-        for name, episode in self._branches.items():
-            for panel in self.query_one(f"#{name}-branch").query(panels.Panel):
-                panel.present(Moment(episode, min(self._index, len(episode.steps))))
+        for place, (_, episode) in enumerate(self._wanted.sides):
+            moment = Moment(episode, min(self._index, len(episode.steps)), rescue=self._wanted.rescue)
+            for panel in self.query_one(f"#side-{place}").query(panels.Panel):
+                panel.present(moment)

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, RadioButton, RadioSet
 
-from engine.config.options import build_settings
+from engine.config.options import build_settings, validated
 from envs.errors import BadInputError
 from sag_tui.inspector.lines import Drawing
 from sag_tui.inspector.widgets.pane import Pane
@@ -77,9 +77,13 @@ class Picker(Dialog[str]):
 
 
 class Question(Dialog[str]):
+    def __init__(self, title: str, answer: str = "", keys: str = "enter sends · esc cancels") -> None:
+        super().__init__(title)
+        self._answer, self._keys = answer, keys
+
     def compose(self) -> ComposeResult:
-        with self.frame("enter sends · esc cancels"):
-            yield Input(compact=True)
+        with self.frame(self._keys):
+            yield Input(self._answer, compact=True, select_on_focus=False)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip())
@@ -89,8 +93,9 @@ class GateDialog(Dialog[GateAnswer]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "apply", priority=True)]
     _MODES: ClassVar[dict[bool | None, str]] = {None: "By the rule", True: "Always open", False: "Always shut"}
 
-    def __init__(self, tau: float, delta: float, forced: bool | None) -> None:
+    def __init__(self, tau: float, delta: float, forced: bool | None, gate: str) -> None:
         super().__init__("The gate, from now on")
+        self._settings = build_settings({}).model_dump() | {"gate": gate}
         self._thresholds, self._forced = {"tau": tau, "delta": delta}, forced
 
     def compose(self) -> ComposeResult:
@@ -105,7 +110,8 @@ class GateDialog(Dialog[GateAnswer]):
 
     def action_apply(self) -> None:
         try:
-            checked = build_settings({name: self.query_one(f"#{name}", Input).value for name in self._thresholds})
+            typed = {name: self.query_one(f"#{name}", Input).value for name in self._thresholds}
+            checked = validated(self._settings | typed)
         except BadInputError as error:
             self.query_one(".problem", Label).update(str(error).replace("--", ""))
         else:
@@ -137,13 +143,14 @@ class _Modes(RadioSet):
 
 class Reader(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "dismiss(None)")]
+    KEYS = "↑ ↓ home end scroll · esc closes"
 
     def __init__(self, title: str, drawing: Drawing) -> None:
         super().__init__(title)
         self._drawing = drawing
 
     def compose(self) -> ComposeResult:
-        with self.frame("↑ ↓ home end scroll · esc closes"):
+        with self.frame(self.KEYS):
             yield Pane()
 
     def on_mount(self) -> None:

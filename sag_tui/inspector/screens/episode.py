@@ -10,12 +10,12 @@ from textual.containers import Horizontal, Vertical
 
 from engine.agent.agent import Agent
 from engine.core.cost import hosted_cost
-from engine.core.records import Origin, Step
+from engine.core.records import Origin, Rollout, Run, Step
 from engine.core.settings import Settings
 from engine.store import Store
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment
-from sag_tui.inspector.navigation import OpenComparison, OpenFork, OpenRescoring
+from sag_tui.inspector.navigation import OpenComparison, OpenFork, OpenRescoring, OpenWhy
 from sag_tui.inspector.screens.base import Page, key
 from sag_tui.inspector.screens.dialogs import Reader
 from sag_tui.inspector.views.details import prompt_lines, token_lines
@@ -67,12 +67,17 @@ class EpisodeScreen(Scrubbable):
         key("b", "rescore", "Before and after", "Score this step under the previous adapter too, and show both."),
         key("f", "fork", "Fork", "Branch from this step, leaving the original as it is."),
         key("v", "compare", "Compare branches", "Show a fork beside the episode it came from."),
+        key("w", "why", "Why", "Find one action that wins this lost episode, and show it beside the original."),
+        key("m", "note", "Note", "Write a note on this step, or change or remove it."),
+        key("s", "save", "Save a page", "Write this episode to an HTML page in the current folder."),
     ]
 
     def __init__(self, store: Store) -> None:
         super().__init__()
         self.store = store
         self._has_critic = True
+        self._marks_read: object = None
+        self._marks: tuple[Rollout | None, dict[int, str]] = None, {}
 
     @property
     def agent(self) -> Agent | None:
@@ -120,8 +125,21 @@ class EpisodeScreen(Scrubbable):
         self._head(f"Task: {episode.goal}", " · ".join(facts))
         if self._has_critic and not settings.has_critic:
             self._hide_critic()
+        moment = self._marked(moment)
         for panel in self.query(panels.Panel):
             panel.present(moment)
+
+    def _marked(self, moment: Moment) -> Moment:
+        """The moment with its episode's rescue and notes, which are read again only after a write."""
+        run, number = moment.episode.run, moment.episode.number
+        if self._marks_read != (now := (run, number, self.store.change_counter())):
+            self._marks_read = now
+            self._marks = self.store.rescues(run).get(number), self.store.annotations(run, number)
+        return replace(moment, rescue=self._marks[0], notes=self._marks[1])
+
+    def action_why(self) -> None:
+        if self.moment:
+            self.app.post_message(OpenWhy(self.store, self.moment.episode.run, self.moment.episode.number))
 
     def action_tokens(self) -> None:
         if step := self._scored_step():
@@ -154,13 +172,22 @@ class EpisodeScreen(Scrubbable):
         forks = [run for run in self.store.runs() if run.origin and (run.origin.run, run.origin.episode) == here]
         run = self.store.run(episode.run)
         if run.origin or forks:
-            self.app.post_message(OpenComparison(self.store, run if run.origin else forks[-1]))
+            self._compare(run if run.origin else forks[-1])
         else:
             self.tell("This episode has no fork yet. Press f on one of its steps.")
 
+    def _compare(self, fork: Run) -> None:
+        origin = fork.origin
+        assert origin is not None
+        sides = [
+            (name, self.store.episode(run, origin.episode))
+            for name, run in [("Original", origin.run), ("Fork", fork.id)]
+        ]
+        remark = f"Run {fork.id} forks from run {origin.run} at step {origin.step}."
+        self.app.post_message(OpenComparison(sides, origin.step, remark))
+
     def _hide_critic(self) -> None:
         self._has_critic = self.query_one(panels.GatePanel).display = False
-        self.query_one(panels.ActionsPanel).entitle(panels.ActionsPanel.TITLE_WITHOUT_CRITIC)
         self.refresh_bindings()
 
     def _head(self, goal: str, facts: str) -> None:

@@ -160,7 +160,7 @@ class LiveScreen(EpisodeScreen):
         settings = self.session.settings
         own = self.moment.thresholds(settings) if self.moment else settings
         current = {"tau": own.tau, "delta": own.delta, "forced": None} | self.debugger.standing_gate
-        self.app.push_screen(GateDialog(**current), apply)  # type: ignore[arg-type]
+        self.app.push_screen(GateDialog(**current, gate=settings.gate), apply)  # type: ignore[arg-type]
 
     def action_next_task(self) -> None:
         if self.session.runner and self.session.next_task is None:
@@ -207,6 +207,12 @@ class LiveScreen(EpisodeScreen):
             self.tell("Pausing first. Press f again to fork.")
         else:
             super().action_fork()
+
+    def action_why(self) -> None:
+        if self.session.busy:
+            self.tell("Finish the episode first.")
+        else:
+            super().action_why()
 
     def action_back(self) -> None:
         back, leave = super().action_back, "Leave it: the finished steps stay stored"

@@ -1,10 +1,13 @@
 """A stored episode, with no model behind it."""
 
+import math
 from collections.abc import Callable
 from typing import ClassVar
 
 from textual.binding import BindingType
 
+from engine.core.gate import HIGHEST_SCORE
+from engine.core.loops import repeated_steps
 from engine.core.records import Run
 from engine.store import Store
 from sag_tui.inspector.moment import Moment, Thresholds
@@ -32,6 +35,7 @@ class ReplayScreen(EpisodeScreen):
         key("left_curly_bracket", "shift(0, -0.1)", "Lower delta", "The same for a lower delta."),
         key("right_curly_bracket", "shift(0, 0.1)", "Delta", "The same for a higher delta.", show=True),
         key("0", "unshift", "Stored thresholds", "Return to the gate as it really was."),
+        key("L", "loop", "Loop", "Jump to the next step that repeats an earlier one."),
         key("F", "follow", "Follow", "Follow a run that is still being written, or stop following."),
     ]
 
@@ -83,6 +87,13 @@ class ReplayScreen(EpisodeScreen):
         else:
             self.go_to(found)
 
+    def action_loop(self) -> None:
+        repeats = repeated_steps(self._episode.steps)
+        if repeats:
+            self.go_to(next((number for number in repeats if number > self._index), repeats[0]))
+        else:
+            self.tell("No step of this episode repeats another.")
+
     def action_episode(self, direction: int) -> None:
         here, listed = self._episode.number, self._listed()
         # An episode that was followed, or that has since ended, may not be in the list.
@@ -95,7 +106,9 @@ class ReplayScreen(EpisodeScreen):
 
     def action_shift(self, tau: float, delta: float) -> None:
         now = self._what_if or self.moment.thresholds(self._run.settings)
-        shifted = Thresholds(round(min(2, max(0, now.tau + tau)), 6), round(max(0, now.delta + delta), 6))
+        tau += 0 if math.isinf(now.tau) else now.tau
+        tau = tau if self._run.settings.has_own_gate else min(HIGHEST_SCORE, max(0, tau))
+        shifted = Thresholds(round(tau, 6), round(max(0, now.delta + delta), 6))
         self._rates = self.store.gate_rates(self._run.id, self._run.settings.gate, shifted.tau, shifted.delta)
         if self._rates:
             self._what_if = shifted
@@ -135,5 +148,6 @@ class ReplayScreen(EpisodeScreen):
             self.write_note("status", ("Following the run as it is written.", "bold"), "F stops")
         else:
             onward = "b previous adapter" if self._episode.adapter_version else "esc goes back"
+            onward = onward if self._episode.ending in (None, "success", "interrupted") else "w why"
             hint = "← → step · f forks · " + ("F follows" if self._run.status == "running" else onward)
             self.write_note("status", (ending_words(self._episode), ending_tone(self._episode)), hint)

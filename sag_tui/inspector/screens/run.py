@@ -11,19 +11,17 @@ from engine.analysis.learning import by_adapter
 from engine.analysis.metrics import counted, hosted_usage, pass_rates, totals
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
-from sag_tui.inspector.navigation import OpenEpisode, OpenRuns
+from sag_tui.inspector.navigation import OpenEpisode, OpenRuns, OpenWhy
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
 from sag_tui.inspector.views.progress import progress_lines
 from sag_tui.inspector.views.versions import version_lines
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
-from sag_tui.text import abbreviated, agent_name, dollars, pass_labels, plural, printable, world_name
-
-_OUTCOMES = {None: "in play", "success": "✓ won", "failure": "✗ lost", "step_limit": "✗ lost", "interrupted": "left"}
+from sag_tui.text import abbreviated, agent_name, dollars, outcome_word, pass_labels, plural, printable, world_name
 
 
 def _outcome(episode: EpisodeSummary) -> str:
-    return _OUTCOMES.get(episode.ending, "✗ error")
+    return outcome_word(episode.ending)
 
 
 _CRITIC_CALLS: Column[EpisodeSummary] = Column(
@@ -31,15 +29,19 @@ _CRITIC_CALLS: Column[EpisodeSummary] = Column(
 )
 _COLUMNS: list[Column[EpisodeSummary]] = [
     Column("#", lambda episode: str(episode.number), 4, lambda episode: episode.number),
-    Column("outcome", lambda episode: _outcome(episode) + (" P" if episode.steered else ""), 9),
-    Column("type", lambda episode: episode.task.type, 17),
+    Column("outcome", lambda episode: _outcome(episode) + (" P" if episode.steered else ""), 12),
+    Column("type", lambda episode: episode.task.type, 12),
     Column("task", lambda episode: episode.goal),
     Column("steps", lambda episode: str(episode.steps), 6, lambda episode: episode.steps),
+    Column(
+        "loops", lambda episode: f"↻ {episode.repeats}" if episode.repeats else "", 6, lambda episode: episode.repeats
+    ),
     _CRITIC_CALLS,
     Column("tokens", lambda episode: abbreviated(episode.tokens), 7, lambda episode: episode.tokens),
 ]
 _FACETS: dict[str, Callable[[EpisodeSummary], str]] = {
-    "outcome": _outcome,
+    "outcome": lambda episode: "✗ lost" if episode.ending in ("failure", "step_limit") else _outcome(episode),
+    "loops": lambda episode: "loops" if episode.repeats else "no loop",
     "type": lambda episode: episode.task.type,
     "critic": lambda episode: "critic asked" if episode.critic_calls else "no critic",
 }
@@ -52,6 +54,8 @@ class RunScreen(Page):
         key("o", "filter('outcome')", "Outcome", "Show one outcome at a time.", show=True),
         key("t", "filter('type')", "Type", "Show one task type at a time.", show=True),
         key("c", "filter('critic')", "Critic", "Show the episodes with critic calls, or those without.", show=True),
+        key("l", "filter('loops')", "Loops", "Show the episodes that repeat a step, or those that do not.", show=True),
+        key("w", "why", "Why", "Find one action that wins this lost episode, or the next lost one.", show=True),
         key("s", "sort", "Sort", "Sort by the next column. Clicking a heading works too.", show=True),
         key("S", "reverse", "Reverse", "Reverse the order."),
         key("F", "follow", "Follow", "Follow the latest episode of a run that is still being written."),
@@ -120,6 +124,15 @@ class RunScreen(Page):
 
     def action_reverse(self) -> None:
         self._table.reverse()
+
+    def action_why(self) -> None:
+        rows, cursor = self._table.rows, self._table.cursor
+        for episode in [*rows[cursor:], *rows[:cursor]]:
+            if episode.complete and episode.ending != "success":
+                self._table.action_move(rows.index(episode) - cursor)
+                self.app.post_message(OpenWhy(self._store, self._run.id, episode.number))
+                return
+        self.tell("No episode of this list was lost.")
 
     def action_follow(self) -> None:
         if self._episodes:

@@ -1,12 +1,15 @@
 """The stored runs, the latest first."""
 
+from typing import ClassVar
+
 from textual.app import ComposeResult
+from textual.binding import BindingType
 
 from engine.analysis.metrics import Totals, counted, totals
 from engine.core.records import Run
 from engine.store import Store
-from sag_tui.inspector.navigation import OpenRun
-from sag_tui.inspector.screens.base import POLL_SECONDS, Page
+from sag_tui.inspector.navigation import OpenDifferences, OpenRun
+from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
 from sag_tui.text import NOT_A_BENCHMARK_SCORE, abbreviated, agent_name, won_of, world_name
@@ -37,10 +40,16 @@ _COLUMNS: list[Column[tuple[Run, Totals, int]]] = [
 
 
 class RunsScreen(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("slash", "search", "Search", "Find text in every run, and open the step that has it.", show=True),
+        key("d", "compare", "Diff", "Choose this run, and then another to compare it with.", show=True),
+    ]
+
     def __init__(self, store: Store, heading: str) -> None:
         super().__init__()
         self._store, self._heading = store, heading
         self._seen: object = None
+        self._chosen: Run | None = None
         self._table = Table(_COLUMNS, "Runs", empty="There are no runs yet. Start an episode, or run `sag-tui eval`.")
 
     def compose(self) -> ComposeResult:
@@ -66,3 +75,14 @@ class RunsScreen(Page):
 
     def on_table_chosen(self, event: Table.Chosen) -> None:
         self.app.post_message(OpenRun(self._store, event.row[0]))
+
+    def action_compare(self) -> None:
+        if not self._table.rows:
+            return
+        run = self._table.rows[self._table.cursor][0]
+        if self._chosen is None or self._chosen.id == run.id:
+            self._chosen = run
+            self.tell(f"Now press d on the run to compare run {run.id} with.")
+        else:
+            self.app.post_message(OpenDifferences(self._store, self._chosen, run))
+            self._chosen = None

@@ -5,17 +5,17 @@ from rich.cells import cell_len
 from engine.core.records import Step
 from sag_tui.inspector.lines import Line, bar, fit, one_line
 
-_MARKS_WIDTH, _PERCENT_WIDTH, _SHORTEST_BAR = 4, 7, 6
+_MARKS_WIDTH, _PERCENT_WIDTH, _SHORTEST_BAR = 5, 7, 6
 
 
-def distribution_lines(step: Step, width: int, height: int) -> list[Line]:
+def distribution_lines(step: Step, width: int, height: int, winning: str | None = None) -> list[Line]:
     probs = {action.text: action.prob for action in sorted(step.scores, key=lambda action: -action.score)}
     ranked = list(probs or step.observation.actions)
-    typed = [step.action] if step.action and step.action not in ranked else []
+    typed = [one for one in dict.fromkeys([step.action, step.expert_action, winning]) if one and one not in ranked]
     critics = step.critique.action if step.critique else None
 
     # A marked action that ranks too low to be seen moves up to the last rows in view, with its rank.
-    marked = {step.actor_action, critics, step.action}
+    marked = {step.actor_action, critics, step.action, step.expert_action, winning}
     actions = ranked + typed
     room = next((n for n in range(height, 0, -1) if n + len(marked.intersection(actions[n:])) <= height), 0)
     lifted = [action for action in actions[room:] if action in marked]
@@ -34,6 +34,7 @@ def distribution_lines(step: Step, width: int, height: int) -> list[Line]:
         line = [
             ("A" if action == step.actor_action else " ", "actor bold"),
             ("C" if action == critics else " ", "critic bold"),
+            ("★" if action == winning else "E" if action == step.expert_action else " ", "good bold"),
             (("▶ " if step.outcome else "▷ ") if runs else "  ", f"{step.chosen_by} bold"),
             (fit(labels.get(action, action), text_width), "bold" if runs else ""),
         ]

@@ -32,7 +32,9 @@ def reasoning_lines(moment: Moment, step: Step, width: int) -> tuple[list[Line],
         lines += paragraph(
             f"ran {step.action} in place of {step.proposed_action}", width, "", ("person ", "human bold")
         )
-    return lines, len(lines) if decisive is None or step.chosen_by == "human" else decisive
+    if written := moment.notes.get(step.number):
+        lines += paragraph(written, width, "", ("note   ", "human bold"))
+    return lines, len(lines) if decisive is None or step.chosen_by == "human" or written else decisive
 
 
 def _note_lines(note: Note, label_width: int, width: int, *, chosen: bool) -> list[Line]:

@@ -16,6 +16,7 @@ def live_status(session: Session) -> tuple[Span, str]:
         return ("Setting up the task…", ""), ""
     if episode.ending:
         onward = "v compares" if session.origin else "n next task" if session.next_task else "p picks a task"
+        onward += "" if episode.ending == "success" else " · w why"
         trained = ""
         if update := debugger.update:
             trained = (
@@ -43,7 +44,10 @@ def _decision(debugger: Debugger) -> tuple[Span, str]:
     assert step is not None
     reason = f"Stopped: {debugger.stopped_because.value}. " if debugger.stopped_because else ""
     if debugger.hold is Hold.GATE and step.gate and step.gate.open:
-        return (reason or "The gate is open.", "critic bold"), "space asks the critic · x shuts it"
+        return (
+            reason or f"The gate is open{': a repeat' * (step.gate.verdict.reason == 'stuck')}.",
+            "critic bold",
+        ), "space asks the critic · x shuts it"
     action = step.action or step.actor_action
     if action != step.actor_action:
         return (f"{reason}Next: {action}", "critic bold"), "space accepts · x rejects"

@@ -5,7 +5,7 @@ from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Moment
 from sag_tui.text import plural
 
-_BY = {"actor": "", "critic": " (critic)", "human": " (person)"}
+_BY = {"actor": "", "critic": " (critic)", "human": " (person)", "search": " (changed)"}
 
 
 def transcript_lines(moment: Moment, width: int) -> tuple[list[Line], int]:
@@ -25,10 +25,11 @@ def transcript_lines(moment: Moment, width: int) -> tuple[list[Line], int]:
 def ending_words(episode: Episode) -> str:
     attempts = f" over {episode.attempt + 1} attempts" if episode.attempt else ""
     steps = plural(len(episode.steps), "step") + attempts
+    gave_up = bool(episode.steps) and episode.steps[-1].gives_up
     return {
         None: f"In play after {steps}.",
         "success": f"✓ Success in {steps}.",
-        "failure": f"✗ Failed after {steps}.",
+        "failure": f"✗ {'Gave up' if gave_up else 'Wrong final action'} after {steps}.",
         "step_limit": f"✗ Out of steps after {len(episode.steps)}{attempts}.",
         "interrupted": f"Left after {steps}.",
         "error": f"✗ Error after {steps}: {episode.error}",

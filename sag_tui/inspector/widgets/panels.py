@@ -8,13 +8,15 @@ from textual.message import Message
 from sag_tui.inspector.lines import Line
 from sag_tui.inspector.moment import Moment
 from sag_tui.inspector.views.distribution import distribution_lines
-from sag_tui.inspector.views.gate import gate_lines
+from sag_tui.inspector.views.gate import gate_lines, verdict_lines
 from sag_tui.inspector.views.reasoning import reasoning_lines
 from sag_tui.inspector.views.timeline import Window, timeline_lines
 from sag_tui.inspector.views.transcript import transcript_lines
 from sag_tui.inspector.views.world import world_lines
 from sag_tui.inspector.widgets.pane import Pane
 from sag_tui.text import abbreviated, duration
+
+_ROOMY = 50
 
 
 class Panel(Pane):
@@ -58,16 +60,21 @@ class TranscriptPanel(Panel):
 
 
 class ActionsPanel(Panel):
-    TITLE = "Actions  A actor · C critic · ▶ ran"
-    TITLE_WITHOUT_CRITIC = "Actions  A actor · ▶ ran"
+    TITLE = "Actions"
     HELP = (
         "The actor's probability for each admissible action: a softmax over the summed log-probabilities of its "
-        "tokens and an end marker. ▷ is about to run. A marked action from far down the list shows with its rank."
+        "tokens and an end marker. ▷ is about to run. E is the expert's advice, which the agent never "
+        "sees, and ★ an action that `why` found to win. A marked action from far down the list shows with its rank."
     )
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
         self.start_at(0)
-        return distribution_lines(moment.step, width, height) if moment.step else []
+        step, rescue = moment.step, moment.rescue
+        winning = rescue.action if rescue and rescue.step == moment.index else None
+        marks = {"A actor": True, "C critic": step and step.critique, "E expert": step and step.expert_action}
+        legend = [mark for mark, shown in (marks | {"★ wins": winning, "▶ ran": True}).items() if shown]
+        self.entitle(f"{self.TITLE}  {(' · ' if width > _ROOMY else ' ').join(legend)}")
+        return distribution_lines(step, width, height, winning) if step else []
 
 
 class GatePanel(Panel):
@@ -75,12 +82,21 @@ class GatePanel(Panel):
     HELP = (
         "Entropy H says how evenly the probability is spread, from 0 (certain) to 1 (uniform). The margin m is how "
         "far the best action leads the second, in log-probability. The score is H, plus 1 if m is below δ (delta). "
-        "The critic is asked when the score is above τ (tau). ┃ marks each threshold."
+        "The critic is asked when the score is above τ (tau). ┃ marks each threshold. A fitted gate shows what each "
+        "feature adds to its score, which is the gain that it expects of a call."
     )
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
         step = moment.step
         return gate_lines(step.gate, moment.what_if, width) if step and step.gate else []
+
+
+class VerdictPanel(GatePanel):
+    """The gate without its meters, where there is room for only half the width."""
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        step = moment.step
+        return verdict_lines(step.gate, None, width) if step and step.gate else []
 
 
 class ReasoningPanel(Panel):
@@ -102,6 +118,7 @@ class TimelinePanel(Panel, can_focus=False):
     HELP = (
         "Each step's gate score, from 0 to 2. Below it: c the critic agreed, C it overruled, u it was unparsed, "
         "P a person steered, ? other thresholds would ask, ! an invalid command, ↺ the end of a failed attempt. "
+        "r repeats an earlier step, which makes a loop; ✎ has a note; at ★ another action wins. "
         "Click a step to go there. Tokens count every prompt whole, as the paper does; computed tokens are those "
         "really put through a model."
     )
