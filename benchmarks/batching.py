@@ -23,9 +23,9 @@ TARGET = at_least(2)
 class SteadyClock(Driver):
     """Runs while some episode is in play and none is on its first step."""
 
-    def __init__(self) -> None:
+    def __init__(self, batch: int) -> None:
         self.seconds, self.most_in_play = 0.0, 0
-        self._in_play = self._opening = 0
+        self._batch, self._in_play, self._opening = batch, 0, 0
         self._all_opened = asyncio.Event()
         self._last_event = time.perf_counter()
 
@@ -42,7 +42,8 @@ class SteadyClock(Driver):
             self._in_play -= 1
         elif isinstance(event, Acted) and event.step.number == 0:
             self._opening -= 1
-            if not self._opening:
+            # A game that is slow to load counts as opening too.
+            if not self._opening and self.most_in_play == self._batch:
                 self._all_opened.set()
             await self._all_opened.wait()
 
@@ -67,7 +68,7 @@ async def measure(options: Namespace) -> None:
         settings = run_settings(
             options, **STARTER_GAMES, **size, gate="never", sft_every=0, batch=batch, speculate=False
         )
-        played = await play(options, settings, stopwatch := SteadyClock())
+        played = await play(options, settings, stopwatch := SteadyClock(batch))
         steps = [step for episode in played.episodes for step in episode.steps]
         whole[batch].append(len(steps) / played.seconds)
         steady[batch].append(sum(step.number > 0 for step in steps) / stopwatch.seconds)

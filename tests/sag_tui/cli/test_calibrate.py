@@ -1,0 +1,96 @@
+"""`calibrate` measures calls, and the gate that it fits is a gate like any other."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+import sag_tui
+from engine.analysis.gate_fitting import Sample, fit_terms, judge_fit
+
+import planted
+from commands import objects, sag
+
+CRITIC = f"{planted.__file__}:contrary"
+TINY = {"env": planted.__file__, "device": "cpu", "demos": 0, "sft_every": 0, "think": False}
+
+
+@pytest.fixture
+def corridor(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda **flags: sag_tui.evaluate(model=tiny(), **TINY | flags)
+
+
+@pytest.mark.slow
+def test_it_finds_the_planted_feature_and_the_gate_wins_with_one_call(corridor):
+    alone = corridor(gate="never", split="train")
+    (fit,) = objects(sag(f"calibrate 1 --critic {CRITIC} --samples 999 --json"))
+    assert (fit["steps"], fit["helped"], fit["hurt"]) == (48 * planted.LENGTH, 48 - alone["successes"], 0)
+    assert next(iter(fit["weights"])) in ("action:jump", "action:walk")
+    assert fit["verdict"] == "better" and fit["warnings"] == []
+
+    gated = corridor(gate="gate.json", critic=CRITIC, split="train", episodes=12)
+    Path("gate.json").unlink()
+    assert (gated["successes"], gated["critic_calls"]) == (12, 12)
+    for step in sag_tui.steps():
+        assert step["gate_open"] == step["action"].startswith("jump")
+        assert sum(step["gate_parts"].values()) == pytest.approx(step["gate_score"])
+    findings = sag_tui.report(1, 2)
+    assert (
+        "fitted on 12 of these 12" in next(w for w in findings["warnings"] if w["kind"] == "fitted_on_these")["message"]
+    )
+    assert findings["runs"][0]["call_values"][0]["helped"] == fit["helped"]
+
+
+def test_a_run_that_asked_is_measured_against_not_asking_and_only_once(corridor, monkeypatch):
+    alone, asked = corridor(gate="never", episodes=6), corridor(gate="always", critic=CRITIC, episodes=6)
+    fit = sag_tui.calibrate(2)
+    assert (fit["helped"], fit["hurt"]) == (asked["successes"] - alone["successes"], 0) and fit["helped"]
+    assert fit["verdict"] == "thin" and "too thin" in fit["warnings"][0]
+    other = corridor(gate="gate.json", critic=CRITIC, episodes=4, split="other", critic_budget=0.2)
+    assert "fitted_on_these" not in str(sag_tui.report(other["run"]))
+    monkeypatch.setattr("sag_tui.api.load_agent", None)
+    assert sag_tui.calibrate(2) == fit
+
+
+def samples(gain_of):
+    draw = random.Random(0)
+    features = [{"entropy": draw.random(), "narrow": 0, "repeats": draw.random() < 0.2} for _ in range(400)]
+    return [Sample(place // 8, one, gain_of(one, draw)) for place, one in enumerate(features)]
+
+
+def test_a_fit_that_only_finds_the_papers_signal_or_noise_is_no_better():
+    assert judge_fit(samples(lambda step, draw: int(step["entropy"] > 0.8)))["verdict"] == "no better"
+    assert judge_fit(samples(lambda step, draw: draw.choice([-1, 0, 0, 1])))["verdict"] == "no better"
+
+
+def test_a_fit_is_judged_on_other_episodes():
+    """Here a feature names its episode, so it explains every gain that it was fitted on, and no other."""
+    named = [Sample(e, {"entropy": 0, "narrow": 0, f"action:{e}": 1}, e % 2) for e in range(30) for _ in range(8)]
+    assert judge_fit(named)["verdict"] == "no better"
+
+
+def test_a_weight_is_the_gain_for_a_unit_of_its_feature():
+    planted_gains = samples(lambda step, draw: int(step["repeats"]))
+    assert fit_terms(planted_gains)["repeats"].weight == pytest.approx(1, abs=0.02)
+    assert judge_fit(planted_gains)["gain_per_call"][0]["fitted"] == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [("--output gate.txt", ".json"), ("--output no/gate.json", "Cannot write"), ("", "--method random")],
+)
+def test_what_cannot_work_is_refused_before_anything_is_played(corridor, flags, cause):
+    corridor(episodes=1, gate="never") if flags else sag("eval --method random --episodes 1")
+    assert cause in sag(f"calibrate 1 {flags}", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"terms": {"mood": {"weight": 1, "mean": 0}}}, "mood"), ({"tau": "high"}, "tau"), ({"format": 2}, "format")],
+)
+def test_a_file_that_is_no_fitted_gate_is_refused(tmp_path, change, cause):
+    fit = {"average": 0, "terms": {}, "tau": 0, "delta": 1, "fitted_on": {"env": "", "split": "", "tasks": []}}
+    (path := tmp_path / "Gate.JSON").write_text(json.dumps(fit | change))
+    assert cause in sag("eval --gate", path, status=2).stderr
