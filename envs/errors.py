@@ -13,6 +13,14 @@ class MissingDataError(BadInputError):
     """A benchmark's data is not on this machine, so its starter split is all that can be played."""
 
 
+class TooFewTasksError(BadInputError):
+    """The data has only part of a split, which no score may pass for but a person may well look at."""
+
+    def __init__(self, message: str, available: int = 0) -> None:
+        super().__init__(message)
+        self.available = available
+
+
 class RunError(Exception):
     """Something broke while running. What was finished before it is kept."""
 

@@ -5,7 +5,7 @@ import sys
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from envs.errors import BadInputError, unknown_name
+from envs.errors import BadInputError, TooFewTasksError, unknown_name
 from envs.protocol import EnvOptions, Task
 from envs.registry import BENCHMARKS
 from envs.webshop.files import DOWNLOAD
@@ -56,11 +56,11 @@ class TaskList:
         split, types, episodes = self._options.split, self._options.task_types, self._options.episodes
         size = self._size(split)
         whole_size = size if POSITIONS[split].stop == _TO_THE_END else len(POSITIONS[split])
-        if size == 0 or size < (episodes or whole_size):
-            raise self._too_few_goals(split, episodes or whole_size)
         every = (self._task(split, number) for number in range(size))
         chosen = (task for task in every if (not types or task.type in types) and task.id not in DEMONSTRATION_IDS)
         tasks = list(islice(chosen, max(MOST_LISTED, episodes or 0)))
+        if size == 0 or size < (episodes or whole_size):
+            raise TooFewTasksError(self._too_few_goals(split, episodes or whole_size), len(tasks))
         if not tasks:
             raise BadInputError(f"The {split} split has no goals of type {' or '.join(types)}. Choose another type.")
         return tasks
@@ -93,12 +93,12 @@ class TaskList:
             raise BadInputError(f"{task_id} is from another catalogue than this split's. Use --split {split}.")
         size = self._size(split)
         if size == 0:
-            raise self._too_few_goals(split, 1)
+            raise BadInputError(self._too_few_goals(split, 1))
         if number >= size:
             raise BadInputError(f"There is no task {task_id}. Choose from {split}/0 to {split}/{size - 1}.")
         return split, number
 
-    def _too_few_goals(self, split: str, wanted: int) -> BadInputError:
+    def _too_few_goals(self, split: str, wanted: int) -> str:
         size, kind = self._size(split), self.goal_kind
         cause = f"This catalogue of {self._catalogue.size:,} products has {self.goal_count:,} {kind} goals"
         if size:
@@ -112,4 +112,4 @@ class TaskList:
                 fixes.append("use --goals synthetic")
             fixes.append(f"get the full files from {DOWNLOAD}")
         fix = ", or ".join(fixes or ["use --split test"])
-        return BadInputError(f"{cause} {fix[0].upper()}{fix[1:]}.")
+        return f"{cause} {fix[0].upper()}{fix[1:]}."

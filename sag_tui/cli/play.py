@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
@@ -13,7 +14,7 @@ from rich.text import Text
 
 from engine.config.user_files import read_lines, read_text
 from engine.core.settings import Settings
-from envs.errors import BadInputError
+from envs.errors import BadInputError, TooFewTasksError
 from envs.protocol import Environment, Observation
 from sag_tui.cli.opening import environment_and_tasks
 from sag_tui.cli.options import JsonOption
@@ -34,7 +35,12 @@ def play(
     by_hand = actions is None and sys.stdin.isatty()
     lines = _lines(actions, by_hand=by_hand)
     show = partial(_show, sys.stdout, as_json=as_json, with_menu=by_hand)
-    with environment_and_tasks(settings) as (environment, (task, *_)):
+    with ExitStack() as stack:
+        try:
+            environment, (task, *_) = stack.enter_context(environment_and_tasks(settings))
+        except TooFewTasksError:
+            just_one = settings.model_copy(update={"episodes": 1})
+            environment, (task, *_) = stack.enter_context(environment_and_tasks(just_one))
         observation = environment.reset(task.id)
         show(task.id, None, observation)
         if by_hand:
