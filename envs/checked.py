@@ -19,6 +19,7 @@ _DEFAULT_BRIEFING = Briefing("You act in a text world. Complete the task in as f
 _MOST_ACTIONS, _MOST_CHARACTERS = 2_000, 1_000_000
 # Every step stores its world, and replay reads an episode's all at once.
 _LARGEST_WORLD = 1_000_000
+_OURS = Path(__file__).parent
 
 
 class CheckedEnvironment:
@@ -35,7 +36,7 @@ class CheckedEnvironment:
         except BadInputError:
             raise
         except Exception as error:
-            raise BadInputError(f"{self._name}() {_blame(error)}. It may take `options`, and nothing else.") from error
+            raise BadInputError(f"{self._name}() {blame(error)}. It may take `options`, and nothing else.") from error
 
     def tasks(self) -> list[Task]:
         tasks, wanted = _storable(self._all_tasks()), self._options.task_types
@@ -128,7 +129,7 @@ class CheckedEnvironment:
         except BadInputError:
             raise
         except Exception as error:
-            raise RunError(f"{self._name}.{method}() {_blame(error)}.") from error
+            raise RunError(f"{self._name}.{method}() {blame(error)}.") from error
         if not (isinstance(answer, kind) or (may_be_none and answer is None)):
             raise self._broken(method, f"{kind.__name__}, not {type(answer).__name__}")
         return answer
@@ -161,8 +162,13 @@ def _storable(value: Answer) -> Answer:
     return cast(Answer, copy)
 
 
-def _blame(error: Exception) -> str:
+def blame(error: Exception) -> str:
     """The error, and the line of the user's method that it came through."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    where = f" at {Path(frames[0].filename).name}:{frames[0].lineno}" if frames else ""
+    places = [(Path(frame.filename), frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    theirs = (
+        f" at {file.name}:{line}"
+        for file, line in places
+        if not (file.is_relative_to(_OURS) or file.match("gymnasium/*.py") or file.match("gymnasium/*/*.py"))
+    )
+    where = next(theirs, "")
     return _storable(f"raised {type(error).__name__}{where}: {error}")

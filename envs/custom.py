@@ -12,6 +12,7 @@ from envs.errors import BadInputError
 from envs.paths import expanded
 
 ENTRY_POINT_GROUP = "sag_tui.environments"
+GYM_PREFIX = "gym:"
 
 
 def installed_environments() -> dict[str, str]:
@@ -29,18 +30,25 @@ def split_location(location: str) -> tuple[str, str]:
 
 def anchored(location: str) -> str:
     """With a file's path made absolute, so that a stored run finds it from any folder."""
+    if location.startswith(GYM_PREFIX):
+        return GYM_PREFIX + anchored(location.removeprefix(GYM_PREFIX))
     source, name = split_location(location)
     return ":".join(filter(None, [str(expanded(source).absolute()), name])) if source.endswith(".py") else location
 
 
-def load_class(location: str) -> type:
-    source, name = split_location(location)
+def import_source(source: str) -> ModuleType:
+    """The module or file that holds a user's environment."""
     if source.endswith(".py") and not Path(source).is_file():
         raise BadInputError(f"Cannot import the environment {source}: there is no such file. Check the path.")
     try:
-        module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+        return _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     except Exception as error:
         raise BadInputError(f"Cannot import the environment {source}: {type(error).__name__}: {error}") from error
+
+
+def load_class(location: str) -> type:
+    source, name = split_location(location)
+    module = import_source(source)
     classes = dict(inspect.getmembers(module, inspect.isclass))
     stepping = [key for key, found in classes.items() if hasattr(found, "step")]
     # A base class or a simulator that the file imports has a step method too.

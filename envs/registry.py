@@ -1,19 +1,26 @@
-"""The built-in benchmarks and their defaults, known without importing their packages."""
+"""What an environment's name means. The built-in benchmarks' defaults are known without importing their packages."""
 
-from dataclasses import dataclass
+import sys
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 from pkgutil import resolve_name
 
 from envs.checked import CheckedEnvironment
-from envs.custom import installed_environments, load_class
-from envs.errors import unknown_name
+from envs.custom import GYM_PREFIX, anchored, installed_environments, load_class, split_location
+from envs.errors import BadInputError, unknown_name
+from envs.from_gymnasium import SEEDS, load_gym_class
 from envs.protocol import Environment, EnvOptions
+
+_USUAL_SPLIT = "test"
 
 
 @dataclass(frozen=True)
 class Benchmark:
     factory: str
     splits: tuple[str, ...]
-    """The first is the default. A user's environment lists neither these nor its task types, and may have any."""
+    """The first is the default. A user's own class lists neither these nor its task types, and may have any."""
     task_types: tuple[str, ...]
     max_steps: int
     delta: float
@@ -29,14 +36,17 @@ class Benchmark:
     """Whether Retrospex spreads the last reward over the steps."""
     actor_decay: float = 0.95
     actor_floor: float = 0.6
-
-    @property
-    def built_in(self) -> bool:
-        return bool(self.splits)
+    options: tuple[str, ...] | None = None
+    """Which it uses of the settings that only some worlds have. None where that is not known."""
+    built_in: bool = True
+    """Whether it is one of ours, or a user's wrapper around one."""
+    wraps: str | None = None
+    """The built-in benchmark inside a user's wrapper."""
 
     def open(self, options: EnvOptions) -> Environment:
-        if not self.built_in:
-            return CheckedEnvironment(load_class(self.factory), options)
+        if self.wraps or not self.built_in:
+            load = load_gym_class if self.factory.startswith(GYM_PREFIX) else load_class
+            return CheckedEnvironment(load(self.factory), options)
         environment: Environment = resolve_name(self.factory)(options)
         return environment
 
@@ -67,6 +77,7 @@ BENCHMARKS = {
         takes_free_text=True,
         repeating_is_stuck=True,
         worth_planning=True,
+        options=("data",),
     ),
     "babyai": Benchmark(
         factory="envs.babyai.environment:BabyAI",
@@ -76,6 +87,19 @@ BENCHMARKS = {
         delta=1.0,
         packages=("minigrid",),
         takes_free_text=False,
+        options=("all_actions",),
+    ),
+    "textworld": Benchmark(
+        factory="envs.textworld.environment:TextWorld",
+        splits=("test", "valid", "train"),
+        task_types=("quest",),
+        max_steps=50,
+        delta=0.4,
+        packages=("textworld", "jericho"),
+        # The interpreter would also obey `save`, `undo` and `quit`, behind the back of the expert.
+        takes_free_text=False,
+        repeating_is_stuck=True,
+        options=("data",),
     ),
     "webshop": Benchmark(
         factory="envs.webshop.environment:WebShop",
@@ -89,18 +113,53 @@ BENCHMARKS = {
         graded_at_the_end=True,
         actor_decay=0.9,
         actor_floor=0.5,
+        options=("data", "goals", "queries"),
     ),
 }
 
 
+def make_environment(name: str, options: EnvOptions | None = None) -> Environment:
+    """The environment that `--env` knows by this name. The split `test`, which is the default, means its test split."""
+    benchmark = find_benchmark(anchored(name) if is_location(name) else name.lower())
+    options = options or EnvOptions(_USUAL_SPLIT)
+    if options.split == _USUAL_SPLIT and benchmark.splits:
+        options = replace(options, split=benchmark.splits[0])
+    return benchmark.open(options)
+
+
 def find_benchmark(name: str) -> Benchmark:
+    """The record for an `--env`. A user's class is imported to learn what it wraps, so only playing may call this."""
     if name in BENCHMARKS:
         return BENCHMARKS[name]
     location = name if is_location(name) else installed_environments().get(name)
     if location is None:
-        raise unknown_name("environment", name, [*BENCHMARKS, *installed_environments(), "MODULE:CLASS", "FILE.py"])
-    return Benchmark(location, splits=(), task_types=(), max_steps=30, delta=0.4, packages=(), takes_free_text=False)
+        forms = ["gym:MODULE:ID", "MODULE:CLASS", "FILE.py"]
+        raise unknown_name("environment", name, [*BENCHMARKS, *installed_environments(), *forms])
+    own = Benchmark(location, (), (), max_steps=30, delta=0.4, packages=(), takes_free_text=False, built_in=False)
+    if location.startswith(GYM_PREFIX):
+        return replace(own, splits=tuple(SEEDS), packages=("gymnasium",), options=())
+    # What is wrong with the class is said when it is opened.
+    with suppress(BadInputError, OSError, SystemExit):
+        source = Path(split_location(location)[0])
+        if wraps := _wrapped_by(location, source.stat().st_mtime_ns if source.suffix == ".py" else None):
+            return replace(BENCHMARKS[wraps], factory=location, wraps=wraps, options=None)
+    return own
+
+
+def benchmark_name(name: str) -> str:
+    """The built-in benchmark that an `--env` wraps, or else the name itself."""
+    with suppress(BadInputError):
+        return find_benchmark(name).wraps or name
+    return name
 
 
 def is_location(name: str) -> bool:
     return ":" in name or name.endswith(".py")
+
+
+@cache
+def _wrapped_by(location: str, edited: int | None) -> str | None:
+    """`edited` is there to miss the cache once a file has changed."""
+    with redirect_stdout(sys.stderr):
+        wraps = getattr(load_class(location), "wraps", None)
+    return next((name for name in BENCHMARKS if name == wraps), None)

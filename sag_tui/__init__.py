@@ -11,7 +11,22 @@ from sag_tui.namespace import share_names
 if TYPE_CHECKING:
     from envs.errors import BadInputError, RunError
     from envs.protocol import Advice, Briefing, Demonstration, EnvOptions, Observation, Task, Turn
-    from sag_tui.api import Decision, evaluate, gate, runs, step_through, steps, teach
+    from envs.registry import make_environment
+    from envs.wrapping import Wrapper
+    from sag_tui.api import (
+        Decision,
+        calibrate,
+        diff,
+        episodes,
+        evaluate,
+        gate,
+        report,
+        runs,
+        step_through,
+        steps,
+        teach,
+        why,
+    )
 
 __all__ = [
     "Advice",
@@ -24,12 +39,19 @@ __all__ = [
     "RunError",
     "Task",
     "Turn",
+    "Wrapper",
+    "calibrate",
+    "diff",
+    "episodes",
     "evaluate",
     "gate",
+    "make_environment",
+    "report",
     "runs",
     "step_through",
     "steps",
     "teach",
+    "why",
 ]
 
 
@@ -37,5 +59,5 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'sag_tui' has no attribute {name!r}")
     share_names()
-    modules = map(import_module, ["envs.errors", "envs.protocol", "sag_tui.api"])
+    modules = map(import_module, ["envs.errors", "envs.protocol", "envs.registry", "envs.wrapping", "sag_tui.api"])
     return next(getattr(module, name) for module in modules if hasattr(module, name))

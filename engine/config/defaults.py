@@ -4,7 +4,7 @@ from typing import Any
 
 from engine.core.method_table import UNUSED_OPTIONS, Method
 from engine.core.settings import PAPER_MODEL
-from envs.registry import Benchmark
+from envs.registry import Benchmark, benchmark_name
 
 
 def implied_defaults(benchmark: Benchmark, method: Method, critic: str) -> dict[str, Any]:
@@ -23,6 +23,6 @@ def preset_options(preset: str | None, env: str) -> dict[str, Any]:
     if preset != "paper":
         return {}
     options: dict[str, Any] = {"model": PAPER_MODEL, "critic_choice": "parse"}
-    if env == "alfworld":
+    if benchmark_name(env) == "alfworld":
         options |= {"cooldown": 4, "recent_demos": 2, "max_steps": 29}
     return options

@@ -11,7 +11,6 @@ from engine.config.options import build_settings, explain
 from engine.core.settings import Settings
 from engine.store import Store
 from envs.errors import BadInputError
-from envs.registry import find_benchmark
 
 TASK_OPTIONS = ("env", "data", "task_type", "episodes", "max_steps", "goals", "all_actions")
 PROMPT_OPTIONS = ("model", "think", "thought_tokens", "demos", "max_context")
@@ -59,7 +58,7 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     settings = build_settings({"sft_target": "thought+action" if thinks else "action"} | given, db=db)
     if not (settings.critic == "self" or settings.critic_is_simulated):
         raise BadInputError("In teach, --critic is self, the critic that is being taught, or expert:P. Choose one.")
-    if find_benchmark(settings.env).built_in and not settings.split.endswith("train"):
+    if settings.benchmark.splits and not settings.split.endswith("train"):
         raise BadInputError(f"The {settings.split} split is for testing. Teach on a training split, such as train.")
     return lesson, settings
 

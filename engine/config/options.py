@@ -47,7 +47,7 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
     defaults = {"split": _implied_split(given, benchmark)} | implied_defaults(benchmark, method, chosen("critic"))
     if "critic_adapter" in given:
         given["critic_adapter"] = str(given["critic_adapter"])
-    preset = preset_options(chosen("preset"), chosen("env"))
+    preset = preset_options(chosen("preset"), given["env"])
     recorded = {}
     if chosen("adapter") == "none":
         given.pop("adapter", None)

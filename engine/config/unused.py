@@ -39,10 +39,7 @@ def other_splits(settings: Settings) -> list[str]:
 def _by_tasks(settings: Settings) -> _Unused:
     if settings.task:
         yield "--task", ["task_type"]
-    if settings.benchmark.built_in:
-        own = {"alfworld": ["data"], "babyai": ["all_actions"], "webshop": ["data", "goals", "queries"]}.get(
-            settings.env, ["data"]
-        )
+    if (own := settings.benchmark.options) is not None:
         yield f"--env {settings.env}", [name for name in ("data", "all_actions", "goals", "queries") if name not in own]
         if settings.split.startswith("starter"):
             yield f"--split {settings.split}", ["data", "goals"]

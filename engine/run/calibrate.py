@@ -175,7 +175,7 @@ class Calibration:
         warnings = [*warnings, *filter(None, [_VERDICTS.get(check["verdict"])])]
         if not gate.terms:
             warnings.append("No feature tells the steps apart, so this gate gives them all one score and never asks.")
-        if settings.benchmark.built_in and not settings.split.endswith("train"):
+        if settings.benchmark.splits and not settings.split.endswith("train"):
             warnings.append(
                 f"Run {self.run.id} played {settings.split} tasks. Fit on training tasks, and judge on these."
             )

@@ -19,6 +19,7 @@ from envs.paths import expanded
 
 _EXTRAS = {
     "alfworld": ("alfworld", 'pip install ".[alfworld]"'),
+    "textworld": ("textworld", 'pip install ".[textworld]"'),
     "4-bit weights": ("bitsandbytes", 'pip install ".[quantize]"'),
     "Ray": ("ray", 'pip install ".[ray]"'),
     "hosted models": ("openai", 'pip install ".[api]"'),

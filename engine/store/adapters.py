@@ -8,7 +8,7 @@ from engine.core.adapter_metadata import recorded_settings, why_unusable
 from engine.core.records import Adapter, Role
 from envs.errors import BadInputError
 from envs.paths import expanded
-from envs.registry import BENCHMARKS
+from envs.registry import BENCHMARKS, benchmark_name
 
 STARTER = "starter"
 _STARTERS = Path(__file__).parents[1] / "starters"
@@ -41,11 +41,12 @@ def names_a_folder(name: str) -> bool:
 
 
 def has_starter(env: str, role: Role = "actor") -> bool:
-    return env.isalpha() and _starter_folder(env, role).is_dir()
+    return benchmark_name(env).isalpha() and _starter_folder(env, role).is_dir()
 
 
 def _starter_folder(env: str, role: Role) -> Path:
-    return _STARTERS / (f"{env}-critic" if role == "critic" else env)
+    name = benchmark_name(env)
+    return _STARTERS / (f"{name}-critic" if role == "critic" else name)
 
 
 def read_folder(folder: Path) -> Adapter:

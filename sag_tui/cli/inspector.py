@@ -9,7 +9,8 @@ import typer
 
 from engine.config.options import build_settings
 from engine.core.settings import Settings
-from envs.errors import BadInputError, MissingDataError
+from envs.errors import BadInputError, MissingDataError, TooFewTasksError
+from envs.registry import benchmark_name
 from sag_tui.cli.completion import run_references
 from sag_tui.cli.home import open_inspector, require_terminal
 from sag_tui.cli.options import DbOption
@@ -76,18 +77,24 @@ def _check_place(store: "Store", run: int, episode: int | None, step: int | None
 
 
 def _playable(settings: Settings) -> tuple[Settings, str | None]:
-    """The settings once their tasks are known to exist, on the starter split if there is no data, and a word on it."""
+    """The settings once their tasks are known to exist, fitted to what data there is, and a word on that."""
     from sag_tui.cli.opening import environment_and_tasks
 
     try:
         with environment_and_tasks(settings):
             return settings, None
+    except TooFewTasksError as few:
+        if settings.episodes or not few.available:
+            raise
+        fewer = settings.model_copy(update={"episodes": few.available})
+        return fewer, f"This data has only {few.available} such tasks of the {settings.split} split."
     except MissingDataError:
         if settings.data or settings.task:
             raise
     split = "starter_train" if settings.split == "train" else "starter"
     starter, _ = _playable(settings.model_copy(update={"split": split}))
-    return starter, f"No {settings.env} data was found, so this is the {split} split. See `sag-tui doctor`."
+    missing = f"No {benchmark_name(settings.env)} data was found"
+    return starter, f"{missing}, so this is the {split} split. See `sag-tui doctor`."
 
 
 def _import_sqlite_utils_alone() -> None:

@@ -12,8 +12,9 @@ ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "guess.py"
 
 
-def test_the_docs_show_the_example_as_it_is():
-    assert EXAMPLE.read_text() in (ROOT / "docs" / "python.md").read_text()
+@pytest.mark.parametrize("name", ["doors.py", "guess.py", "noisy.py"])
+def test_the_docs_show_the_example_as_it_is(name):
+    assert EXAMPLE.with_name(name).read_text() in (ROOT / "docs" / "worlds.md").read_text()
 
 
 @pytest.mark.slow

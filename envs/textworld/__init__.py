@@ -1,0 +1,1 @@
+"""Games made by TextWorld's `tw-make`."""
