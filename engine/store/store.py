@@ -13,12 +13,12 @@ from engine.store.damage import explaining_damage
 from engine.store.episodes import episode_row
 from engine.store.learning import LearningRows
 from engine.store.runs import run_row
+from engine.store.search import SearchRows
 from engine.store.steps import insert
-from engine.store.summaries import SummaryRows
 
 
 @explaining_damage
-class Store(LearningRows, BranchRows, AnnotationRows, SummaryRows):
+class Store(LearningRows, BranchRows, AnnotationRows, SearchRows):
     """One database. Its methods are in its bases, one a job; only what spans runs and episodes is here."""
 
     def add_fork(self, settings: Settings, provenance: dict[str, Any], source: Episode, step: int) -> Run:

@@ -5,6 +5,7 @@ import sys
 from engine.core.records import EpisodeSummary
 from engine.store.connection import storable
 from engine.store.file import StoreFile
+from envs.errors import BadInputError
 from envs.protocol import Task
 
 _SUCCESSES_SINCE_UPDATE = """
@@ -38,6 +39,16 @@ class SummaryRows(StoreFile):
             EpisodeSummary(task=Task(row.pop("task"), row.pop("task_type")), steered=bool(row.pop("steered")), **row)
             for row in self._db.query(_EPISODE_SUMMARIES, [run])
         ]
+
+    def check_place(self, run: int, episode: int | None, step: int | None = None) -> None:
+        """Refuse an episode or a step that the run does not have. None stands for any."""
+        if episode is None:
+            return
+        lengths = dict(self._db.execute("SELECT episode, steps FROM episodes WHERE run = ?", [run]))
+        if episode not in lengths:
+            raise BadInputError(f"Run {run} has no episode {episode}. `sag-tui replay {run}` lists those that it has.")
+        if step is not None and not 0 <= step < lengths[episode]:
+            raise BadInputError(f"Episode {episode} has no step {step}: it has {lengths[episode]}, counted from 0.")
 
     def successes(self, run: int, *, with_steered: bool) -> list[EpisodeSummary]:
         won = [episode for episode in self.episodes(run) if episode.ending == "success"]
