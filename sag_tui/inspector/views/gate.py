@@ -5,8 +5,7 @@ import math
 from engine.core.gate import Gate
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Thresholds
-
-_BY_SAGS_TERMS = ("sag", "entropy", "margin", "always", "never", "random")
+from sag_tui.step_words import arithmetic, told_apart
 
 
 def gate_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Line]:
@@ -16,7 +15,7 @@ def gate_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Line]
         terms = "  ".join(f"{name}\N{NO-BREAK SPACE}{part:+.3f}" for name, part in parts)
         return [*verdict_lines(gate, what_if, width), *paragraph(terms, width)]
     if shown.answer is not None:
-        signals = f"entropy {gate.entropy:.2f}  margin {_told_apart(gate.margin, 0)[0]}"
+        signals = f"entropy {gate.entropy:.2f}  margin {told_apart(gate.margin, 0)[0]}"
         return [*verdict_lines(gate, what_if, width), *paragraph(signals, width, "muted")]
     return [
         _meter("entropy", shown.entropy, "τ", shown.tau, 1, shown.entropy > shown.tau, width),
@@ -33,38 +32,6 @@ def verdict_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Li
     if len(words) > width:
         words = words.replace(", ", ",\n", 1)
     return list(paragraph(words, width, "bold critic" if shown.open else "bold"))
-
-
-def arithmetic(gate: Gate, *, would: bool = False) -> str:
-    margin, delta = _told_apart(gate.margin, gate.delta)
-    score, tau = _told_apart(gate.score, gate.tau)
-    above = gate.score > gate.tau
-    terms = {"entropy": f"H {gate.entropy:.2f}", "margin": f"[m {margin} {'<' if gate.narrow else '≥'} {delta}]"}
-    working = f"{terms.get(gate.rule) or ' + '.join(terms.values())} = {score} {'>' if above else '≤'} {tau}"
-    if gate.has_own_scale:
-        working = f"{'expected gain' if gate.parts else 'your score'} {score} {'>' if above else '≤'} {tau}"
-    elif gate.answer is not None:
-        working = f"your gate says {'yes' if gate.answer else 'no'}"
-    elif gate.rule not in _BY_SAGS_TERMS:
-        working = f"score {score}, rule “{gate.rule}”"
-    verdict = (
-        ("ask the critic" if gate.open else "no critic") if not would else f"would {'' if gate.open else 'not '}ask"
-    )
-    if gate.forced is not None:
-        return f"{working}, forced {'open' if gate.open else 'shut'}: {verdict}"
-    if gate.cooling:
-        return f"{working}, cooling down: {verdict}"
-    if gate.verdict.reason == "stuck":
-        return f"{working}, {'and' if above else 'but'} stuck in a repeat: {verdict}"
-    if gate.rule in ("always", "never", "random"):
-        return f"{working}, rule “{gate.rule}”: {verdict}"
-    return f"{working}, {verdict}"
-
-
-def _told_apart(value: float, threshold: float) -> tuple[str, str]:
-    """With enough digits that an inequality between them reads as true."""
-    digits = next((n for n in range(2, 7) if f"{value:.{n}f}" != f"{threshold:.{n}f}"), 2)
-    return f"{value:.{digits}f}".replace("inf", "∞"), f"{threshold:.{digits}f}".replace("inf", "∞")
 
 
 def _meter(name: str, value: float, symbol: str, threshold: float, top: float, opens: bool, width: int) -> Line:

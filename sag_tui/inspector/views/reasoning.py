@@ -1,8 +1,9 @@
 """The thought, the method's deliberation and the critic's rationale."""
 
-from engine.core.records import Critique, Note, Step
+from engine.core.records import Note, Step
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Moment
+from sag_tui.step_words import verdict
 
 _CARET = "▌"
 _ACTOR, _CRITIC, _UNDER = ("actor  ", "actor bold"), ("critic ", "critic bold"), ("       ", "")
@@ -46,13 +47,3 @@ def _note_lines(note: Note, label_width: int, width: int, *, chosen: bool) -> li
     for text, tone in [part for part in parts if part[0]] or [("(nothing)", "muted")]:
         lines += paragraph(text, width, tone, (("" if lines else note.kind).ljust(label_width), "muted bold"))
     return lines
-
-
-def verdict(step: Step, critique: Critique) -> str:
-    if critique.error:
-        words = f"The call failed: {critique.error}"
-    elif not critique.parsed:
-        words = f"Could not be parsed: “{critique.answer}”" if critique.answer is not None else "Named no action"
-    else:
-        words = "Agreed" if critique.action == step.actor_action else f"Overruled: {critique.action}"
-    return f"{words} (simulated)" if critique.simulated else words

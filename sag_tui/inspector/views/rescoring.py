@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from engine.core.records import ScoredAction, Step, top_action
 from sag_tui.inspector.lines import BLANK, Line, Span, bar, fit, one_line, paragraph
-from sag_tui.inspector.views.gate import arithmetic
+from sag_tui.step_words import arithmetic
 
 _MARK_WIDTH, _PERCENT_WIDTH, _CHANGE_WIDTH = 3, 7, 7
 _SHORTEST_BAR, _LONGEST_BAR = 3, 24

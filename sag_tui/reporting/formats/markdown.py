@@ -4,11 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
+from sag_tui.markdown import escaped
 from sag_tui.reporting.document import Document, Table
 from sag_tui.reporting.text_plots import text_plot
-
-# An underscore inside a word is harmless, and task types are full of them.
-_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def write(document: Document, stream: TextIO) -> None:
@@ -18,22 +16,22 @@ def write(document: Document, stream: TextIO) -> None:
 def write_fragment(document: Document, stream: TextIO) -> None:
     """The tables with their notes and the warnings, under no heading."""
     blocks = [
-        block for table in document.sections[0].tables for block in ("\n".join(_rows(table)), _escaped(table.note))
+        block for table in document.sections[0].tables for block in ("\n".join(_rows(table)), escaped(table.note))
     ]
     print("\n\n".join(filter(None, [*blocks, *_warnings(document)])), file=stream)
 
 
 def _warnings(document: Document) -> list[str]:
-    return [f"> **Warning:** {_escaped(warning)}" for warning in document.warnings]
+    return [f"> **Warning:** {escaped(warning)}" for warning in document.warnings]
 
 
 def _blocks(document: Document) -> Iterator[str]:
-    yield f"# {_escaped(document.title)}"
+    yield f"# {escaped(document.title)}"
     yield from _warnings(document)
     for section in document.sections:
         yield f"## {section.title}"
         for table in section.tables:
-            yield from filter(None, [f"### {_escaped(table.title)}", "\n".join(_rows(table)), _escaped(table.note)])
+            yield from filter(None, [f"### {escaped(table.title)}", "\n".join(_rows(table)), escaped(table.note)])
         for plot in section.plots:
             drawn = "\n".join(text_plot(plot))
             fence = "``" + _backticks_around(drawn)
@@ -47,11 +45,7 @@ def _rows(table: Table) -> Iterator[str]:
     yield line(table.headings)
     yield line("---:" if table.is_figure(heading) else "---" for heading in table.headings)
     for row in table.rows:
-        yield line(_code(cell) if heading in table.commands else _escaped(cell) for heading, cell in row.items())
-
-
-def _escaped(text: str) -> str:
-    return _SPECIAL.sub(r"\\\g<0>", text)
+        yield line(_code(cell) if heading in table.commands else escaped(cell) for heading, cell in row.items())
 
 
 def _code(text: str) -> str:

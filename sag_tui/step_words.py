@@ -1,0 +1,48 @@
+"""What the gate and the critic decided at a step, in words, for the inspector and an episode's page alike."""
+
+from engine.core.gate import Gate
+from engine.core.records import Critique, Step
+
+_BY_SAGS_TERMS = ("sag", "entropy", "margin", "always", "never", "random")
+
+
+def arithmetic(gate: Gate, *, would: bool = False) -> str:
+    margin, delta = told_apart(gate.margin, gate.delta)
+    score, tau = told_apart(gate.score, gate.tau)
+    above = gate.score > gate.tau
+    terms = {"entropy": f"H {gate.entropy:.2f}", "margin": f"[m {margin} {'<' if gate.narrow else '≥'} {delta}]"}
+    working = f"{terms.get(gate.rule) or ' + '.join(terms.values())} = {score} {'>' if above else '≤'} {tau}"
+    if gate.has_own_scale:
+        working = f"{'expected gain' if gate.parts else 'your score'} {score} {'>' if above else '≤'} {tau}"
+    elif gate.answer is not None:
+        working = f"your gate says {'yes' if gate.answer else 'no'}"
+    elif gate.rule not in _BY_SAGS_TERMS:
+        working = f"score {score}, rule “{gate.rule}”"
+    verdict = (
+        ("ask the critic" if gate.open else "no critic") if not would else f"would {'' if gate.open else 'not '}ask"
+    )
+    if gate.forced is not None:
+        return f"{working}, forced {'open' if gate.open else 'shut'}: {verdict}"
+    if gate.cooling:
+        return f"{working}, cooling down: {verdict}"
+    if gate.verdict.reason == "stuck":
+        return f"{working}, {'and' if above else 'but'} stuck in a repeat: {verdict}"
+    if gate.rule in ("always", "never", "random"):
+        return f"{working}, rule “{gate.rule}”: {verdict}"
+    return f"{working}, {verdict}"
+
+
+def told_apart(value: float, threshold: float) -> tuple[str, str]:
+    """With enough digits that an inequality between them reads as true."""
+    digits = next((n for n in range(2, 7) if f"{value:.{n}f}" != f"{threshold:.{n}f}"), 2)
+    return f"{value:.{digits}f}".replace("inf", "∞"), f"{threshold:.{digits}f}".replace("inf", "∞")
+
+
+def verdict(step: Step, critique: Critique) -> str:
+    if critique.error:
+        words = f"The call failed: {critique.error}"
+    elif not critique.parsed:
+        words = f"Could not be parsed: “{critique.answer}”" if critique.answer is not None else "Named no action"
+    else:
+        words = "Agreed" if critique.action == step.actor_action else f"Overruled: {critique.action}"
+    return f"{words} (simulated)" if critique.simulated else words
