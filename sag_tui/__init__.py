@@ -13,20 +13,9 @@ if TYPE_CHECKING:
     from envs.protocol import Advice, Briefing, Demonstration, EnvOptions, Observation, Task, Turn
     from envs.registry import make_environment
     from envs.wrapping import Wrapper
-    from sag_tui.api import (
-        Decision,
-        calibrate,
-        diff,
-        episodes,
-        evaluate,
-        gate,
-        report,
-        runs,
-        step_through,
-        steps,
-        teach,
-        why,
-    )
+    from sag_tui.api.branching import calibrate, why
+    from sag_tui.api.playing import Decision, evaluate, gate, step_through, teach
+    from sag_tui.api.reading import diff, episodes, note, report, runs, search, steps
 
 __all__ = [
     "Advice",
@@ -46,8 +35,10 @@ __all__ = [
     "evaluate",
     "gate",
     "make_environment",
+    "note",
     "report",
     "runs",
+    "search",
     "step_through",
     "steps",
     "teach",
@@ -55,9 +46,15 @@ __all__ = [
 ]
 
 
+_HOMES = (
+    *("envs.errors", "envs.protocol", "envs.registry", "envs.wrapping"),
+    *("sag_tui.api.reading", "sag_tui.api.playing", "sag_tui.api.branching"),
+)
+
+
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'sag_tui' has no attribute {name!r}")
     share_names()
-    modules = map(import_module, ["envs.errors", "envs.protocol", "envs.registry", "envs.wrapping", "sag_tui.api"])
+    modules = map(import_module, _HOMES)
     return next(getattr(module, name) for module in modules if hasattr(module, name))

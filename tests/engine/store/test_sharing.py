@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 # Each waits at the door with everything imported, so that all four write at once.
 EVALUATION = """
-import json, sys, sag_tui, sag_tui.api, envs.babyai.environment
+import json, sys, sag_tui, sag_tui.api.playing, envs.babyai.environment
 print(flush=True)
 sys.stdin.read()
 print(json.dumps(sag_tui.evaluate(method="random", episodes=3, db=sys.argv[1])))

@@ -50,7 +50,7 @@ def test_a_run_that_asked_is_measured_against_not_asking_and_only_once(corridor,
     assert fit["verdict"] == "thin" and "too thin" in fit["warnings"][0]
     other = corridor(gate="gate.json", critic=CRITIC, episodes=4, split="other", critic_budget=0.2)
     assert "fitted_on_these" not in str(sag_tui.report(other["run"]))
-    monkeypatch.setattr("sag_tui.api.load_agent", None)
+    monkeypatch.setattr("sag_tui.api.branching.load_agent", None)
     assert sag_tui.calibrate(2) == fit
 
 
@@ -74,7 +74,7 @@ def test_a_fit_is_judged_on_other_episodes():
 def test_a_weight_is_the_gain_for_a_unit_of_its_feature():
     planted_gains = samples(lambda step, draw: int(step["repeats"]))
     assert fit_terms(planted_gains)["repeats"].weight == pytest.approx(1, abs=0.02)
-    assert judge_fit(planted_gains)["gain_per_call"][0]["fitted"] == 1
+    assert judge_fit(planted_gains)["gain_per_call"][0]["fitted"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,75 @@
+"""The API that plays on from stored steps."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from anyio.from_thread import start_blocking_portal
+
+from engine.agent.agent import Agent, load_agent
+from engine.analysis.rescues import rescue_findings
+from engine.analysis.suspects import suspects
+from engine.config.options import given_options
+from engine.config.other_critic import CRITIC_OPTIONS
+from engine.core.settings import BRANCH_OPTIONS, Settings
+from engine.run.calibrate import SAMPLES, Calibration
+from engine.run.why import ROLLOUTS, Search
+from envs.errors import BadInputError, unknown_name
+from sag_tui.api.common import PathLike, Record, Reference, stored_runs
+
+
+def why(
+    run: Reference = "last",
+    *,
+    episode: int | None = None,
+    rollouts: int = ROLLOUTS,
+    expert: bool = True,
+    db: PathLike | None = None,
+    **options: Any,
+) -> Record:
+    """Search the lost episodes as `sag-tui why` does, and return what `why --json` prints."""
+    given = _only(options, *BRANCH_OPTIONS, "gate", "critic")
+
+    async def search() -> Record:
+        with stored_runs(db) as store:
+            work = Search(store, store.run(run), episode, rollouts, partial(suspects, with_expert=expert))
+            for role in ("gate", "critic"):
+                if given.pop(role, None) not in (None, getattr(work.run.settings, role)):
+                    raise BadInputError(
+                        f"{role} is not run {work.run.id}'s own, and why plays the same agent. Leave it out."
+                    )
+            problems = await work.play(_load, given)
+            return rescue_findings(store, work.run, episode) | {"warnings": problems}
+
+    with start_blocking_portal() as portal:
+        return portal.call(search)
+
+
+def calibrate(
+    run: Reference = "last",
+    *,
+    output: PathLike = "gate.json",
+    samples: int = SAMPLES,
+    db: PathLike | None = None,
+    **options: Any,
+) -> Record:
+    """Fit a gate as `sag-tui calibrate` does, and return what `calibrate --json` prints."""
+    given = _only(options, *BRANCH_OPTIONS, *CRITIC_OPTIONS, "input_price", "output_price")
+
+    async def fit() -> Record:
+        with stored_runs(db) as store:
+            work = Calibration(store, store.run(run), Path(output), given, samples)
+            return work.fit(await work.play(_load))
+
+    with start_blocking_portal() as portal:
+        return portal.call(fit)
+
+
+def _only(options: dict[str, Any], *allowed: str) -> dict[str, Any]:
+    for name in options.keys() - allowed:
+        raise unknown_name("option", name, allowed)
+    return given_options(options)
+
+
+async def _load(settings: Settings) -> Agent:
+    return load_agent(settings)

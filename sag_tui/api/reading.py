@@ -1,0 +1,68 @@
+"""The API that needs only the stored rows."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from engine.analysis.differences import differences
+from engine.analysis.episode_records import episode_records
+from engine.analysis.export import step_records
+from engine.analysis.findings import analyse
+from engine.analysis.metrics import summarise
+from engine.analysis.text_search import search_findings
+from engine.store import Store
+from sag_tui.api.common import PathLike, Record, Reference, database, stored_runs
+
+
+def runs(*, db: PathLike | None = None) -> list[Record]:
+    """The stored runs, as `sag-tui runs --json` lists them."""
+    if not database(db).exists():
+        return []
+    with closing(Store(database(db))) as store:
+        return [summarise(store, run) for run in store.runs()]
+
+
+def steps(run: int | str = "last", *, db: PathLike | None = None, prompts: bool = False) -> Iterator[Record]:
+    """A stored run's steps, as `sag-tui export` prints them."""
+    with stored_runs(db) as store:
+        yield from step_records(store, store.run(run).id, with_prompts=prompts)
+
+
+def episodes(run: Reference = "last", *, db: PathLike | None = None) -> list[Record]:
+    """A stored run's episodes, one flat record each."""
+    with stored_runs(db) as store:
+        return episode_records(store, store.run(run).id)
+
+
+def report(
+    *runs: Reference | Sequence[Reference],
+    baseline: Reference | None = None,
+    reference: Reference | None = None,
+    db: PathLike | None = None,
+) -> Record:
+    """What `sag-tui report --json` prints. The runs may come as one list, and are by default the last."""
+    named = [run for given in runs for run in ([given] if isinstance(given, int | str) else given)]
+    with stored_runs(db) as store:
+        # Through JSON, so that an interval is a list here too.
+        findings: Record = json.loads(
+            json.dumps(analyse(store, named or ["last"], baseline=baseline, reference=reference))
+        )
+        return findings
+
+
+def diff(a: Reference, b: Reference, *, db: PathLike | None = None) -> Record:
+    """What `sag-tui diff --json` prints."""
+    with stored_runs(db) as store:
+        return differences(store, store.run(a), store.run(b))
+
+
+def search(text: str, *, run: Reference | None = None, limit: int | None = None, db: PathLike | None = None) -> Record:
+    """What `sag-tui search --json` prints."""
+    with stored_runs(db) as store:
+        return search_findings(store, text, run, limit)
+
+
+def note(run: Reference, text: str, *, episode: int, step: int, db: PathLike | None = None) -> None:
+    """Put this in place of a step's note. Blank text removes it, and `steps` reads it back."""
+    with stored_runs(db) as store:
+        store.annotate(store.run(run).id, episode, step, text)
