@@ -3,7 +3,7 @@
 import sys
 from contextlib import closing
 from importlib import import_module
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -18,9 +18,6 @@ from sag_tui.cli.output import say
 from sag_tui.cli.run_options import with_settings
 from sag_tui.database import DEFAULT_DB
 from sag_tui.first_run import with_starter
-
-if TYPE_CHECKING:
-    from engine.store import Store
 
 
 @with_settings()
@@ -46,6 +43,9 @@ def replay(
     run: Annotated[
         str | None, typer.Argument(metavar="RUN", help="A run's id, its name, or last.", autocompletion=run_references)
     ] = None,
+    other: Annotated[
+        str | None, typer.Argument(metavar="OTHER", help="A run to compare it with.", autocompletion=run_references)
+    ] = None,
     episode: Annotated[int | None, typer.Option(metavar="N", help="Open this episode of the run, from 0.")] = None,
     step: Annotated[int | None, typer.Option(metavar="N", help="Open that episode at this step, from 0.")] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Show the recordings that ship with sag-tui.")] = False,
@@ -58,22 +58,18 @@ def replay(
         raise BadInputError("Give a run or --demo, not both.")
     if (episode is not None and not run) or (step is not None and episode is None):
         raise BadInputError("--episode needs a run, and --step an episode, as in: sag-tui replay last --episode 0")
+    if other and episode is not None:
+        raise BadInputError("--episode is for one run. Leave it out to compare two, and choose the task from the list.")
     if not demo:
         with closing(Store(db, create=False)) as store:
-            if run:
-                _check_place(store, store.run(run).id, episode, step)
+            for reference in filter(None, [run, other]):
+                # An episode with no steps still opens at its start.
+                store.check_place(store.run(reference).id, episode, step or None)
     require_terminal()
-    open_inspector(db, lambda app: app.show_demo() if demo else app.browse(run, episode, step))
-
-
-def _check_place(store: "Store", run: int, episode: int | None, step: int | None) -> None:
-    if episode is None:
-        return
-    lengths = {summary.number: summary.steps for summary in store.episodes(run)}
-    if episode not in lengths:
-        raise BadInputError(f"Run {run} has no episode {episode}. `sag-tui replay {run}` lists those that it has.")
-    if step and not 0 < step < lengths[episode]:
-        raise BadInputError(f"Episode {episode} has no step {step}: it has {lengths[episode]}, counted from 0.")
+    if run and other:
+        open_inspector(db, lambda app: app.compare_runs(run, other))
+    else:
+        open_inspector(db, lambda app: app.show_demo() if demo else app.browse(run, episode, step))
 
 
 def _playable(settings: Settings) -> tuple[Settings, str | None]:

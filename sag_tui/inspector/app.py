@@ -29,6 +29,7 @@ from sag_tui.inspector.screens.replay import ReplayScreen
 from sag_tui.inspector.screens.rescoring import RescoringDialog
 from sag_tui.inspector.screens.run import RunScreen
 from sag_tui.inspector.screens.runs import RunsScreen
+from sag_tui.inspector.screens.search import SearchScreen
 from sag_tui.inspector.screens.why import WhyDialog
 from sag_tui.inspector.session import Session
 
@@ -104,6 +105,9 @@ class Inspector(App[None]):
                 wanted.store, wanted.run, wanted.number, wanted.listed, following=wanted.following, step=wanted.step
             )
         )
+
+    def on_open_search(self, wanted: navigation.OpenSearch) -> None:
+        self.push_screen(SearchScreen(wanted.store))
 
     def on_open_fork(self, wanted: navigation.OpenFork) -> None:
         store, origin = wanted.store, wanted.origin

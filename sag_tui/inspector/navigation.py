@@ -36,10 +36,15 @@ class OpenEpisode(Message):
     store: Store
     run: Run
     number: int
-    listed: Callable[[], list[int]]
+    listed: Callable[[], list[int]] | None = None
     """The numbers of the episodes that the run's page lists now, in its order."""
     following: bool = False
     step: int | None = None
+
+
+@dataclass
+class OpenSearch(Message):
+    store: Store
 
 
 @dataclass

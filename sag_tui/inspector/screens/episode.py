@@ -1,6 +1,7 @@
 """One step at a glance. The live screen and replay both build on this."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar
 
 from rich.cells import cell_len
@@ -13,11 +14,12 @@ from engine.core.cost import hosted_cost
 from engine.core.records import Origin, Rollout, Run, Step
 from engine.core.settings import Settings
 from engine.store import Store
+from envs.errors import BadInputError, RunError
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment
 from sag_tui.inspector.navigation import OpenComparison, OpenFork, OpenRescoring, OpenWhy
 from sag_tui.inspector.screens.base import Page, key
-from sag_tui.inspector.screens.dialogs import Reader
+from sag_tui.inspector.screens.dialogs import Question, Reader
 from sag_tui.inspector.views.details import prompt_lines, token_lines
 from sag_tui.inspector.widgets import panels
 from sag_tui.inspector.widgets.pane import Note
@@ -140,6 +142,33 @@ class EpisodeScreen(Scrubbable):
     def action_why(self) -> None:
         if self.moment:
             self.app.post_message(OpenWhy(self.store, self.moment.episode.run, self.moment.episode.number))
+
+    def action_note(self) -> None:
+        if not (self.moment and self.moment.step and self.moment.step.outcome):
+            self.tell("A note goes on a finished step. Press ← for the last one.")
+            return
+        run, episode, step = self.moment.episode.run, self.moment.episode.number, self.moment.index
+
+        def write(text: str | None) -> None:
+            try:
+                if text is not None:
+                    self.store.annotate(run, episode, step, text)
+                    self.go_to(step)
+            except (BadInputError, RunError) as error:
+                self.tell(str(error))
+
+        written, keys = self.store.annotations(run, episode).get(step, ""), "enter saves · empty removes · esc cancels"
+        self.app.push_screen(Question(f"A note on step {step}", written, keys), write)
+
+    def action_save(self) -> None:
+        from sag_tui.sharing import save_page
+
+        if self.moment:
+            episode = self.moment.episode
+            try:
+                self.tell(f"Wrote {save_page(self.store, self.store.run(episode.run), episode.number, Path.cwd())}")
+            except OSError as error:
+                self.tell(f"Cannot write in this folder: {error.strerror}. Use `sag-tui export` with --output.")
 
     def action_tokens(self) -> None:
         if step := self._scored_step():

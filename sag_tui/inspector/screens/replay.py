@@ -11,6 +11,7 @@ from engine.core.loops import repeated_steps
 from engine.core.records import Run
 from engine.store import Store
 from sag_tui.inspector.moment import Moment, Thresholds
+from sag_tui.inspector.navigation import OpenSearch
 from sag_tui.inspector.screens.base import POLL_SECONDS, key
 from sag_tui.inspector.screens.episode import EpisodeScreen
 from sag_tui.inspector.views.transcript import ending_tone, ending_words
@@ -36,6 +37,7 @@ class ReplayScreen(EpisodeScreen):
         key("right_curly_bracket", "shift(0, 0.1)", "Delta", "The same for a higher delta.", show=True),
         key("0", "unshift", "Stored thresholds", "Return to the gate as it really was."),
         key("L", "loop", "Loop", "Jump to the next step that repeats an earlier one."),
+        key("slash", "search", "Search", "Find text in every run, and open the step that has it."),
         key("F", "follow", "Follow", "Follow a run that is still being written, or stop following."),
     ]
 
@@ -93,6 +95,9 @@ class ReplayScreen(EpisodeScreen):
             self.go_to(next((number for number in repeats if number > self._index), repeats[0]))
         else:
             self.tell("No step of this episode repeats another.")
+
+    def action_search(self) -> None:
+        self.app.post_message(OpenSearch(self.store))
 
     def action_episode(self, direction: int) -> None:
         here, listed = self._episode.number, self._listed()

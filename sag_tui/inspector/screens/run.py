@@ -1,21 +1,24 @@
 """One run: its progress, and its episodes to sort, search and filter."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.widgets import Input, Label
+from textual.widgets import Label
 
 from engine.analysis.learning import by_adapter
 from engine.analysis.metrics import counted, hosted_usage, pass_rates, totals
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
+from engine.store.search import Hit
 from sag_tui.inspector.navigation import OpenEpisode, OpenRuns, OpenWhy
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
 from sag_tui.inspector.views.progress import progress_lines
 from sag_tui.inspector.views.versions import version_lines
 from sag_tui.inspector.widgets.pane import Note
+from sag_tui.inspector.widgets.search_box import SearchBox
 from sag_tui.inspector.widgets.table import Column, Table
 from sag_tui.text import abbreviated, agent_name, dollars, outcome_word, pass_labels, plural, printable, world_name
 
@@ -24,6 +27,11 @@ def _outcome(episode: EpisodeSummary) -> str:
     return outcome_word(episode.ending)
 
 
+def _names(episode: EpisodeSummary) -> str:
+    return f"{episode.goal} {episode.task.id}".lower()
+
+
+_TASK: Column[EpisodeSummary] = Column("task", lambda episode: episode.goal)
 _CRITIC_CALLS: Column[EpisodeSummary] = Column(
     "critic", lambda episode: str(episode.critic_calls), 7, lambda episode: episode.critic_calls
 )
@@ -31,7 +39,7 @@ _COLUMNS: list[Column[EpisodeSummary]] = [
     Column("#", lambda episode: str(episode.number), 4, lambda episode: episode.number),
     Column("outcome", lambda episode: _outcome(episode) + (" P" if episode.steered else ""), 12),
     Column("type", lambda episode: episode.task.type, 12),
-    Column("task", lambda episode: episode.goal),
+    _TASK,
     Column("steps", lambda episode: str(episode.steps), 6, lambda episode: episode.steps),
     Column(
         "loops", lambda episode: f"↻ {episode.repeats}" if episode.repeats else "", 6, lambda episode: episode.repeats
@@ -50,7 +58,7 @@ _FACETS: dict[str, Callable[[EpisodeSummary], str]] = {
 class RunScreen(Page):
     AUTO_FOCUS = "Table"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("slash", "search", "Search", "Search the tasks' goals and ids.", show=True),
+        key("slash", "search", "Search", "Show the episodes that hold a text, and open them at its step.", show=True),
         key("o", "filter('outcome')", "Outcome", "Show one outcome at a time.", show=True),
         key("t", "filter('type')", "Type", "Show one task type at a time.", show=True),
         key("c", "filter('critic')", "Critic", "Show the episodes with critic calls, or those without.", show=True),
@@ -67,8 +75,10 @@ class RunScreen(Page):
         self._seen: object = None
         self._episodes: list[EpisodeSummary] = []
         self._filters: dict[str, str | None] = dict.fromkeys(_FACETS)
-        self._table = Table([column for column in _COLUMNS if run.settings.has_critic or column is not _CRITIC_CALLS])
-        self._search = Input(placeholder="Search goals and task ids", compact=True)
+        self._hits: dict[int, Hit] = {}
+        columns = [replace(column, text=self._task_or_hit) if column is _TASK else column for column in _COLUMNS]
+        self._table = Table([column for column in columns if run.settings.has_critic or column is not _CRITIC_CALLS])
+        self._search = SearchBox(self._find)
         self._search.display = False
 
     def compose(self) -> ComposeResult:
@@ -92,9 +102,6 @@ class RunScreen(Page):
     def on_table_chosen(self, event: Table.Chosen) -> None:
         self._open(event.row)
 
-    def on_input_changed(self) -> None:
-        self._fill()
-
     def on_input_submitted(self) -> None:
         self._table.focus()
 
@@ -105,6 +112,7 @@ class RunScreen(Page):
     def action_back(self) -> None:
         if self._search.display:
             self._search.value, self._search.display = "", False
+            self._search.search_now()
             self._table.focus()
         elif len(self.app.screen_stack) > 2:
             super().action_back()
@@ -139,7 +147,16 @@ class RunScreen(Page):
             self._open(self._episodes[-1], following=True)
 
     def _open(self, episode: EpisodeSummary, *, following: bool = False) -> None:
-        self.app.post_message(OpenEpisode(self._store, self._run, episode.number, self._listed, following))
+        step = self._hits[episode.number].step if episode.number in self._hits and not following else None
+        self.app.post_message(OpenEpisode(self._store, self._run, episode.number, self._listed, following, step))
+
+    def _find(self, text: str) -> None:
+        self._hits = {hit.episode: hit for hit in reversed(self._store.search(text, self._run.id) if text else [])}
+        self._fill()
+
+    def _task_or_hit(self, episode: EpisodeSummary) -> str:
+        hit = self._hits.get(episode.number)
+        return f"step {hit.step}: {hit.text}" if hit and hit.field != "goal" else episode.goal
 
     def _listed(self) -> list[int]:
         self._reload()
@@ -188,7 +205,7 @@ class RunScreen(Page):
                 episode
                 for episode in self._episodes
                 if all(_FACETS[name](episode) == value for name, value in filters.items())
-                and all(word in f"{episode.goal} {episode.task.id}".lower() for word in words)
+                and (episode.number in self._hits or all(word in _names(episode) for word in words))
             ]
         )
         self._table.entitle(

@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from engine.analysis.metrics import Totals, counted, totals
 from engine.core.records import Run
 from engine.store import Store
-from sag_tui.inspector.navigation import OpenDifferences, OpenRun
+from sag_tui.inspector.navigation import OpenDifferences, OpenRun, OpenSearch
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.table import Column, Table
@@ -75,6 +75,9 @@ class RunsScreen(Page):
 
     def on_table_chosen(self, event: Table.Chosen) -> None:
         self.app.post_message(OpenRun(self._store, event.row[0]))
+
+    def action_search(self) -> None:
+        self.app.post_message(OpenSearch(self._store))
 
     def action_compare(self) -> None:
         if not self._table.rows:
