@@ -41,7 +41,7 @@ def import_source(source: str) -> ModuleType:
     if source.endswith(".py") and not Path(source).is_file():
         raise BadInputError(f"Cannot import the environment {source}: there is no such file. Check the path.")
     try:
-        return _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+        return import_file(Path(source)) if source.endswith(".py") else import_nearby(source)
     except Exception as error:
         raise BadInputError(f"Cannot import the environment {source}: {type(error).__name__}: {error}") from error
 
@@ -59,7 +59,7 @@ def load_class(location: str) -> type:
     raise BadInputError(f"{source} {problem}. Name yours, as in --env {source}:{worlds[0] if worlds else 'MyWorld'}")
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path) -> ModuleType:
     _search(path.parent)
     spec = spec_from_file_location(f"sag_tui_world_{path.stem}", path)
     assert spec and spec.loader
@@ -68,7 +68,7 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _import_module(name: str) -> ModuleType:
+def import_nearby(name: str) -> ModuleType:
     _search(Path.cwd())
     return import_module(name)
 

@@ -19,4 +19,4 @@ class Doors(gymnasium.Env[str, str]):
         return text, float(won), won, False, {"admissible_commands": ACTIONS, "won": won}
 
 
-gymnasium.register("Doors-v0", Doors)
+gymnasium.register("Doors-v0", lambda **options: Doors())

@@ -35,7 +35,8 @@ def _fill(path: Path) -> None:
     with demo_store() as demo, closing(Store(path)) as store:
         recorded = demo.run("house")
         source = demo.episode(recorded.id, 0)
-        run = store.add_run(recorded.settings, recorded.provenance, [source.task] * (STEPS // STEPS_AN_EPISODE))
+        tasks = [replace(source.task, id=f"{source.task.id}/{copy}") for copy in range(STEPS // STEPS_AN_EPISODE)]
+        run = store.add_run(recorded.settings, recorded.provenance, tasks)
         for task in run.tasks:
             episode = store.add_episode(run.id, task, source.steps[0].observation, 0)
             for number in range(STEPS_AN_EPISODE):

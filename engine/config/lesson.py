@@ -49,7 +49,8 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     if lesson.source:
         if lesson.role == "critic" or lesson.on_policy:
             raise BadInputError("--from teaches the actor a run's own successes. Leave out --role and --on-policy.")
-        _refuse(given, (*TASK_OPTIONS, *PROMPT_OPTIONS, "split"), "--from takes the run's own tasks and prompts")
+        taken = (*TASK_OPTIONS, *PROMPT_OPTIONS, "instruction", "split")
+        _refuse(given, taken, "--from takes the run's own tasks and prompts")
         with closing(Store(db, create=False)) as store:
             own = store.run(lesson.source).settings.model_dump(include={"env", *PROMPT_OPTIONS})
         return lesson, build_settings(own | given, db=db)

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from engine.core.daemon import DaemonThread
-from envs.custom import _import_file, _import_module, split_location
+from envs.custom import import_file, import_nearby, split_location
 from envs.errors import BadInputError, RunError
 
 _UNSAVED = "<python>"
@@ -92,7 +92,7 @@ class UserFunction:
             raise BadInputError(f"Cannot import the {role} from {source}: there is no such file. Check the path.")
         try:
             if source not in imported:
-                imported[source] = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+                imported[source] = import_file(Path(source)) if source.endswith(".py") else import_nearby(source)
         except (Exception, SystemExit) as error:
             place = _place(error, source) or source
             raise BadInputError(f"Cannot import the {role}. {place}: {type(error).__name__}: {error}") from error

@@ -25,7 +25,8 @@ _TRAINING_OPTIONS = ("sft_pairs", "max_grad_norm", "lora_rank", "lora_alpha", "l
 
 
 @with_settings(
-    *(*TASK_OPTIONS, "seed", *PROMPT_OPTIONS, "adapter", "device", "dtype", "quantize", *_TRAINING_OPTIONS),
+    *(*TASK_OPTIONS, "seed", *PROMPT_OPTIONS, "instruction"),
+    *("adapter", "device", "dtype", "quantize", *_TRAINING_OPTIONS),
     *CRITIC_OPTIONS,
     split="train, or starter_train, which needs no data. Default: train.",
     critic="Who answers the gate while the actor plays: self, the critic being taught, or expert:P, which is free.",

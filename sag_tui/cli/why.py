@@ -42,7 +42,8 @@ def why(
         if search.plans:
             say(f"{plural(len(search.plans), 'lost episode')} to search. {forecast_words(search.forecast())}")
         warnings = [] if dry_run else play_aloud(lambda load, tell: search.play(load, given, tell), progress)
-        findings = rescue_findings(store, search.run, episode) | {"warnings": warnings}
+        findings = rescue_findings(store, search.run, episode)
+    findings["warnings"] = warnings
     for warning in warnings:
         say(warning)
     if as_json:

@@ -75,7 +75,7 @@ def test_settings_are_immutable_and_survive_storage():
         ({"env": "alfwrld"}, "Did you mean 'alfworld'"),
         ({"method": "x"}, "Choose from: sag"),
         ({"taus": 1}, "Did you mean 'tau'"),
-        ({"tau": 2.5}, "--tau cannot be 2.5: it should be less than or equal to 2"),
+        ({"tau": 2.5}, "--tau cannot be 2.5: it should be from 0 to 2"),
         ({"delta": float("nan")}, "--delta cannot be nan"),
         ({"gate": "random"}, "needs a probability"),
         ({"gate": "sag:1"}, "Unknown gate"),

@@ -49,8 +49,8 @@ def test_the_docs_scripts_run_beside_the_users_own_envs_and_engine_without_torch
     for theirs in ("envs/__init__.py", "engine.py"):
         (tmp_path / theirs).write_text("OWNER = 'me'")
     manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    blocks = re.findall(r"```python\n(.*?)```", manual.partition("## Your own environment")[0], flags=re.S)
+    blocks = re.findall(r"```python\n(.*?)```", manual, flags=re.S)
     check = "import sys, envs, engine\nassert envs.OWNER == engine.OWNER == 'me' and 'torch' not in sys.modules"
     (tmp_path / "script.py").write_text("\n".join([*blocks, check]))
     subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True)
-    assert len(sag_tui.runs()) == 2
+    assert len(sag_tui.runs()) == 3

@@ -80,7 +80,7 @@ def test_a_score_of_any_size_is_cut_by_tau_or_by_a_budget(own, guess):
 
 
 async def test_a_run_forks_and_resumes_only_with_the_source_that_made_it(own, guess, store):
-    guess("--gate Mine.py:even --critic Mine.py:count --max-steps 4 --task 9")
+    sag_tui.evaluate(**guess.options, gate="Mine.py:even", critic="Mine.py:count", task="9")
     settings = fork_settings(store, 1)
     await play_fork(Origin(1, 0, 1), load_agent(settings), open_environment(settings), store, Driver())
     assert sag_tui.diff(1, 2)["tasks"][0]["first_difference"] is None

@@ -97,7 +97,7 @@ def test_it_puts_down_a_wrong_object(env):
     observation = env.step("pick up")
     reason = "I need my hands free of the green ball."
     assert env.advice() == Advice(
-        "drop", reason, f"I carry the green ball. Last move: pick up. The way ahead is clear. {reason}"
+        "drop", reason, f"I carry the green ball. Last moves: pick up. The way ahead is clear. {reason}", "drop"
     )
     assert follow_advice(env, observation)[0]
 
@@ -125,3 +125,13 @@ def test_a_plan_that_never_settles_gives_no_advice_instead_of_hanging(env, monke
     assert env.advice() is None
     monkeypatch.undo()
     assert follow_advice(env, env.step("turn left"))[0]
+
+
+def test_a_critic_is_taught_a_rule_that_goes_around_what_blocks_the_way(env):
+    observation, reviews = env.start(room("goto", (KEY,), {(4, 3): BALL, (6, 3): KEY})), []
+    while not observation.done and len(reviews) < 12:
+        reviews.append(env.advice().review)
+        observation = env.step(env.advice().review_action)
+    assert observation.success
+    assert reviews[0].startswith("Last moves: none. The way ahead is blocked.") and "go around" in reviews[0]
+    assert any("I turned away to step aside" in review for review in reviews)
