@@ -9,6 +9,8 @@ from statistics import median
 
 from engine.analysis.run_data import Metrics, RunData, won
 from engine.analysis.statistics import auroc, mean, ratio
+from engine.core.gate import DEFAULT_TAU
+from engine.core.settings import Settings
 from engine.store import Store
 from engine.store.steps import Row
 
@@ -56,7 +58,7 @@ def judge_decisions(store: Store, played: RunData) -> Metrics:
     }
     return {
         "ambiguity": ambiguity if scored else None,
-        "gate_quality": _gate_quality(advised) if advised else None,
+        "gate_quality": _gate_quality(advised, played.run.settings) if advised else None,
         "critic_quality": _critic_quality(verdicts) if answers else None,
     }
 
@@ -77,11 +79,13 @@ def _ambiguity(steps: Sequence[Row]) -> Metrics:
     }
 
 
-def _gate_quality(steps: Sequence[Row]) -> Metrics:
+def _gate_quality(steps: Sequence[Row], settings: Settings) -> Metrics:
     wrong = [step["actor_action"] != step["expert_action"] for step in steps]
     scores = [step["gate_score"] for step in steps]
     missed = [step for step, is_wrong in zip(steps, wrong, strict=True) if is_wrong and not step["gate_open"]]
-    confident = [step for step in missed if step["gate_score"] <= step["tau"]]
+    # A budget may raise tau to the top of the scale, which makes no step confident.
+    ceiling = DEFAULT_TAU if settings.critic_budget and not settings.has_own_gate else math.inf
+    confident = [step for step in missed if step["gate_score"] <= min(step["tau"], ceiling)]
     signals = {
         "gate_score": scores,
         "entropy": [step["entropy"] for step in steps],

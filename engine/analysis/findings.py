@@ -38,7 +38,7 @@ def analyse(
         "reference": yardstick and {"run": yardstick.run.id, "easy_steps": easy_steps(yardstick)},
         "seeds": [over_seeds(group) for group in repeats(shown)],
         "pairs": [pair(played, against) for played in shown if against and played is not against],
-        "warnings": [*warnings_about(list(read.values())), *agreeable_critics(shown, figures)],
+        "warnings": [*warnings_about(store, list(read.values())), *agreeable_critics(shown, figures)],
     }
 
 

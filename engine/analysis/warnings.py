@@ -10,19 +10,21 @@ from pydantic import ValidationError
 
 from engine.analysis.run_data import Metrics, RunData
 from engine.analysis.seeds import repeats
+from engine.analysis.shortfalls import shortfalls
 from engine.core.fitted_gate import FittedGate
 from engine.core.stored_settings import describe_unknown
+from engine.store import Store
 
 Key = TypeVar("Key", bound=Hashable)
 # A critic that changes a fifth of the actions agrees 20 times in a row about once in a hundred runs.
 _FEWEST_ANSWERS, _ALMOST_ALWAYS = 20, 0.95
 
 
-def warnings_about(runs: Sequence[RunData]) -> list[Metrics]:
+def warnings_about(store: Store, runs: Sequence[RunData]) -> list[Metrics]:
     """Each has a `kind`, the `runs` that it is about and a `message`. Those against comparing come first."""
     about = defaultdict(list)
     for played in runs:
-        for remark in _remarks(played):
+        for remark in [*_remarks(played), *shortfalls(store, played.run)]:
             about[remark].append(played)
     remarks = [_warning(kind, group, f"{_named(group, 'Run')}: {text}") for (kind, text), group in about.items()]
     return [*_mismatches([played for played in runs if played.episodes]), *remarks]

@@ -18,6 +18,10 @@ _Function = Callable[..., Any]
 _given: dict[str, tuple[str, _Function]] = {}
 
 
+class FunctionFaultError(RunError):
+    """A user's function raised, or returned something of the wrong type."""
+
+
 def name_function(function: _Function, role: str) -> str:
     """The name under which a run stores a callable. One at the top of an importable file can be found from anywhere."""
     module, name = inspect.getmodule(function), getattr(function, "__name__", type(function).__name__)
@@ -67,7 +71,9 @@ class UserFunction:
             raise _ExitError from stop
 
     def _fault(self, place: str, step: dict[str, Any], what: str) -> RunError:
-        return RunError(f"{place}: at step {step['step']} of episode {step['episode']}, the {self._role} {what}")
+        return FunctionFaultError(
+            f"{place}: at step {step['step']} of episode {step['episode']}, the {self._role} {what}"
+        )
 
     def _definition(self) -> str:
         return f"{self._code.co_filename}, line {self._code.co_firstlineno}" if self._code else self.location

@@ -9,6 +9,7 @@ import typer
 from engine.config.options import build_settings
 from engine.core.records import Run
 from engine.core.settings import Settings
+from engine.models.functions import FunctionFaultError
 from envs.errors import BadInputError, BudgetSpentError
 from sag_tui.cli.completion import run_references
 from sag_tui.cli.options import DbOption, JsonOption
@@ -34,6 +35,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     from engine.analysis.metrics import summarise
+    from engine.analysis.shortfalls import shortfalls
     from engine.run.resume import has_work_left, settings_to_resume
     from engine.store import Store
     from sag_tui.cli.tables import metrics_table
@@ -50,11 +52,13 @@ def evaluate(
             if has_work_left(store, run, retry_errors=retry_errors):
                 _play(settings, db, run, retry_errors=retry_errors)
         run = store.run(run_id)
-        summary = summarise(store, run)
+        summary, warnings = summarise(store, run), dict(shortfalls(store, run))
     if as_json:
         print_json(summary)
     else:
         console().print(metrics_table(run, summary))
+    for warning in warnings.values():
+        say(f"Run {run.id}: {warning}")
     if summary["errors"]:
         say(f"Once the cause of the errors is mended: {_resuming(store, run)} --retry-errors")
 
@@ -71,8 +75,10 @@ def _play(settings: Settings, db: Path, resumed: Run | None = None, *, retry_err
             play_with_progress(opened)
         except BudgetSpentError as stop:
             say(f"{stop} To go on: {_resuming(store, run)} --max-cost X")
-        except BaseException:
+        except BaseException as error:
             say(f"Stopped. Every finished step is in {store.path} as run {run.id}.")
+            if isinstance(error, FunctionFaultError):
+                say("If you change the function, start a new run: a run cannot go on under another.")
             say(f"To go on: {_resuming(store, run)}")
             raise
         return run.id

@@ -35,6 +35,12 @@ def broken(step, history):
 def helper(step):
     return 1 / (step["step"] - 1) > 0
 
+def level(step, history):
+    return 1
+
+def shouting(step, history):
+    return "GUESS 1"
+
 def wordy(step, history):
     return ["yes"]
 """
@@ -70,6 +76,18 @@ def test_they_decide_and_the_run_is_read_without_their_file(own, guess, store, b
     assert run["episodes"] == 9 and "Mine.py:even" in sag("report 1").stdout
 
 
+@pytest.mark.parametrize(
+    ("flags", "kind", "words"),
+    [
+        ("--gate Mine.py:level --critic expert --critic-budget 0.3", "budget_missed", "asked on 0% of the steps"),
+        ("--gate always --critic Mine.py:shouting", "critic_unanswered", "'GUESS 1'"),
+    ],
+)
+def test_a_gate_or_a_critic_that_does_nothing_is_warned_of(own, guess, flags, kind, words):
+    assert words in guess(f"{flags} --max-steps 2").stderr
+    assert kind in [warning["kind"] for warning in sag_tui.report("last")["warnings"]]
+
+
 def test_a_score_of_any_size_is_cut_by_tau_or_by_a_budget(own, guess):
     flags = "--gate Mine.py:lateness --critic expert:0 --max-steps 8"
     guess(f"{flags} --tau -10")
@@ -103,7 +121,7 @@ def test_a_sweep_plays_them(own, guess):
     ("flags", "status", "said"),
     [
         ("--gate Mine.py:broken", 1, "Mine.py, line 16: at step 1 of episode 0, the gate raised ZeroDivisionError"),
-        ("--gate Mine.py:wordy", 1, "Mine.py, line 18: at step 0 of episode 0, the gate returned ['yes']"),
+        ("--gate Mine.py:wordy", 1, "Mine.py, line 24: at step 0 of episode 0, the gate returned ['yes']"),
         ("--gate always --critic Mine.py:wordy", 1, "the critic returned ['yes']"),
         ("--gate Mine.py:even --critic-budget 0.2", 1, "a score for --critic-budget"),
         ("--gate Mine.py:odd", 2, "has no function odd"),
