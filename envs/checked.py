@@ -30,7 +30,8 @@ class CheckedEnvironment:
         """The latest actions as the environment spelled them, by their storable spelling."""
         for method, form in _REQUIRED.items():
             if not callable(getattr(world, method, None)):
-                raise BadInputError(f"{self._name} has no {method} method. An environment needs {form}.")
+                gym = " For a Gymnasium one, give --env gym:FILE.py:ID." * hasattr(world, "np_random")
+                raise BadInputError(f"{self._name} has no {method} method. An environment needs {form}.{gym}")
         try:
             self._world = world(options) if inspect.signature(world).parameters else world()
         except BadInputError:

@@ -118,7 +118,9 @@ class GymEnvironment:
             )
         actions, self._plan = tuple(dict.fromkeys(self._commands(said, _ACTIONS))), self._commands(said, _PLAN)
         self._goal = next((said[key] for key in _GOAL if isinstance(said.get(key), str) and said[key]), self._goal)
-        return Observation(self._goal, self._text(seen), actions, reward, done, success)
+        return Observation(
+            self._goal, self._text(seen), actions, reward, done, success, truncated=truncated and not terminated
+        )
 
     def _commands(self, said: Mapping[str, Any], key: str) -> list[str]:
         given = said.get(key)

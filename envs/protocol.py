@@ -29,6 +29,8 @@ class Observation:
     """A JSON snapshot for the inspector, whose `kind` picks the view. The agent never sees it."""
     blank: tuple[str, str] | None = None
     """Where the agent writes its own actions: the text before and after its words, as in `("search[", "]")`."""
+    truncated: bool = False
+    """The environment's own step cap made it `done`."""
 
 
 @dataclass(frozen=True)

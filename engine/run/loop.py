@@ -103,6 +103,8 @@ class EpisodeLoop:
         """How the attempt ends, if it does."""
         if observation.success:
             return "success"
+        if observation.truncated:
+            return "step_limit"
         if observation.done or not observation.actions or step.gives_up:
             return "failure"
         return "step_limit" if steps >= self.settings.max_steps else None

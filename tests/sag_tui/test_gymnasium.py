@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from engine.core.records import Origin
-from sag_tui import EnvOptions, make_environment, step_through
+from sag_tui import EnvOptions, make_environment, report, step_through
 
 from commands import objects, sag
 from inspecting import inspecting, live
@@ -108,9 +108,16 @@ def test_success_is_read_from_the_info_or_else_guessed_with_a_caveat(varied, cha
     assert (run["successes"], bool(run["caveats"]), run["errors"]) == (successes, guessed, 0)
 
 
-def test_truncation_ends_an_episode_as_a_failure(varied, store):
-    summary(varied("Doors)", "Doors, max_episode_steps=2)", "action == self.way_out", "False"))
-    assert {(episode.ending, episode.steps) for episode in store.episodes(1)} == {("failure", 2)}
+def test_truncation_ends_an_episode_at_the_step_cap(varied, store):
+    summary(varied("Doors())", "Doors(), max_episode_steps=2)", "action == self.way_out", "False"))
+    assert {(episode.ending, episode.steps) for episode in store.episodes(1)} == {("step_limit", 2)}
+
+
+def test_an_expert_that_is_not_there_is_warned_of(varied):
+    assert (
+        "had no advice at 3 of 3 steps" in sag("eval --method expert --episodes 3 --max-steps 1 --env", varied()).stderr
+    )
+    assert "no_advice" in [warning["kind"] for warning in report("last")["warnings"]]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +144,7 @@ def test_what_the_agent_is_shown(varied, changes, field, value):
         ((NOTE, "3"), 2, "an observation of type int, with no text"),
         ((f"{NOTE}, ", ""), 2, "reset() must return (observation, info)"),
         (("won, False,", ""), 2, "step() must return (observation, reward"),
-        (("Doors)", "'no_such_module:Doors')"), 2, "No module named 'no_such_module'"),
+        (("lambda **options: Doors())", "'no_such_module:Doors')"), 2, "No module named 'no_such_module'"),
         (("action == self.way_out", "self.key"), 1, "Doors-v0.step() raised AttributeError at varied.py:17"),
     ],
 )
