@@ -9,9 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from engine.agent.agent import Agent, Trunks, load_functions
 from engine.analysis.call_values import value_of_calls
 from engine.config.other_critic import CRITIC_OPTIONS, with_critic
+from engine.config.user_files import read_text
 from engine.core.fitted_gate import FittedGate, FittedOn, features_of
 from engine.core.records import CallValue, Episode, Run
 from engine.core.seeding import seeded
@@ -47,9 +50,9 @@ class Calibration:
         store, run = self.store, self.run
         self._check()
         self._names_critic = any(option in self.given for option in CRITIC_OPTIONS)
-        self._settings = self._branch_settings()
-        self._critic_adapter = store.critic_adapter(run.id) if self._settings.critic_adapter else None
-        if "critic_adapter" in self.given and (name := self._settings.critic_adapter):
+        self.settings = self._branch_settings()
+        self._critic_adapter = store.critic_adapter(run.id) if self.settings.critic_adapter else None
+        if "critic_adapter" in self.given and (name := self.settings.critic_adapter):
             self._critic_adapter = store.named_adapter(name, run.settings.env, "critic")[1]
         self._critic = self._digest() if self._names_critic else ""
 
@@ -80,6 +83,8 @@ class Calibration:
             or (output.exists() and output.samefile(self.store.path))
         ):
             raise BadInputError(f"--output {self.output} must be a .json file of its own, as in --output gate.json.")
+        if output.is_file() and output.stat().st_size and not _holds_a_gate(output):
+            raise BadInputError(f"{self.output} exists, and is not a fitted gate. Choose another --output.")
         if not os.access(output.parent, os.W_OK):
             raise BadInputError(f"Cannot write in {output.parent}. Make that folder, or choose another --output.")
         if find_spec("sklearn") is None:
@@ -92,8 +97,8 @@ class Calibration:
         return branch_settings(self.store, self.run, {**gateless, **self.given})
 
     def _digest(self) -> str:
-        described = self._settings.model_dump_json(include=CriticSettings.model_fields.keys() - {"critic_device"})
-        function = load_functions(self._settings).get("critic")
+        described = self.settings.model_dump_json(include=CriticSettings.model_fields.keys() - {"critic_device"})
+        function = load_functions(self.settings).get("critic")
         weights = self._critic_adapter.weights if self._critic_adapter else b""
         return hashlib.sha256(f"{described}{function and function.digest}".encode() + weights).hexdigest()[:12]
 
@@ -115,7 +120,7 @@ class Calibration:
         if self._names_critic:
             functions = {role: one for role, one in root.provenance.get("functions", {}).items() if role != "critic"}
             root = replace(root, provenance=root.provenance | {"critic": None, "functions": functions})
-        brancher = Brancher(await load(self._settings), root, self.run, self.store, self._critic_adapter)
+        brancher = Brancher(await load(self.settings), root, self.run, self.store, self._critic_adapter)
 
         async def measure_all(episode: Episode, trunks: Trunks) -> None:
             for step in self.plans[episode.number]:
@@ -200,3 +205,11 @@ class Calibration:
         except OSError as error:
             draft.unlink(missing_ok=True)
             raise RunError(f"Cannot write {path}: {error.strerror}. What was measured is stored; try again.") from None
+
+
+def _holds_a_gate(path: Path) -> bool:
+    try:
+        FittedGate.model_validate_json(read_text(path, "gate"))
+    except (BadInputError, ValidationError):
+        return False
+    return True

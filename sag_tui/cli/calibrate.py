@@ -15,7 +15,7 @@ from sag_tui.cli.output import console, print_json, say
 from sag_tui.cli.run_options import with_settings
 from sag_tui.cli.tables import plain_table
 from sag_tui.database import DEFAULT_DB
-from sag_tui.text import forecast_words, plural, printable
+from sag_tui.text import critic_name, forecast_words, plural, printable
 
 
 @with_settings(
@@ -41,9 +41,8 @@ def calibrate(
     with closing(Store(db, create=False)) as store:
         work = Calibration(store, store.run(run), output, given, samples)
         if work.plans:
-            say(
-                f"{plural(work.planned, 'step')} to measure, each with a critic call. {forecast_words(work.forecast())}"
-            )
+            calls = f"each with a call of the critic ({critic_name(work.settings)})"
+            say(f"{plural(work.planned, 'step')} to measure, {calls}. {forecast_words(work.forecast())}")
         fit = work.fit(play_aloud(work.play, progress))
     if as_json:
         print_json(fit)
@@ -69,4 +68,5 @@ def _print(fit: dict[str, Any], output: Path) -> None:
     if fit["verdict"] == "better":
         out.print(f"That is better than the paper's gate (p = {fit['p_value']:.2g}).")
     use = f"Use it with --gate {shlex.quote(str(output))}, and set another rate with --critic-budget."
-    out.print(printable(f"\nIt asks on {fit['call_rate']:.0%} of these steps. {use}"))
+    if fit["weights"]:
+        out.print(printable(f"\nIt asks on {fit['call_rate']:.0%} of these steps. {use}"))

@@ -86,6 +86,13 @@ def test_what_cannot_work_is_refused_before_anything_is_played(corridor, flags, 
     assert cause in sag(f"calibrate 1 {flags}", status=2).stderr
 
 
+def test_a_file_that_is_no_gate_is_not_written_over(corridor):
+    corridor(episodes=1, gate="never")
+    Path("gate.json").write_text('{"mine": 1}')
+    assert "is not a fitted gate" in sag("calibrate 1", status=2).stderr
+    assert Path("gate.json").read_text() == '{"mine": 1}'
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [({"terms": {"mood": {"weight": 1, "mean": 0}}}, "mood"), ({"tau": "high"}, "tau"), ({"format": 2}, "format")],
