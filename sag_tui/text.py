@@ -20,6 +20,8 @@ _OUTCOMES = {
     "interrupted": "left",
 }
 _LONGEST_VALUE = 120
+_VERSIONED_PART = re.compile(r"^functions\.(\w+)\.sha256$")
+_LONG_HASH = re.compile(r"^([0-9a-f]{12})[0-9a-f]{12,}$")
 # Control characters but for the newline and the tab, the marks that reverse the direction of text, and surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # grep and gcc follow each colour with "erase to the end of the line", and `tput sgr0` begins with "use ASCII".
@@ -28,7 +30,7 @@ _COLOUR_CODE = re.compile(r"(?:\x1b\(B)?\x1b\[[0-9;:]*m(?:\x1b\[K)?")
 
 def printable(text: str) -> str:
     """The text without its colour codes, and with whatever else a terminal would obey spelled out."""
-    return spelled_out(_COLOUR_CODE.sub("", text))
+    return spelled_out(_COLOUR_CODE.sub("", text).replace("\r\n", "\n"))
 
 
 def spelled_out(text: str) -> str:
@@ -78,7 +80,8 @@ def agent_name(settings: "Settings") -> str:
     model = f" {Path(settings.model).name}" if settings.model else ""
     model += f" + adapter {Path(settings.adapter).name}" if settings.adapter else ""
     simulated = settings.critic_is_simulated and (settings.gate != "never" or settings.ask_when_stuck)
-    return printable(f"{settings.method}{model}{', simulated critic' if simulated else ''}")
+    gate = f", gate {gate_name(settings)}" if settings.has_critic and settings.gate != "sag" else ""
+    return printable(f"{settings.method}{model}{', simulated critic' if simulated else ''}{gate}")
 
 
 def agent_in_full(settings: "Settings") -> str:
@@ -133,14 +136,15 @@ def differing_values(found: dict[str, Any]) -> list[tuple[str, str, str]]:
 
     def brief(value: object) -> str:
         listed = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
-        words = " ".join(listed.split()) or "-"
+        words = _LONG_HASH.sub(r"\1", " ".join(listed.split())) or "-"
         return words if len(words) <= _LONGEST_VALUE else f"{words[: _LONGEST_VALUE - 1]}…"
 
     parts = {"settings": "", "versions": "version of ", "data": "data: "}
     return [
-        (prefix + name, brief(values["a"]), brief(values["b"]))
+        (prefix + _VERSIONED_PART.sub(r"\1", name), brief(values["a"]), brief(values["b"]))
         for part, prefix in parts.items()
         for name, values in found[part].items()
+        if not name.startswith("functions.") or name.endswith(".sha256")
     ]
 
 

@@ -17,7 +17,7 @@ def lost_episodes(store: Store, run: Run, only: int | None = None) -> list[Episo
     lost = [episode for episode in episodes if episode.complete and episode.ending != "success"]
     if only is not None and not lost:
         state = "does not exist" if not episodes else "was won" if episodes[0].complete else "has not ended"
-        raise BadInputError(f"Episode {only} of run {run.id} {state}. Choose a lost one, or leave out --episode.")
+        raise BadInputError(f"Episode {only} of run {run.id} {state}. Choose a lost one.")
     return lost
 
 

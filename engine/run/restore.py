@@ -24,7 +24,8 @@ async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment
         if (observation.goal, observation.text) != (then.goal, then.text) or not same_actions:
             raise NotReproducedError(
                 f"The environment no longer reproduces step {number} of episode {episode.number}, so it cannot be "
-                "forked or resumed. Its data or its version has changed since the run.",
+                "forked or resumed. Its data or its version has changed since the run, or the task does not fix "
+                "all its random draws.",
                 observation,
             )
         if number == steps:

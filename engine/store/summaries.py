@@ -48,7 +48,8 @@ class SummaryRows(StoreFile):
         if episode not in lengths:
             raise BadInputError(f"Run {run} has no episode {episode}. `sag-tui replay {run}` lists those that it has.")
         if step is not None and not 0 <= step < lengths[episode]:
-            raise BadInputError(f"Episode {episode} has no step {step}: it has {lengths[episode]}, counted from 0.")
+            steps = f"its steps are 0 to {lengths[episode] - 1}" if lengths[episode] else "it has none"
+            raise BadInputError(f"Episode {episode} has no step {step}: {steps}.")
 
     def successes(self, run: int, *, with_steered: bool) -> list[EpisodeSummary]:
         won = [episode for episode in self.episodes(run) if episode.ending == "success"]

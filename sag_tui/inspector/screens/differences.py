@@ -15,7 +15,6 @@ from sag_tui.inspector.widgets.table import Column, Table
 from sag_tui.text import differing_values, outcome_word, tasks_in_common
 
 Task = dict[str, Any]
-_MOST_VALUES_IN_VIEW = 5
 
 
 class DifferencesScreen(Page):
@@ -45,7 +44,7 @@ class DifferencesScreen(Page):
         self.write_note("heading", (f"Run {a} against run {b}", "bold"))
         self.write_note("status", (tasks_in_common(self._found["tasks"]), ""), "enter opens both")
         values = self.query_one("#values", Pane)
-        values.styles.height = 2 + max(1, min(len(self._values), _MOST_VALUES_IN_VIEW))
+        values.styles.height = 2 + max(1, min(len(self._values), self.app.size.height // 4))
         values.show(self._value_lines)
         self._table.fill(self._found["tasks"])
 

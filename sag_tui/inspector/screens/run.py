@@ -71,6 +71,7 @@ class RunScreen(Page):
 
     def __init__(self, store: Store, run: Run) -> None:
         super().__init__()
+        self._asked_why: int | None = None
         self._store, self._run = store, run
         self._seen: object = None
         self._episodes: list[EpisodeSummary] = []
@@ -135,8 +136,10 @@ class RunScreen(Page):
 
     def action_why(self) -> None:
         rows, cursor = self._table.rows, self._table.cursor
-        for episode in [*rows[cursor:], *rows[:cursor]]:
+        start = cursor + bool(rows and rows[cursor].number == self._asked_why)
+        for episode in [*rows[start:], *rows[:start]]:
             if episode.complete and episode.ending != "success":
+                self._asked_why = episode.number
                 self._table.action_move(rows.index(episode) - cursor)
                 self.app.post_message(OpenWhy(self._store, self._run.id, episode.number))
                 return

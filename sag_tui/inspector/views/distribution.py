@@ -31,11 +31,13 @@ def distribution_lines(step: Step, width: int, height: int, winning: str | None 
         tone = (
             "actor" if action == step.actor_action else "critic" if action == critics else "human" if runs else "muted"
         )
+        advised, wins = action == step.expert_action, action == winning
+        arrow = ("▶ " if step.outcome else "▷ ", f"{step.chosen_by} bold")
         line = [
             ("A" if action == step.actor_action else " ", "actor bold"),
             ("C" if action == critics else " ", "critic bold"),
-            ("★" if action == winning else "E" if action == step.expert_action else " ", "good bold"),
-            (("▶ " if step.outcome else "▷ ") if runs else "  ", f"{step.chosen_by} bold"),
+            ("E" if advised else "★" if wins else " ", "good bold"),
+            arrow if runs else ("★ " if advised and wins else "  ", "good bold"),
             (fit(labels.get(action, action), text_width), "bold" if runs else ""),
         ]
         if action in probs:

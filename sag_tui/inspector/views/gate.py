@@ -12,7 +12,7 @@ def gate_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Line]
     shown = what_if.applied_to(gate) if what_if else gate
     if gate.parts:
         parts = sorted(gate.parts.items(), key=lambda part: -abs(part[1]))
-        terms = "  ".join(f"{name}\N{NO-BREAK SPACE}{part:+.3f}" for name, part in parts)
+        terms = "  ".join(f"{name}={part:+.3f}" for name, part in parts)
         return [*verdict_lines(gate, what_if, width), *paragraph(terms, width)]
     if shown.answer is not None:
         signals = f"entropy {gate.entropy:.2f}  margin {told_apart(gate.margin, 0)[0]}"
@@ -29,7 +29,7 @@ def verdict_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Li
     words = arithmetic(shown, would=what_if is not None)
     if what_if:
         words += f" (it was {'asked' if gate.open else 'not'})"
-    if len(words) > width:
+    if len(words) > width > words.find(", "):
         words = words.replace(", ", ",\n", 1)
     return list(paragraph(words, width, "bold critic" if shown.open else "bold"))
 

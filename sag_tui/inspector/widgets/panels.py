@@ -95,8 +95,9 @@ class VerdictPanel(GatePanel):
     """The gate without its meters, where there is room for only half the width."""
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
-        step = moment.step
-        return verdict_lines(step.gate, None, width) if step and step.gate else []
+        gate = moment.step.gate if moment.step else None
+        self.entitle(f"{self.TITLE} {'open' if gate.open else 'shut'}" if gate else self.TITLE)
+        return verdict_lines(gate, None, width) if gate else []
 
 
 class ReasoningPanel(Panel):

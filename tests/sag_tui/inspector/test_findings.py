@@ -27,6 +27,16 @@ async def test_one_key_on_a_run_finds_a_rescue_and_opens_it_beside_its_episode(c
         await person.sees(f"episode {corridor}", "★")
 
 
+async def test_the_same_key_then_goes_on_to_the_next_lost_episode(corridor, store):
+    lost = [episode["episode"] for episode in sag_tui.episodes("random") if not episode["success"]]
+    async with inspecting(lambda app: app.browse("random")) as person:
+        for _ in range(2):
+            await person.press("w")
+            await person.sees("Rescue: ✓")
+            await person.press("escape")
+    assert sorted(store.rescues(1)) == lost[:2]
+
+
 @SIZES
 async def test_two_runs_open_side_by_side_where_they_part(corridor, size):
     first = sag_tui.diff("random", "expert")["tasks"][0]
