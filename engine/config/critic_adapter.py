@@ -9,13 +9,17 @@ from engine.core.adapter_metadata import recorded_settings
 from engine.core.settings import Settings
 from engine.store.adapters import STARTER, has_starter
 from envs.errors import BadInputError
+from envs.registry import benchmark_name
 
 # Any of these means that the user has a critic in mind, or a prompt that the starter critic was not taught on.
 _OWN_CRITIC = ("critic", "critic_adapter", "critic_prompt", "show_proposal", "preset")
+_OWN_GATE = ("gate", "tau", "delta", "critic_budget", "ask_when_stuck", "preset")
+# On training tasks this asks on a quarter of the steps.
+_STARTER_GATES: dict[str, dict[str, Any]] = {"babyai": {"tau": 0.5, "ask_when_stuck": True}}
 
 
 def critic_adapter_options(settings: Settings, given: Mapping[str, Any], db: Path | None) -> dict[str, Any]:
-    """The critic's adapter by its lasting name, with the settings that it was taught under. Empty if it has none."""
+    """The critic's adapter by its lasting name, with the settings that suit it. Empty if it has none."""
     name = settings.critic_adapter
     implied = settings.adapter == STARTER and settings.has_critic and not any(map(given.get, _OWN_CRITIC))
     if implied and has_starter(settings.env, "critic"):
@@ -34,6 +38,8 @@ def critic_adapter_options(settings: Settings, given: Mapping[str, Any], db: Pat
         raise BadInputError(
             f"--critic-adapter {name} was taught on {base}, but the critic is {critic}. Add --critic {base}."
         )
+    if name == STARTER and all(given.get(option) is None for option in _OWN_GATE):
+        recorded |= _STARTER_GATES.get(benchmark_name(settings.env), {})
     return recorded | {"critic_adapter": name}
 
 

@@ -99,6 +99,17 @@ def test_the_starter_actor_brings_its_critic_unless_another_is_meant(starters):
         assert chosen(**flags) == (None, 48)
 
 
+def test_the_starter_critic_brings_its_gate_unless_any_of_the_gate_is_set(starters):
+    def gate(**flags):
+        settings = build_settings({"adapter": "starter"} | flags)
+        return settings.tau, settings.ask_when_stuck
+
+    assert gate() == (0.5, True)
+    assert gate(tau=0.7) == (0.7, False)
+    others = [{"gate": "sag"}, {"delta": 2}, {"critic_budget": 0.2}, {"ask_when_stuck": False}, {"critic": "expert"}]
+    assert {gate(**flags) for flags in others} == {(0.3, False)}
+
+
 def test_the_store_keeps_a_copy_for_resuming_and_forks(store, starters, trained):
     run = stored(store, adapter="starter")
     assert settings_to_resume(store, run, {"critic_adapter": "Starter"}) == run.settings

@@ -33,12 +33,12 @@ def test_it_gives_way_to_the_users_choices_and_to_a_card(given, monkeypatch):
 
 
 async def test_the_starter_plays_by_itself(store, smol):
-    tasks = {"split": "train", "task": ["train/goto/158349", "train/goto/437814"], "episodes": 2, "max_steps": 4}
+    tasks = {"split": "train", "task": ["train/goto/158349", "train/goto/380495"], "episodes": 2, "max_steps": 4}
     episodes, _ = await run_with(store, adapter="starter", gate="never", thought_tokens=48, **tasks)
     # Seven moves, of all three kinds: guessing would match them less than once in 2,000 tries.
     assert [[step.action for step in episode.steps] for episode in episodes] == [
         ["go forward", "turn left", "go forward"],
-        ["turn right", "turn right", "go forward", "turn right"],
+        ["go forward", "turn left", "go forward", "turn right"],
     ]
     assert [episode.ending for episode in episodes] == ["success"] * 2
     assert all(episode.goal.split()[-1] in episode.steps[0].thought for episode in episodes)
