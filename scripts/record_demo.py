@@ -1,58 +1,66 @@
-"""Record the runs that `sag-tui replay --demo` shows. It needs the alfworld extra, and some minutes of a 1.7B model."""
+"""Record the runs that `sag-tui replay --demo` shows. It needs the alfworld extra, and some minutes."""
 
-import asyncio
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from engine.agent.agent import LoadedModels, load_agent
-from engine.config.environment import open_environment
-from engine.config.options import build_settings
-from engine.run.runner import Runner
-from engine.run.tasks import choose_tasks
-from engine.store import Store
-from envs.alfworld.generator import write_game
-from envs.alfworld.wording import Wording
-from sag_tui.cli.progress import ProgressDriver
+import sag_tui
 from sag_tui.demo import RECORDINGS
 
-# A wide delta, so that a short recording has several critic calls.
-COMMON = {
-    "delta": 2.0,
-    "model": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    "max_steps": 7,
-    "demos": 1,
-    "rationale_tokens": 64,
+# Picked to show a critic, a loop or a rescue in a few steps. All are generated, so that any run can be forked.
+GO_TO = {"split": "train", "task": ["train/goto/365167", "train/goto/380495"], "max_steps": 12}
+GAMES = [
+    "starter_hard_train/look_at_obj_in_light-TennisRacket-None-DeskLamp-0/trial_5035",
+    "starter_hard_train/pick_clean_then_place_in_recep-SoapBar-None-Toilet-0/trial_5014",
+]
+FROZEN = {"adapter": "starter", "sft_every": 0}
+RUNS: dict[str, dict[str, Any]] = {
+    # Rank 1 keeps the adapter's versions small enough to ship.
+    "learning": {
+        "split": "train",
+        "task_type": "goto",
+        "episodes": 8,
+        "max_steps": 8,
+        "critic_adapter": "starter",
+        "think": False,
+        "demos": 0,
+        "lora_rank": 1,
+        "sft_every": 3,
+        "sft_steps": 4,
+        "sft_pairs": 4,
+        "learning_rate": 2e-3,
+        "gate": "sag",
+    },
+    "grid-alone": FROZEN | GO_TO | {"gate": "never"},
+    "grid": FROZEN | GO_TO,
+    "house": FROZEN
+    | {"env": "alfworld", "split": "starter_hard_train", "task": GAMES, "gate": "never", "max_steps": 14},
 }
-BABYAI_TASKS = ["train/goto/1002", "train/pickup/1001", "train/pickup/1003"]
+EXPLAINED = ["house", "grid-alone"]
 
 
-def record(store: Store, loaded: LoadedModels, flags: dict[str, Any]) -> None:
-    settings = build_settings(COMMON | flags)
-    with closing(open_environment(settings)) as environment:
-        # The games lie in a temporary folder, whose path would mean nothing to anyone else.
-        agent = load_agent(settings.model_copy(update={"data": None}), loaded=loaded)
-        runner = Runner(agent, environment, choose_tasks(settings, environment), store)
-        with ProgressDriver(store, runner.run) as driver:
-            asyncio.run(runner.play_all(driver))
+def ship(db: Path) -> None:
+    """Write the recordings without what `demo_store` puts back, and what only resuming needs."""
+    with closing(sqlite3.connect(db)) as connection:
+        connection.execute("UPDATE runs SET provenance = json_remove(provenance, '$.process')")
+        connection.execute("UPDATE starting_adapters SET weights = x''")
+        connection.execute("UPDATE adapters SET optimiser = NULL")
+        connection.commit()
+        RECORDINGS.unlink(missing_ok=True)
+        connection.execute("VACUUM INTO ?", [str(RECORDINGS)])
 
 
 def main() -> None:
-    loaded: LoadedModels = {}
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        games = folder / "train"
-        game = write_game(games, "pick_and_place_simple", 1001, Wording.NEW)
-        with closing(Store(folder / "demo.db")) as store:
-            record(store, loaded, {"name": "grid", "split": "train", "task": BABYAI_TASKS})
-            record(store, loaded, {"name": "house", "env": "alfworld", "task": game, "data": games})
-        RECORDINGS.unlink(missing_ok=True)
-        with closing(sqlite3.connect(folder / "demo.db")) as connection:
-            connection.execute("UPDATE runs SET provenance = json_remove(provenance, '$.process')")
-            connection.commit()
-            connection.execute("VACUUM INTO ?", [str(RECORDINGS)])
+    with TemporaryDirectory() as folder:
+        db = Path(folder, "demo.db")
+        for name, options in RUNS.items():
+            summary = sag_tui.evaluate(name=name, device="cpu", db=db, **options)
+            print(f"{name}: {summary['success_rate']:.0%} won")
+        for name in EXPLAINED:
+            sag_tui.why(name, db=db)
+        ship(db)
 
 
 if __name__ == "__main__":

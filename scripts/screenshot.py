@@ -1,4 +1,4 @@
-"""Take the README's screenshot from the demo recordings."""
+"""Take the README's screenshots from the demo recordings."""
 
 import asyncio
 import re
@@ -6,17 +6,22 @@ from pathlib import Path
 
 from sag_tui.inspector.app import Inspector
 
-PICTURE = Path(__file__).parents[1] / "docs" / "inspector.svg"
-KEYS = ["down", "enter", "enter", "c"]
+DOCS = Path(__file__).parents[1] / "docs"
+PICTURES = {
+    "inspector.svg": (["down", "enter", "enter", "c", "c", "c"], (110, 36)),
+    "rescue.svg": (["enter", "w"], (100, 26)),
+}
 
 
 async def main() -> None:
-    app = Inspector(Path("unused.db"), Inspector.show_demo)
-    async with app.run_test(size=(110, 36)) as pilot:
-        await pilot.press(*KEYS)
-        await pilot.pause()
-        # Rich links a web font, which a README may not load.
-        PICTURE.write_text(re.sub(r"@font-face \{.*?\}", "", app.export_screenshot(), flags=re.S), encoding="utf-8")
+    for name, (keys, size) in PICTURES.items():
+        app = Inspector(Path("unused.db"), Inspector.show_demo)
+        async with app.run_test(size=size) as pilot:
+            await pilot.press(*keys)
+            await pilot.pause()
+            # Rich links a web font, which a README may not load.
+            picture = re.sub(r"@font-face \{.*?\}", "", app.export_screenshot(), flags=re.S)
+            (DOCS / name).write_text(picture, encoding="utf-8")
 
 
 if __name__ == "__main__":

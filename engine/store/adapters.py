@@ -44,6 +44,10 @@ def has_starter(env: str, role: Role = "actor") -> bool:
     return benchmark_name(env).isalpha() and _starter_folder(env, role).is_dir()
 
 
+def every_starter() -> list[Adapter]:
+    return [read_folder(config.parent) for config in _STARTERS.glob(f"*/{_CONFIG}")]
+
+
 def _starter_folder(env: str, role: Role) -> Path:
     name = benchmark_name(env)
     return _STARTERS / (f"{name}-critic" if role == "critic" else name)

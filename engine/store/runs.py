@@ -50,10 +50,15 @@ class RunRows(StoreFile):
         """Store an adapter that runs start from, once for all of them, and return its id."""
         if adapter is None:
             return None
-        digest = hashlib.blake2b(adapter.config.encode() + adapter.weights, digest_size=12).hexdigest()
-        row = [digest, adapter.config, adapter.weights]
+        row = [digest := _digest(adapter), adapter.config, adapter.weights]
         self._db.execute("INSERT OR IGNORE INTO starting_adapters VALUES (?, ?, ?)", row)
         return digest
+
+    def restore_weights(self, adapter: Adapter) -> None:
+        """Put back a starting adapter's weights, in a file that was shipped without them."""
+        with writing(self._db):
+            update = "UPDATE starting_adapters SET weights = ? WHERE id = ?"
+            self._db.execute(update, [adapter.weights, _digest(adapter)])
 
     def check_unclaimed(self, run: Run) -> None:
         process = run.provenance.get("process")
@@ -133,3 +138,7 @@ def _run(row: Row) -> Run:
         predates=frozenset(Settings.model_fields.keys() - stored.keys()),
         unknown_settings=unknown,
     )
+
+
+def _digest(adapter: Adapter) -> str:
+    return hashlib.blake2b(adapter.config.encode() + adapter.weights, digest_size=12).hexdigest()

@@ -3,7 +3,6 @@ import asyncio
 import pytest
 
 from engine.core.events import Acted, Driver
-from sag_tui.demo import RECORDINGS, demo_store
 from sag_tui.inspector.moment import Thresholds
 from sag_tui.inspector.widgets.table import Table
 
@@ -110,23 +109,6 @@ async def test_following_a_run_that_is_being_written(store):
             steps_allowed.release()
         await writer
         await person.sees("episode 1", "Step 2")
-
-
-async def test_the_home_screen_leads_to_the_demo_which_leaves_no_trace(tmp_path):
-    shipped = RECORDINGS.read_bytes()
-    async with inspecting() as person:
-        await person.sees("Start an episode", "Open a stored run", "See the demo")
-        await person.press("down", "down", "enter", "down", "enter", "enter")
-        await person.sees("entropy", "actor  ")
-    assert (RECORDINGS.read_bytes(), list(tmp_path.iterdir())) == (shipped, [])
-
-
-def test_the_demo_has_rationales_from_a_real_model():
-    with demo_store() as store:
-        episodes = [store.episode(run.id, episode.number) for run in store.runs() for episode in store.episodes(run.id)]
-    critiques = [critique for episode in episodes for step in episode.steps for critique in step.critiques]
-    assert critiques
-    assert all(critique.rationale and not critique.simulated for critique in critiques)
 
 
 async def test_under_a_budget_tau_moves_from_the_episodes_own(store, tiny):

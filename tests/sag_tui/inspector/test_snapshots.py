@@ -12,8 +12,9 @@ from inspecting import Person, live
 SCENES = {
     "home": (None, []),
     "run": (Inspector.show_demo, ["down", "enter"]),
-    "grid": (Inspector.show_demo, ["down", "enter", "enter", "c"]),
-    "house": (Inspector.show_demo, ["enter", "enter", "c"]),
+    "grid": (Inspector.show_demo, ["down", "enter", "enter", "c", "c", "c"]),
+    "house": (Inspector.show_demo, ["enter", "enter", "L"]),
+    "rescue": (Inspector.show_demo, ["enter", "w"]),
     "live": (live(method="expert", task="test/unlock/1"), ["space", "space"]),
 }
 
