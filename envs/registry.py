@@ -14,6 +14,8 @@ from envs.from_gymnasium import SEEDS, load_gym_class
 from envs.protocol import Environment, EnvOptions
 
 _USUAL_SPLIT = "test"
+# Classes imported to learn what they wrap. Opening takes one, so that a user's file runs once for each run.
+_peeked: dict[tuple[str, int | None], type] = {}
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ class Benchmark:
     def open(self, options: EnvOptions) -> Environment:
         if self.wraps or not self.built_in:
             load = load_gym_class if self.factory.startswith(GYM_PREFIX) else load_class
-            return CheckedEnvironment(load(self.factory), options)
+            peeked = _peeked.pop((self.factory, _edited(self.factory)), None)
+            return CheckedEnvironment(peeked or load(self.factory), options)
         environment: Environment = resolve_name(self.factory)(options)
         return environment
 
@@ -139,9 +142,8 @@ def find_benchmark(name: str) -> Benchmark:
     if location.startswith(GYM_PREFIX):
         return replace(own, splits=tuple(SEEDS), packages=("gymnasium",), options=())
     # What is wrong with the class is said when it is opened.
-    with suppress(BadInputError, OSError, SystemExit):
-        source = Path(split_location(location)[0])
-        if wraps := _wrapped_by(location, source.stat().st_mtime_ns if source.suffix == ".py" else None):
+    with suppress(BadInputError, SystemExit):
+        if wraps := _wrapped_by(location, _edited(location)):
             return replace(BENCHMARKS[wraps], factory=location, wraps=wraps, options=None)
     return own
 
@@ -157,9 +159,17 @@ def is_location(name: str) -> bool:
     return ":" in name or name.endswith(".py")
 
 
+def _edited(location: str) -> int | None:
+    """When a user's file last changed. None for a module, or a file that is not there."""
+    source = Path(split_location(location)[0])
+    with suppress(OSError):
+        return source.stat().st_mtime_ns if source.suffix == ".py" else None
+    return None
+
+
 @cache
 def _wrapped_by(location: str, edited: int | None) -> str | None:
     """`edited` is there to miss the cache once a file has changed."""
     with redirect_stdout(sys.stderr):
-        wraps = getattr(load_class(location), "wraps", None)
-    return next((name for name in BENCHMARKS if name == wraps), None)
+        world = _peeked[location, edited] = load_class(location)
+    return next((name for name in BENCHMARKS if name == getattr(world, "wraps", None)), None)

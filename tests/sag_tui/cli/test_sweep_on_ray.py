@@ -102,7 +102,7 @@ def test_two_nodes_give_the_local_results_though_the_driver_is_stopped_and_a_run
 
 @pytest.mark.slow
 def test_a_run_that_kills_every_worker_is_given_up(tmp_path, add_node, start_sweep):
-    (tmp_path / "fatal.py").write_text("import os\nos._exit(1)")
+    (tmp_path / "fatal.py").write_text("import os\nclass Fatal:\n    tasks = reset = step = lambda *_: os._exit(1)")
     add_node()
     _, said = finish(start_sweep(sweep_file(tmp_path, 'method = "random"\nenv = "fatal.py"')), status=1)
     assert said.count("Its worker was lost") == 2
