@@ -72,6 +72,13 @@ def check_quantisation(quantize: str | None) -> None:
         raise BadInputError('--quantize needs bitsandbytes. Run `pip install ".[quantize]"` in the checkout.')
 
 
+def keep_quantised_layout(module: torch.nn.Module) -> None:
+    """On a CPU with AVX512-BF16, bitsandbytes would repack 4-bit weights for a bfloat16 kernel that has no gradient."""
+    for layer in module.modules():
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            layer.support_avx512bf16_for_cpu = False  # type: ignore[assignment]
+
+
 def quantisation(quantize: str | None, dtype: str) -> dict[str, Any]:
     """Arguments for `from_pretrained`."""
     if not quantize:

@@ -23,6 +23,7 @@ from engine.models.local.devices import (
     check_quantisation,
     default_dtype,
     free_bytes,
+    keep_quantised_layout,
     placement,
     quantisation,
     resolve_device,
@@ -54,6 +55,7 @@ class LocalModel:
             self._revision = revision(name)
         if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
             raise RunError(f"{name} does not fit on {device}. Add a card, or try --quantize 4bit.")
+        keep_quantised_layout(module)
         # OpenMP keeps workers for each thread that has computed, and lets them sleep between operators once they
         # outnumber the cores, which slows a small pass by a third. So only the model's thread ever computes.
         thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="model")

@@ -9,7 +9,9 @@ from helpers import ALWAYS_RIGHT, run_with
 
 
 @pytest.mark.slow
-async def test_a_quantised_model_acts_and_trains(store, tiny, bitsandbytes):
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+async def test_a_quantised_model_acts_and_trains(store, tiny, bitsandbytes, monkeypatch, has_bfloat16):
+    monkeypatch.setattr(bitsandbytes.nn.modules, "has_avx512bf16", lambda: has_bfloat16)
     flags = ALWAYS_RIGHT | {"episodes": 2, "sft_every": 1, "sft_steps": 3, "sft_pairs": 99, "learning_rate": 0.01}
     (first, second), agent = await run_with(store, model=tiny(), quantize="4bit", lora_dropout=0, **flags)
     assert any(isinstance(layer, bitsandbytes.nn.Linear4bit) for layer in agent.actor.network.module.modules())
