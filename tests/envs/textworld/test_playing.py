@@ -60,6 +60,11 @@ def test_an_actor_is_taught_on_policy_in_a_flat_folder(made, tiny, tmp_path):
     assert (lesson["episodes"], lesson["pairs"]) == (2, 6)
 
 
-def test_why_finds_a_step_at_which_the_expert_rescues_a_lost_game(made):
+def test_why_finds_a_step_at_which_the_expert_rescues_a_lost_game(made, world):
     sag("eval --env textworld --method random --max-steps 6 --data", made)
-    print(sag("why --json").stdout)
+    (found,) = objects(sag("why 1 --json"))
+    rescued = [episode for episode in found["episodes"] if episode["rescue"]]
+    assert rescued
+    for episode in rescued:
+        world.reset(episode["task"])
+        assert [world.step(action) for action in episode["rescue"]["actions"]][-1].success

@@ -51,10 +51,10 @@ def test_no_database_is_replaced_by_any_name(command, name):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--output steps.parquet", "Cannot write a .parquet file. Give --output one of: .jsonl, .ndjson, .csv."),
+        ("--output steps.parquet", "Cannot write a .parquet file. Give --output one of: .jsonl, .ndjson, .csv, "),
         ("--format csv --output steps.XLSX", "Cannot write a .XLSX"),
         ("--format jsonl --output steps.jsonl.gz", "Cannot write a .gz"),
-        ("--output steps.html", "Add --format"),
+        ("--output steps.html", "Add --episode"),
         ("--output steps.TSV", "Add --format"),
         ("--output .", "Is a directory"),
         ("--output loop", "Too many levels"),
