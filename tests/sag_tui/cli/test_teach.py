@@ -11,6 +11,7 @@ import torch
 
 import sag_tui
 from engine.agent.actor import attach_prompts
+from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.core.segments import Pack, Segment
 from engine.run import teaching
@@ -165,7 +166,13 @@ def test_on_policy_examples_are_the_actors_states_with_the_experts_answers(store
     with closing(LessonFile(tmp_path / "a.unfinished.db")) as file:
         (taught,) = file.examples(range(1))
     assert any(step.action != step.expert_action for step in played)
-    assert [step.action for step in taught.steps] == [step.expert_action for step in played]
+    answers = []
+    with closing(open_environment(store.run(1).settings)) as world:
+        world.reset(store.episode(1, 0).task.id)
+        for step in played:
+            answers.append(world.advice().review_action if role == "critic" else step.expert_action)
+            world.step(step.action)
+    assert [step.action for step in taught.steps] == answers
     last = taught.steps[-1].prompt
     assert all(f"Action: {step.action}" in last.text for step in played[:-1])
     assert last.fragments[-2].text.endswith("Rationale:" if role == "critic" else "Thought:")

@@ -25,7 +25,7 @@ async def test_a_stored_step_forks_under_the_adapter_of_its_moment(store, tiny):
         await person.press("down", "enter", *["right"] * at, "f")
         await person.sees("fork of run 1", "adapter 1")
         await person.press("x", "r", "v")
-        await person.sees("Original: ✓ Success", "Fork: ", f"The fork starts at step {at}")
+        await person.sees("Original: ✓ Success", "Fork: ", f"forks from run 1 at step {at}")
 
     fork = store.episode(2, 1)
     assert store.run(2).origin == Origin(1, 1, at)

@@ -47,7 +47,7 @@ async def test_awkward_text_shows_in_every_place(store, tiny, text, visible):
     async with inspecting(lambda app: app.browse("last"), size=(160, 48)) as person:
         await person.sees(f"s{visible}", f"g{visible}")
         await person.press("enter")
-        places = ["Task: g", "│ o", "A   a", "C▶ b", "0 ▸ b", "actor  s", "critic s", "Overruled: b"]
+        places = ["Task: g", "│ o", "A    a", "C ▶ b", "0 ▸ b", "actor  s", "critic s", "Overruled: b"]
         await person.sees(*(place + visible for place in places))
         await person.press("l")
         await person.sees(f"%  a{visible}")
@@ -65,7 +65,7 @@ async def test_a_huge_observation_and_300_actions_can_all_be_read(store, tiny):
     )
     async with inspecting(lambda app: app.browse("last"), size=(80, 24)) as person:
         await person.press("enter")
-        await person.sees("START", "A   act 0.", "C▶ #300 act 299.")
+        await person.sees("START", "A    act 0.", "C ▶ #300 act 299.")
         await person.pilot.press(*["pagedown"] * 45)
         await person.sees("END")
         await person.press("tab", "z")
