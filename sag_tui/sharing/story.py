@@ -84,7 +84,8 @@ def _facts(run: Run, episode: Episode) -> list[str]:
         origin_words(run.origin),
         agent_name(settings),
         f"adapter version {episode.adapter_version}" if episode.adapter_version else "",
-        f"gate {gate_name(settings)}" if settings.has_critic else "",
+        # The agent's name has any other gate.
+        f"gate {gate_name(settings)}" if settings.has_critic and settings.gate == "sag" else "",
         f"{plural(calls, 'call')} to critic {critic_name(settings)}" if calls else "",
         f"{abbreviated(tokens)} tokens" if tokens else "",
     ]

@@ -116,3 +116,10 @@ async def test_trajectories_are_valid_atif_and_hold_the_episode(store, tiny, tmp
     for line, expected in [("1 2", written), ("1 --episode 1", written[1])]:
         sag(f"export {line} --format atif --output", tmp_path / "out.json")
         assert json.loads((tmp_path / "out.json").read_text()) == expected
+
+
+@pytest.mark.parametrize("gate", ["sag", "never"])
+async def test_a_page_names_the_gate_once(store, tiny, tmp_path, gate):
+    await run_with(store, model=tiny(), critic="expert", gate=gate, max_steps=1)
+    sag("export last --episode 0 --output", path := tmp_path / "episode.html")
+    assert page_of(path).text.count(f"gate {gate}") == 1
