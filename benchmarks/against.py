@@ -75,10 +75,12 @@ def checkout(tree: Path, scratch: Path) -> Iterator[Checkout]:
 
 
 def episodes(sides: list[Checkout], options: Namespace) -> None:
-    line = "eval --adapter starter --gate never --sft-every 0 --task-type goto --max-steps 12 --batch 1 --critic expert"
+    line = "eval --gate never --sft-every 0 --task-type goto --max-steps 12 --batch 1 --critic expert --adapter"
+    # The other checkout may ship another starter.
+    starter = _HERE / "engine/starters/babyai"
     seconds, results = [], []
     for side in sides:
-        side.run(line, "--episodes", options.episodes, "--device", options.device, "--dtype", options.dtype)
+        side.run(line, starter, "--episodes", options.episodes, "--device", options.device, "--dtype", options.dtype)
         seconds.append(side.query("SELECT sum(seconds) FROM episodes")[0][0])
         results.append(
             side.query(
