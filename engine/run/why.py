@@ -87,8 +87,8 @@ class Search:
         ahead: deque[asyncio.Task[Episode]] = deque()
         try:
             for failed, suspect in enumerate(plan):
-                # The first suspects are the likeliest, so later ones join in only as those fail.
-                wanted = min(failed + 1, brancher.branches_each)
+                # A win wastes the branches after it, so later suspects join in only as the likeliest fail.
+                wanted = min(1 + failed // 3, brancher.branches_each)
                 ahead += [asyncio.create_task(roll_out(one)) for one in plan[failed + len(ahead) : failed + wanted]]
                 played = await ahead.popleft()
                 self.store.add_rollout(self.run, _rollout(suspect, played), played)
