@@ -46,6 +46,9 @@ class Person:
     async def settle(self):
         def idle():
             session = getattr(self.app.screen, "session", None)
+            # A frame still to be drawn may bring a notice, which would replace the answer to the next key.
+            if session and self.app.screen._redraw_due:
+                return False
             return not session or not session.busy or (session.debugger.hold and not session.training)
 
         await self.pilot.pause(0)
