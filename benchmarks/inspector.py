@@ -74,10 +74,10 @@ def time_replay(db: Path) -> None:
     for _ in range(5):
         started = time.perf_counter()
         with closing(Terminal("replay", "last", "--db", str(db))) as terminal:
-            opening.append(terminal.time("", "✗ lost", started))
+            opening.append(terminal.time("", "✗ step cap", started))
     report("replay opens a run, from the shell", opening)
     with closing(Terminal("replay", "last", "--db", str(db))) as terminal:
-        terminal.time("", "✗ lost")
+        terminal.time("", "✗ step cap")
         report("replay opens an episode", [terminal.time("\r", "Step 0 ·")])
         terminal.rest(1)
         moves = []
@@ -89,9 +89,9 @@ def time_replay(db: Path) -> None:
 
 
 def time_live(db: Path, model: str) -> None:
-    with closing(
-        Terminal("watch", "--model", model, "--task", "test/unlock/1", "--gate", "always", "--db", str(db))
-    ) as terminal:
+    # The episode has to outlast all the trials.
+    flags = ("--task", "test/unlock/1", "--gate", "always", "--max-steps", "200")
+    with closing(Terminal("watch", "--model", model, *flags, "--db", str(db))) as terminal:
         terminal.time("", "The gate is open")
         terminal.time("r", "Step 1 ·")
         keys = []
