@@ -16,8 +16,9 @@ def main() -> None:
     sys.stdin = sys.stdin or TextIOWrapper(BytesIO())
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # It warns of missing kernels as it is imported, which peft does whether or not anything is quantised.
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    # Both warn of a missing kernel as bitsandbytes is imported, which peft does whether or not anything is quantised.
+    for library in ("bitsandbytes", "kernels"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     from sag_tui.cli import app, output
 
     try:

@@ -122,7 +122,8 @@ def test_standard_output_is_utf_8_whatever_the_locale():
 
 @pytest.mark.slow
 def test_the_warning_of_bitsandbytes_is_kept_off_the_terminal_and_a_users_is_not():
-    warns = "import logging\nfor name in 'bitsandbytes.backends.cpu.ops', 'mine': logging.getLogger(name).warning(name)"
+    names = ["bitsandbytes.backends.cpu.ops", "kernels._internals.hf_hub", "mine"]
+    warns = f"import logging\nfor name in {names}: logging.getLogger(name).warning(name)"
     Path("world.py").write_text(f"{GUESS.read_text()}\n{warns}")
     ended = subprocess.run([COMMAND, "play", "--env", "world.py"], input="guess 1", capture_output=True, text=True)
     assert ended.stderr == "mine\n"
