@@ -78,6 +78,9 @@ async def measure(options: Namespace) -> None:
             label = f"{name}: {search.found} of {len(lost)} rescued, in {search.played} rollouts"
             show(label, 100 * search.found / max(1, len(lost)), "%", at_least(60) if name == "expert" else None)
             if options.time:
+                rollouts = store.rollouts(run.id)
+                shared = sum(one.step + 1 for one in rollouts) / sum(one.steps for one in rollouts)
+                show("  steps of the branches that the search need not play", 100 * shared, "%")
                 from_the_start = await time_from_the_start(store, run, agent)
                 show(f"  {seconds:.0f} s, over {from_the_start:.0f} s", seconds / from_the_start, "", at_most(0.5))
 
