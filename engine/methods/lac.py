@@ -40,6 +40,9 @@ async def decide(context: StepContext) -> None:
 
     candidates = sorted(step.scores, key=lambda action: -action.score)[: settings.samples]
     rollouts = await actor.map_branches(step, prompt, partial(_imagine, context, prompt), candidates)
+    # In the candidates' order, since drafts change which rollout ends first.
+    for rollout in rollouts:
+        await context.note(rollout)
     step.actor_action = max(rollouts, key=lambda rollout: rollout.values["total"]).action
 
 
@@ -62,9 +65,7 @@ async def _imagine(context: StepContext, prompt: Prompt, call: Call, candidate: 
     best = max(context.step.scores, key=lambda scored: scored.score)
     prior, q = candidate.score - best.score + math.log(best.prob), odds[GOOD] - odds[BAD]
     values = {"prior": prior, "Q": q, "total": prior + settings.lac_alpha * q}
-    rollout = Note("rollout", " ".join(story), candidate.text, values, prompt)
-    await context.note(rollout)
-    return rollout
+    return Note("rollout", " ".join(story), candidate.text, values, prompt)
 
 
 async def _judge(

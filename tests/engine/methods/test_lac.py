@@ -47,6 +47,7 @@ async def test_rollouts_stop_at_a_verdict_and_only_real_judgements_stay(store):
         f"guess {n}": (pytest.approx(q), steps)
         for n, q, steps in [(1, -0.5, 1), (2, 3.5, 2), (3, 0.5, 1), (4, 1, 1), (5, 1.5, 1)]
     }
+    assert list(rollouts) == [f"guess {n}" for n in range(1, 6)]
     assert rollouts["guess 1"].text.endswith("BAD")
     assert len(first.usage) == 6
     assert "Thought: Hm.\nVerdict: UNKNOWN\nAction: guess 2<|im_end|>" in second.prompt.text
