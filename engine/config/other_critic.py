@@ -9,7 +9,10 @@ from engine.config.options import validated
 from engine.config.own_files import read_own_files
 from engine.core.settings import CriticSettings, HostedSettings, Settings
 
-CRITIC_OPTIONS = ("critic", "critic_adapter", "critic_prompt", "critic_choice", "show_proposal", "rationale_tokens")
+CRITIC_OPTIONS = (
+    *("critic", "critic_adapter", "critic_choice", "rationale_tokens"),
+    *("critic_prompt", "critic_recall", "show_proposal"),
+)
 
 
 def with_critic(settings: Settings, given: Mapping[str, Any], db: Path) -> Settings:

@@ -7,7 +7,8 @@ from engine.core.method_table import find_method
 from engine.core.settings import ActorSettings, GateSettings, Settings, flag
 
 _LOCAL_MODEL = ("device", "dtype", "quantize", "speculate", "length_norm")
-_CRITIC_MODEL = ("critic_choice", "critic_device", "critic_prompt", "rationale_tokens", "show_proposal")
+_CRITIC_PROMPT = ("critic_prompt", "critic_recall", "show_proposal")
+_CRITIC_MODEL = ("critic_choice", "critic_device", *_CRITIC_PROMPT, "rationale_tokens")
 _TRAINING = ("sft_target", "sft_steps", "sft_pairs", "learning_rate", "max_grad_norm")
 _NEW_ADAPTER = ("lora_rank", "lora_alpha", "lora_dropout")
 _Unused = Iterator[tuple[str, Iterable[str]]]

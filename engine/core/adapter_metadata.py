@@ -9,7 +9,7 @@ from engine.core.settings import Settings
 # An adapter expects the prompts that it was trained on.
 _RECORDED = {
     "actor": {"model", "think", "thought_tokens", "demos"},
-    "critic": {"model", "rationale_tokens"},
+    "critic": {"model", "rationale_tokens", "critic_recall"},
 }
 _METADATA_KEY = "sag_tui"
 MERGE_IT = "Merge it into its base with PEFT's merge_and_unload, save that, and give it as the model"

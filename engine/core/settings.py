@@ -113,6 +113,9 @@ class CriticSettings(BaseModel):
         "The critic's own adapter: a PEFT folder, a run's last adapter, starter, or none.", None, metavar="WHICH"
     )
     show_proposal: bool = option("Show the critic the actor's proposal, which a small one tends to copy.", False)
+    critic_recall: Annotated[Literal["all", "actions"], Folded] = option(
+        "What the critic reads of earlier steps: all, or only their actions.", "all", metavar="WHAT"
+    )
     critic_choice: Annotated[Literal["score", "parse"], Folded] = option(
         "score the actions after the rationale, or parse one from free text.", "score", metavar="HOW"
     )

@@ -23,6 +23,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "gate_fit": None,
     "instruction": None,
     "instruction_text": None,
+    "critic_recall": "all",
 }
 
 

@@ -100,6 +100,15 @@ async def test_the_critics_cache_keeps_the_history(store, tiny):
         assert call.computed_tokens <= len(after.critique.prompt.tokens) - history + call.scored_tokens
 
 
+async def test_a_critic_that_recalls_actions_reads_them_all_and_only_the_latest_observation(store, tiny):
+    flags = {"gate": "always", "max_steps": 4, "task": "test/unlock/1", "critic_recall": "actions"}
+    (episode,), _ = await run_with(store, model=tiny(), **flags)
+    *earlier, step = episode.steps
+    actions = "".join(f"Action: {past.action}\n" for past in earlier)
+    assert f"Task: {episode.goal}\n{actions}Observation: {step.observation.text}\n" in step.critique.prompt.text
+    assert (len(earlier), step.critique.prompt.text.count("Observation:")) == (3, 1)
+
+
 async def test_an_unparsed_reply_is_charged_and_the_actors_action_runs(store, tiny):
     (episode,), _ = await run_with(store, model=tiny(), gate="always", critic_choice="parse", max_steps=1)
     (step,) = episode.steps

@@ -1,7 +1,6 @@
 """What a critic is told, as text, whichever model reads it."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 from engine.agent.actor import ACTION_CUE
 from engine.agent.context import StepContext
@@ -33,21 +32,21 @@ class Brief:
     @classmethod
     def of(cls, context: StepContext, hint: str | None) -> "Brief":
         """It holds nothing that the actor thought or proposed, except under --show-proposal."""
-        settings, steps = context.settings, [*context.episode.steps, context.step]
+        settings = context.settings
         hints = [f"A hint from the user: {hint}"] if hint else []
         if settings.show_proposal:
             role, length, question = ROLE_WITH_PROPOSAL, "one short sentence", _about_proposal(context.step, hints)
         else:
             role, length, question = ROLE, "one line of reasoning", _blind(context, hints)
         reply = _REPLY.format(length, RATIONALE_CUE, ACTION_CUE)
-        return cls(
-            system=f"{settings.critic_role or role}\n{reply}\n\nThe agent was told:\n{context.briefing.instruction}",
-            task=f" {context.episode.goal}\nObservation: {steps[0].observation.text}\n",
-            turns=[
-                f"{ACTION_CUE} {did.action}\nObservation: {then.observation.text}\n" for did, then in pairwise(steps)
-            ],
-            question="\n".join(question),
-        )
+        system = f"{settings.critic_role or role}\n{reply}\n\nThe agent was told:\n{context.briefing.instruction}"
+        goal = f" {context.episode.goal}\n"
+        seen = [f"Observation: {step.observation.text}\n" for step in [*context.episode.steps, context.step]]
+        done = [f"{ACTION_CUE} {step.action}\n" for step in context.episode.steps]
+        if settings.critic_recall == "actions":
+            return cls(system, goal, done, seen[-1] + "\n".join(question))
+        turns = [action + result for action, result in zip(done, seen[1:], strict=True)]
+        return cls(system, goal + seen[0], turns, "\n".join(question))
 
 
 def _blind(context: StepContext, hints: list[str]) -> list[str]:

@@ -118,11 +118,12 @@ SMALL = {"task_type": "goto", "episodes": 4, "max_steps": 4, "held_out": 0, "sft
 
 async def test_a_taught_critic_shares_the_backbone_and_stays_fixed_while_the_actor_learns(store, taught, tmp_path):
     options = SMALL | {"adapter": taught[0], "role": "critic", "on_policy": 2, "held_out": 1, "rationale_tokens": 5}
-    lesson = await asyncio.to_thread(sag_tui.teach, output=tmp_path / "critic", **options)
+    lesson = await asyncio.to_thread(sag_tui.teach, output=tmp_path / "critic", critic_recall="actions", **options)
     assert (lesson["role"], lesson["episodes"]) == ("critic", 3)
     flags = {"adapter": taught[0], "critic_adapter": tmp_path / "critic", "gate": "always", "max_steps": 2}
     (episode,), agent = await run_with(store, **flags)
     assert agent.critic is agent.actor
+    assert (agent.settings.critic_recall, agent.settings.rationale_tokens) == ("actions", 5)
     assert worst_error(reference_model(agent.settings.model, taught[0]), episode.steps) < 1e-4
 
     step, model = episode.steps[0], agent.actor
