@@ -64,8 +64,9 @@ class LessonFile(Store):
         self.add_update(_RUN, checkpoint, adapter, keep_earlier=False)
 
     def latest_adapter(self) -> Adapter | None:
-        """The latest checkpoint's, with its optimiser."""
-        return self.adapter(_RUN, len(self.checkpoints()))
+        """The latest checkpoint's, with its optimiser, or None before the first."""
+        version = len(self.checkpoints())
+        return self.adapter(_RUN, version) if version else None
 
     def note(self, name: str, value: Any) -> None:
         with writing(self._db):

@@ -144,6 +144,20 @@ async def test_a_taught_critic_shares_the_backbone_and_stays_fixed_while_the_act
     assert scored.logprob == pytest.approx(plain, abs=1e-4)
 
 
+@pytest.mark.parametrize("on_policy", [0, 1])
+def test_a_critic_goes_on_from_its_own_adapter_and_not_from_the_actors(taught, tmp_path, on_policy):
+    options = SMALL | {"adapter": taught[0], "role": "critic", "rationale_tokens": 5}
+    sag_tui.teach(output=tmp_path / "first", **options)
+    barely = {"critic_adapter": tmp_path / "first", "learning_rate": 1e-7, "on_policy": on_policy}
+    sag_tui.teach(output=tmp_path / "second", **options | barely)
+    actor, first, second = (
+        safetensors.torch.load(read_folder(folder).weights)
+        for folder in (taught[0], tmp_path / "first", tmp_path / "second")
+    )
+    assert max((second[name] - first[name]).abs().max() for name in first) < 1e-3
+    assert max((second[name] - actor[name]).abs().max() for name in first) > 0.01
+
+
 def interrupt(monkeypatch, owner, method, call):
     real, calls = getattr(owner, method), []
 
