@@ -104,7 +104,7 @@ def test_the_starter_critic_brings_its_gate_unless_any_of_the_gate_is_set(starte
         settings = build_settings({"adapter": "starter"} | flags)
         return settings.tau, settings.ask_when_stuck
 
-    assert gate() == (0.5, True)
+    assert gate() == (1.0, True)
     assert gate(tau=0.7) == (0.7, False)
     others = [{"gate": "sag"}, {"delta": 2}, {"critic_budget": 0.2}, {"ask_when_stuck": False}, {"critic": "expert"}]
     assert {gate(**flags) for flags in others} == {(0.3, False)}
