@@ -10,11 +10,12 @@ import sag_tui
 from sag_tui.demo import RECORDINGS
 
 # Picked to show a critic, a loop or a rescue in a few steps. All are generated, so that any run can be forked.
-GO_TO = {"split": "train", "task": ["train/goto/365167", "train/goto/380495"], "max_steps": 12}
+GO_TO = {"split": "train", "task": ["train/goto/91249", "train/goto/788091"], "max_steps": 12}
 GAMES = [
     "starter_hard_train/look_at_obj_in_light-TennisRacket-None-DeskLamp-0/trial_5035",
     "starter_hard_train/pick_clean_then_place_in_recep-SoapBar-None-Toilet-0/trial_5014",
 ]
+HOUSE = {"env": "alfworld", "split": "starter_hard_train", "task": GAMES, "max_steps": 14}
 FROZEN = {"adapter": "starter", "sft_every": 0}
 RUNS: dict[str, dict[str, Any]] = {
     # Rank 1 keeps the adapter's versions small enough to ship.
@@ -35,8 +36,8 @@ RUNS: dict[str, dict[str, Any]] = {
     },
     "grid-alone": FROZEN | GO_TO | {"gate": "never"},
     "grid": FROZEN | GO_TO,
-    "house": FROZEN
-    | {"env": "alfworld", "split": "starter_hard_train", "task": GAMES, "gate": "never", "max_steps": 14},
+    "house-helped": FROZEN | HOUSE,
+    "house": FROZEN | HOUSE | {"gate": "never"},
 }
 EXPLAINED = ["house", "grid-alone"]
 

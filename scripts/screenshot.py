@@ -8,7 +8,7 @@ from sag_tui.inspector.app import Inspector
 
 DOCS = Path(__file__).parents[1] / "docs"
 PICTURES = {
-    "inspector.svg": (["down", "enter", "enter", "c", "c", "c"], (110, 36)),
+    "inspector.svg": (["down", "down", "enter", "enter", "c", "c", "c"], (110, 36)),
     "rescue.svg": (["enter", "w"], (100, 26)),
 }
 

@@ -28,22 +28,27 @@ async def test_two_keys_open_a_rescue_with_no_model(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("below_the_top", "run"), [(0, 4), (1, 3), (2, 2), (3, 1)])
+@pytest.mark.parametrize(("below_the_top", "run"), [(0, 5), (1, 4), (2, 3), (3, 2), (4, 1)])
 async def test_every_run_forks(smol, request, below_the_top, run):
-    if below_the_top == 0:
+    if below_the_top < 2:
         request.getfixturevalue("alfworld_installed")
     async with inspecting(Inspector.show_demo) as person:
         await person.press(*["down"] * below_the_top, "enter", "enter", "right", "f")
         await person.sees(f"fork of run {run}", "Step 1", "x Reject")
 
 
-def test_a_real_critic_saves_an_episode_and_an_update_is_in_it():
+@pytest.mark.parametrize("runs", [("grid-alone", "grid"), ("house", "house-helped")])
+def test_a_real_critic_saves_an_episode(runs):
     with demo_store() as store:
-        alone, helped = (store.episode(store.run(name).id, 0) for name in ("grid-alone", "grid"))
-        (update,) = store.updates(store.run("learning").id)
+        alone, helped = (store.episode(store.run(name).id, 0) for name in runs)
     critiques = [critique for step in helped.steps for critique in step.critiques]
     assert (alone.task, alone.ending, helped.ending) == (helped.task, "step_limit", "success")
     assert critiques and all(critique.rationale and not critique.simulated for critique in critiques)
+
+
+def test_an_update_is_in_it():
+    with demo_store() as store:
+        (update,) = store.updates(store.run("learning").id)
     assert update.losses[-1] < update.losses[0]
 
 
