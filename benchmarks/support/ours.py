@@ -12,6 +12,7 @@ from engine.agent.agent import Agent, load_agent
 from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
+from engine.core.learning_rate import with_learning_rate
 from engine.core.prompt import Prompt
 from engine.core.records import Episode, Step, Update
 from engine.core.settings import Settings
@@ -97,7 +98,7 @@ def run_settings(options: Namespace, **flags: Any) -> Settings:
 async def play(options: Namespace, settings: Settings, driver: Driver, model: LocalModel | None = None) -> Played:
     """What `eval` does, in a scratch database. The time leaves out loading the model and listing the tasks."""
     with closing(open_environment(settings)) as environment, closing(Store(options.scratch / "runs.db")) as store:
-        agent = Agent(settings, model) if model else load_agent(settings)
+        agent = Agent(with_learning_rate(settings, model.parameter_count), model) if model else load_agent(settings)
         runner = Runner(agent, environment, choose_tasks(settings, environment), store)
         started = clock()
         await runner.play_all(driver)

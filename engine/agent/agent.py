@@ -12,6 +12,7 @@ from engine.agent.critics.function import FunctionCritic
 from engine.agent.critics.hosted import HostedCritic
 from engine.agent.critics.local import LocalCritic
 from engine.agent.critics.simulated import SimulatedCritic
+from engine.core.learning_rate import with_learning_rate
 from engine.core.method_table import find_method
 from engine.core.records import Adapter, Role
 from engine.core.setting_values import names_function, split_probability
@@ -170,9 +171,11 @@ def load_agent(
     check_agent(settings)
     method = find_method(settings.method)
     if not method.uses_model:
-        return Agent(settings)
+        return Agent(with_learning_rate(settings))
     if settings.hosted_actor:
-        return Agent(settings, hosted=HostedModel(settings.hosted_actor, settings, estimated_tokens))
+        return Agent(
+            with_learning_rate(settings), hosted=HostedModel(settings.hosted_actor, settings, estimated_tokens)
+        )
     from engine.models.local.embedder import load_embedder
     from engine.models.local.loading import LocalModel, quieten_libraries, resolve_choices
 
@@ -192,7 +195,7 @@ def load_agent(
     actor = load(actor_name, settings.device)
     critic = load(critic_name, settings.critic_device or settings.device) if critic_name else None
     hosted = HostedModel(name, settings, lambda text: len(actor.chat.encode(text).tokens)) if name else None
-    return Agent(settings, actor, critic, hosted, embedder, functions)
+    return Agent(with_learning_rate(settings, actor.parameter_count), actor, critic, hosted, embedder, functions)
 
 
 def load_functions(settings: Settings) -> dict[str, UserFunction]:

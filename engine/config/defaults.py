@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from engine.core.learning_rate import PAPER_LEARNING_RATE
 from engine.core.method_table import UNUSED_OPTIONS, Method
 from engine.core.settings import PAPER_MODEL
 from envs.registry import Benchmark, benchmark_name
@@ -22,7 +23,7 @@ def implied_defaults(benchmark: Benchmark, method: Method, critic: str) -> dict[
 def preset_options(preset: str | None, env: str) -> dict[str, Any]:
     if preset != "paper":
         return {}
-    options: dict[str, Any] = {"model": PAPER_MODEL, "critic_choice": "parse"}
+    options: dict[str, Any] = {"model": PAPER_MODEL, "critic_choice": "parse", "learning_rate": PAPER_LEARNING_RATE}
     if benchmark_name(env) == "alfworld":
         options |= {"cooldown": 4, "recent_demos": 2, "max_steps": 29}
     return options

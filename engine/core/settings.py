@@ -169,7 +169,9 @@ class LearningSettings(BaseModel):
     )
     sft_steps: int = option("Optimiser steps an update.", 10, ge=1)
     sft_pairs: int = option("Context and action pairs an optimiser step, at least.", 16, ge=1)
-    learning_rate: float = option("AdamW's learning rate.", 5e-5, gt=0)
+    learning_rate: float | None = option(
+        "AdamW's learning rate. Default: 5e-5, or 1.5e-3 for a new adapter on a model under 1B.", None, gt=0
+    )
     max_grad_norm: float = option("Clip the gradient's norm at this.", 1.0, gt=0)
     lora_rank: int = option("The adapter's rank.", 8, ge=1, le=1024)
     lora_alpha: int = option("The adapter's scale, times its rank.", 16, ge=1)

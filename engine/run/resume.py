@@ -15,7 +15,7 @@ from envs.protocol import Task
 from envs.registry import find_benchmark
 
 _MAY_CHANGE = {*BRANCH_OPTIONS, "speculate"}
-_CHOSEN_AT_THE_START = ("model", "dtype")
+_CHOSEN_AT_THE_START = ("model", "dtype", "learning_rate")
 
 
 def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Settings:

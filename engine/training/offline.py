@@ -38,6 +38,7 @@ class OfflineSFT:
         self, trainer: Trainer, plan: Sequence[Sequence[Segment]], round_number: int, done: int
     ) -> AsyncIterator[float]:
         """Take the round's optimiser steps after the first `done`, yielding each one's loss."""
+        assert self.settings.learning_rate is not None
         for number in range(done, len(plan)):
             # Seeded for each step, so that dropout draws the same after an interruption.
             await self.model.scheduler.work(

@@ -52,6 +52,7 @@ class OnlineSFT:
         buffer, version = self._buffer(with_steered), self.latest_version() + 1
         if not buffer:
             raise BadInputError("There is no successful episode to train on yet.")
+        assert settings.learning_rate is not None
         await driver.notice(Training(version, (), settings.sft_steps))
         segments = [segment for number in buffer for segment in self._segments_of(number)]
         draw = seeded(settings.seed, version, "update")

@@ -5,7 +5,9 @@ import pytest
 import torch
 
 from engine.analysis.export import write_adapter
+from engine.config.options import build_settings
 from engine.core.events import Choose, Driver, Updated
+from engine.core.learning_rate import with_learning_rate
 from engine.core.segments import Pack, Segment, packs
 from engine.models.local.loading import LocalModel
 from engine.training import trainer as training
@@ -153,3 +155,14 @@ def test_a_batch_takes_whole_segments_until_it_has_enough_pairs():
     for batch in islice(batches(segments, 16, random.Random(0)), 20):
         assert sum(segment.pairs for segment in batch[:-1]) < 16 <= sum(segment.pairs for segment in batch)
     assert len(next(batches(segments, 99, random.Random(0)))) == len(segments)
+
+
+async def test_only_a_small_models_new_adapter_learns_faster_than_the_papers(store, tiny, tmp_path):
+    async def rate(**flags):
+        await run_with(store, model=tiny(), **ALWAYS_RIGHT | {"sft_every": 1, "sft_steps": 1} | flags)
+        return store.run("last").settings.learning_rate
+
+    assert (await rate(), await rate(learning_rate=0.01)) == (1.5e-3, 0.01)
+    write_adapter(store, 1, tmp_path / "taught")
+    assert await rate(adapter=tmp_path / "taught") == await rate(preset="paper") == 5e-5
+    assert with_learning_rate(build_settings({}), parameters=7_000_000_000).learning_rate == 5e-5

@@ -56,6 +56,7 @@ class LocalModel:
         if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
             raise RunError(f"{name} does not fit on {device}. Add a card, or try --quantize 4bit.")
         keep_quantised_layout(module)
+        self.parameter_count: int = module.num_parameters()
         # OpenMP keeps workers for each thread that has computed, and lets them sleep between operators once they
         # outnumber the cores, which slows a small pass by a third. So only the model's thread ever computes.
         thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="model")

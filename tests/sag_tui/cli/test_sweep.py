@@ -84,6 +84,12 @@ def test_a_stored_run_with_other_settings_is_refused_by_setting(tmp_path, edit, 
     sag("sweep", sweep_file(tmp_path, text + "max_steps = 6\nbatch = 2"))
 
 
+def test_a_stored_run_keeps_its_learning_rate_where_the_file_names_none(tmp_path, tiny):
+    text = f'model = "{tiny()}"\nepisodes = 1\nmax_steps = 1\nthink = false\ndemos = 0\ngate = "never"\n'
+    sag("sweep", sweep_file(tmp_path, text + "learning_rate = 5e-5"))
+    assert list(states(sweep_file(tmp_path, text)).values()) == ["finished"]
+
+
 @pytest.mark.parametrize(
     ("options", "told"),
     [
