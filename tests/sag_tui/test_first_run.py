@@ -17,12 +17,12 @@ def test_on_a_cpu_the_inspector_starts_with_the_starter_and_says_so(env):
     assert (settings.adapter, settings.model, settings.demos) == ("starter", "HuggingFaceTB/SmolLM2-135M-Instruct", 0)
     assert "starter adapter" in notice
     assert build_settings({"env": env}).adapter is None
-    assert settings.critic_adapter == {"babyai": "starter", "alfworld": None}[env]
+    assert settings.critic_adapter == "starter"
 
 
 def test_no_starter_is_larger_than_4_mb():
     folders = list((Path(engine.__file__).parent / "starters").iterdir())
-    assert len(folders) == 3
+    assert len(folders) == 4
     assert max(sum(file.stat().st_size for file in folder.iterdir()) for folder in folders) <= 4e6
 
 

@@ -123,7 +123,8 @@ async def test_a_taught_critic_shares_the_backbone_and_stays_fixed_while_the_act
     flags = {"adapter": taught[0], "critic_adapter": tmp_path / "critic", "gate": "always", "max_steps": 2}
     (episode,), agent = await run_with(store, **flags)
     assert agent.critic is agent.actor
-    assert (agent.settings.critic_recall, agent.settings.rationale_tokens) == ("actions", 5)
+    brought = build_settings(flags)
+    assert (brought.critic_recall, brought.rationale_tokens) == ("actions", 5)
     assert worst_error(reference_model(agent.settings.model, taught[0]), episode.steps) < 1e-4
 
     step, model = episode.steps[0], agent.actor

@@ -11,8 +11,8 @@ from inspecting import Person, live
 
 SCENES = {
     "home": (None, []),
-    "run": (Inspector.show_demo, ["down", "enter"]),
-    "grid": (Inspector.show_demo, ["down", "enter", "enter", "c", "c", "c"]),
+    "run": (Inspector.show_demo, ["down", "down", "enter"]),
+    "grid": (Inspector.show_demo, ["down", "down", "enter", "enter", "c", "c", "c"]),
     "house": (Inspector.show_demo, ["enter", "enter", "L"]),
     "rescue": (Inspector.show_demo, ["enter", "w"]),
     "live": (live(method="expert", task="test/unlock/1"), ["space", "space"]),
