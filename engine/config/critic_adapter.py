@@ -9,12 +9,15 @@ from engine.core.adapter_metadata import recorded_settings
 from engine.core.settings import Settings
 from engine.store.adapters import STARTER, has_starter
 from envs.errors import BadInputError
+from envs.registry import benchmark_name
 
 # Any of these means that the user has a critic in mind, or a prompt that the starter critic was not taught on.
 _OWN_CRITIC = ("critic", "critic_adapter", "critic_prompt", "show_proposal", "preset")
 _OWN_GATE = ("gate", "tau", "delta", "critic_budget", "ask_when_stuck", "preset")
 # A narrow margin or a repeat, which on training tasks is about a quarter of the steps.
 _STARTER_GATE: dict[str, Any] = {"tau": 1.0, "ask_when_stuck": True}
+# In a loop of turns, BabyAI's critic mostly takes the turn that the actor would.
+_STARTER_CHOICE: dict[str, dict[str, Any]] = {"babyai": {"critic_repeats": False}}
 
 
 def critic_adapter_options(settings: Settings, given: Mapping[str, Any], db: Path | None) -> dict[str, Any]:
@@ -37,6 +40,8 @@ def critic_adapter_options(settings: Settings, given: Mapping[str, Any], db: Pat
         raise BadInputError(
             f"--critic-adapter {name} was taught on {base}, but the critic is {critic}. Add --critic {base}."
         )
+    if name == STARTER:
+        recorded |= _STARTER_CHOICE.get(benchmark_name(settings.env), {})
     if name == STARTER and all(given.get(option) is None for option in _OWN_GATE):
         recorded |= _STARTER_GATE
     return recorded | {"critic_adapter": name}

@@ -10,7 +10,7 @@ from engine.config.own_files import read_own_files
 from engine.core.settings import CriticSettings, HostedSettings, Settings
 
 CRITIC_OPTIONS = (
-    *("critic", "critic_adapter", "critic_choice", "rationale_tokens"),
+    *("critic", "critic_adapter", "critic_choice", "critic_repeats", "rationale_tokens"),
     *("critic_prompt", "critic_recall", "show_proposal"),
 )
 

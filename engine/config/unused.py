@@ -8,7 +8,7 @@ from engine.core.settings import ActorSettings, GateSettings, Settings, flag
 
 _LOCAL_MODEL = ("device", "dtype", "quantize", "speculate", "length_norm")
 _CRITIC_PROMPT = ("critic_prompt", "critic_recall", "show_proposal")
-_CRITIC_MODEL = ("critic_choice", "critic_device", *_CRITIC_PROMPT, "rationale_tokens")
+_CRITIC_MODEL = ("critic_choice", "critic_repeats", "critic_device", *_CRITIC_PROMPT, "rationale_tokens")
 _TRAINING = ("sft_target", "sft_steps", "sft_pairs", "learning_rate", "max_grad_norm")
 _NEW_ADAPTER = ("lora_rank", "lora_alpha", "lora_dropout")
 _Unused = Iterator[tuple[str, Iterable[str]]]
@@ -60,6 +60,8 @@ def _by_models(settings: Settings) -> _Unused:
         yield "A function as --critic", _CRITIC_MODEL
     if settings.hosted_critic:
         yield "A hosted --critic", ["critic_device"]
+    if settings.critic_choice == "parse" and not settings.critic_adapter:
+        yield "A critic whose answer is parsed", ["critic_repeats"]
     if not settings.hosted_role:
         yield "A run with no hosted model", ["api_base", "api_timeout", "api_retries", "input_price", "max_cost"]
     if settings.adapter:

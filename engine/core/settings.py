@@ -116,6 +116,7 @@ class CriticSettings(BaseModel):
     critic_recall: Annotated[Literal["all", "actions"], Folded] = option(
         "What the critic reads of earlier steps: all, or only their actions.", "all", metavar="WHAT"
     )
+    critic_repeats: bool = option("Let the critic choose an action that has already answered this observation.", True)
     critic_choice: Annotated[Literal["score", "parse"], Folded] = option(
         "score the actions after the rationale, or parse one from free text.", "score", metavar="HOW"
     )

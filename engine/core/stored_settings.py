@@ -24,6 +24,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "instruction": None,
     "instruction_text": None,
     "critic_recall": "all",
+    "critic_repeats": True,
 }
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from engine.agent.critics.brief import ROLE, ROLE_WITH_PROPOSAL
 from engine.agent.critics.hosted import split_reply
 from engine.core.actions import parse_action
-from engine.core.events import Driver, Scored
+from engine.core.events import AskCritic, Driver, Scored
+from engine.core.loops import repeated_steps, times_taken
 
 from helpers import full_pass_logprob, reference_model, run_with
 
@@ -107,6 +108,35 @@ async def test_a_critic_that_recalls_actions_reads_them_all_and_only_the_latest_
     actions = "".join(f"Action: {past.action}\n" for past in earlier)
     assert f"Task: {episode.goal}\n{actions}Observation: {step.observation.text}\n" in step.critique.prompt.text
     assert (len(earlier), step.critique.prompt.text.count("Observation:")) == (3, 1)
+
+
+async def test_a_critic_that_may_not_repeat_takes_its_best_new_action(store, tiny):
+    flags = {"model": tiny(), "gate": "always", "max_steps": 12, "task": "test/unlock/1", "rationale_tokens": 2}
+    (free,), _ = await run_with(store, **flags)
+    (bound,), _ = await run_with(store, critic_repeats=False, **flags)
+    first = repeated_steps(free.steps)[0]
+    assert [step.action for step in bound.steps[:first]] == [step.action for step in free.steps[:first]]
+    assert bound.steps[first].critique.prompt.text == free.steps[first].critique.prompt.text
+    model = reference_model(tiny())
+    for step in bound.steps:
+        new = [
+            one for one in step.scores if not times_taken(bound.steps[: step.number], step.observation.text, one.text)
+        ]
+        prompt = step.critique.prompt.tokens
+        best = max(new or step.scores, key=lambda action: full_pass_logprob(model, prompt, action.token_ids))
+        assert step.action == best.text
+
+
+async def test_a_hint_lets_the_critic_repeat(store, tiny):
+    class Hinting(Driver):
+        async def steer_action(self, step):
+            return await super().steer_action(step) if step.critiques else AskCritic("again")
+
+    flags = {"model": tiny(), "gate": "never", "max_steps": 12, "task": "test/unlock/1", "rationale_tokens": 2}
+    (free,), _ = await run_with(store, Hinting(), **flags)
+    (bound,), _ = await run_with(store, Hinting(), critic_repeats=False, **flags)
+    assert repeated_steps(free.steps)
+    assert [step.action for step in bound.steps] == [step.action for step in free.steps]
 
 
 async def test_an_unparsed_reply_is_charged_and_the_actors_action_runs(store, tiny):

@@ -110,6 +110,13 @@ def test_the_starter_critic_brings_its_gate_unless_any_of_the_gate_is_set(starte
     assert {gate(**flags) for flags in others} == {(0.3, False)}
 
 
+def test_babyais_starter_critic_may_not_repeat_unless_told_that_it_may(starters):
+    adapters.write_folder(adapter(4), starters / "alfworld-critic")
+    given = [{}, {"gate": "always"}, {"critic_repeats": True}, {"critic_adapter": "none"}, {"env": "alfworld"}]
+    allowed = [build_settings({"adapter": "starter"} | flags).critic_repeats for flags in given]
+    assert allowed == [False, False, True, True, True]
+
+
 def test_the_store_keeps_a_copy_for_resuming_and_forks(store, starters, trained):
     run = stored(store, adapter="starter")
     assert settings_to_resume(store, run, {"critic_adapter": "Starter"}) == run.settings

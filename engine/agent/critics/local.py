@@ -7,6 +7,7 @@ from engine.agent.context import StepContext
 from engine.agent.critics.brief import RATIONALE_CUE, Brief
 from engine.core.actions import parse_action
 from engine.core.events import Writing
+from engine.core.loops import times_taken
 from engine.core.prompt import Prompt, fit_history
 from engine.core.records import Critique, top_action
 from engine.models.calls import ModelSession
@@ -31,6 +32,10 @@ class LocalCritic:
             answer, _ = await call.generate_line(prompt, self._answer_tokens(context))
             return Critique(parse_action(answer, actions), rationale, answer=answer, hint=hint, prompt=prompt)
         scores = await call.score(prompt, actions, length_norm=settings.length_norm)
+        # A user's hint may ask for the very action that would be ruled out.
+        if not (settings.critic_repeats or hint):
+            new = [one for one in scores if not times_taken(context.history, step.observation.text, one.text)]
+            scores = new or scores
         return Critique(top_action(scores).text, rationale, hint=hint, prompt=prompt)
 
     def prompt(self, context: StepContext, hint: str | None = None) -> Prompt:
