@@ -10,7 +10,11 @@ from engine.core.gate import normalised_entropy, top_two_margin
 from engine.core.loops import times_taken
 from engine.core.records import Step
 
-FEATURES = ("entropy", "margin", "narrow", "repeats", "tried", "steps_used", "steps_left", "earlier_calls")
+FEATURES = (
+    *("entropy", "margin", "narrow"),
+    *("repeats", "first_repeat", "tried"),
+    *("steps_used", "steps_left", "earlier_calls"),
+)
 KIND = "action:"
 """Followed by a verb, it names the feature that is 1 when the actor proposes an action of that kind."""
 AVERAGE = "average"
@@ -21,12 +25,14 @@ _WIDEST_MARGIN, _MOST_REPEATS = 5.0, 2
 def features_of(step: Step, history: Sequence[Step], max_steps: int, delta: float) -> dict[str, float]:
     """What is known of a scored step with no further model call. `history` is the attempt's earlier steps."""
     scores = [action.score for action in step.scores]
-    margin = top_two_margin(scores)
+    margin, repeats = top_two_margin(scores), times_taken(history, step.observation.text, step.actor_action)
     return {
         "entropy": normalised_entropy(scores),
         "margin": min(margin, _WIDEST_MARGIN),
         "narrow": float(margin < delta),
-        "repeats": min(times_taken(history, step.observation.text, step.actor_action), _MOST_REPEATS),
+        "repeats": min(repeats, _MOST_REPEATS),
+        # A call is worth most as a loop begins, which no line through the count of repeats can say.
+        "first_repeat": float(repeats == 1),
         "tried": float(any(past.action == step.actor_action for past in history)),
         "steps_used": len(history),
         "steps_left": max_steps - len(history),

@@ -86,6 +86,14 @@ def test_what_cannot_work_is_refused_before_anything_is_played(corridor, flags, 
     assert cause in sag(f"calibrate 1 {flags}", status=2).stderr
 
 
+def test_first_repeat_marks_the_start_of_a_loop_and_not_the_rest(corridor):
+    fit = {"average": 0, "tau": 0.5, "delta": 1, "fitted_on": {"env": "", "split": "", "tasks": []}}
+    Path("gate.json").write_text(json.dumps(fit | {"terms": {"first_repeat": {"weight": 1, "mean": 0}}}))
+    Path("same.py").write_text("def agree(step, history):\n    return step['actor_action']\n")
+    corridor(env="babyai", task="test/unlock/1", max_steps=15, gate="gate.json", critic="same.py:agree")
+    assert {(min(step["repeats"], 2), step["gate_open"]) for step in sag_tui.steps()} == {(0, 0), (1, 1), (2, 0)}
+
+
 def test_a_file_that_is_no_gate_is_not_written_over(corridor):
     corridor(episodes=1, gate="never")
     Path("gate.json").write_text('{"mine": 1}')
