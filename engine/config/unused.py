@@ -60,7 +60,7 @@ def _by_models(settings: Settings) -> _Unused:
         yield "A function as --critic", _CRITIC_MODEL
     if settings.hosted_critic:
         yield "A hosted --critic", ["critic_device"]
-    if settings.critic_choice == "parse" and not settings.critic_adapter:
+    if settings.critic_choice == "parse":
         yield "A critic whose answer is parsed", ["critic_repeats"]
     if not settings.hosted_role:
         yield "A run with no hosted model", ["api_base", "api_timeout", "api_retries", "input_price", "max_cost"]
