@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
+from engine.agent.briefing import shows_thought
 from engine.agent.context import EpisodeModels, StepContext
 from engine.core.events import Driver, Scored, Thought
 from engine.core.prompt import Fragment, Prompt, turns_to_drop
@@ -18,6 +19,7 @@ ACTION_CUE = "Action:"
 _TASK_CUE = "Task:"
 _REPLY_WITH_THOUGHT = f'Reply with one line of reasoning after "{THOUGHT_CUE}", then one action after "{ACTION_CUE}".'
 _REPLY_WITH_ACTION = f'Reply with one action after "{ACTION_CUE}".'
+_REPLY_WITH_CHOICE = f'{_REPLY_WITH_ACTION} Now and then, you may first plan in one line after "{THOUGHT_CUE}".'
 # Tokens that the cue and the end of the line before it may take.
 CUE_TOKENS = 8
 _OPENING_FRAGMENTS = 2
@@ -31,19 +33,24 @@ async def propose(context: StepContext) -> None:
 
 
 async def think(context: StepContext, call: Call, prompt: Prompt) -> Prompt:
-    """Write the step's thought, if the run has thoughts, and return the prompt that an action follows."""
-    settings, step = context.settings, context.step
+    """Write the step's thought, if it has one, and return the prompt that an action follows."""
+    settings, step, chat = context.settings, context.step, context.actor.chat
     if not settings.think:
         return prompt
+    cue = Fragment("", ())
+    if settings.chooses_to_think:
+        cue = await call.likeliest(prompt, [_first_words(chat, ACTION_CUE), _first_words(chat, THOUGHT_CUE)])
+        if cue == _first_words(chat, ACTION_CUE):
+            return prompt.then(cue)
     step.thought, thought = await call.generate_line(
-        prompt,
+        prompt.then(cue),
         settings.thought_tokens,
         then="\n" + ACTION_CUE,
         actions=() if step.observation.blank else step.observation.actions,
         on_text=context.show_writing,
     )
     await context.driver.notice(Thought(step))
-    return prompt.then(thought)
+    return prompt.then(cue + thought)
 
 
 async def choose(context: StepContext, call: Call, prompt: Prompt) -> None:
@@ -68,14 +75,23 @@ def attach_prompts(episode: Episode, briefing: Briefing, settings: Settings, act
         context = StepContext(settings, briefing, retold, step, EpisodeModels(actor), Driver(), advice=None)
         step.prompt = build_prompt(context)
         if settings.think:
-            step.prompt = step.prompt.then(thought_fragment(actor.chat, step.thought or ""))
+            if settings.chooses_to_think and not shows_thought(step.number):
+                step.thought = None
+            step.prompt = step.prompt.then(thought_fragment(actor.chat, step.thought, cued=not settings.chooses_to_think))
         retold.steps.append(step)
     return retold
 
 
-def thought_fragment(chat: ChatFormat, thought: str) -> Fragment:
-    """Someone else's reasoning, as if the actor had written it."""
-    return chat.encode(f" {chat.quote(thought)}\n{ACTION_CUE}")
+def thought_fragment(chat: ChatFormat, thought: str | None, *, cued: bool = True) -> Fragment:
+    """Someone else's reasoning, as if the actor had written it. Unless the prompt is `cued` for it, there may be none."""
+    line = chat.encode(f" {chat.quote(thought or '')}\n{ACTION_CUE}")
+    if cued:
+        return line
+    return _first_words(chat, THOUGHT_CUE) + line if thought else _first_words(chat, ACTION_CUE)
+
+
+def _first_words(chat: ChatFormat, cue: str) -> Fragment:
+    return chat.encode(chat.answer_space + cue, "\n")
 
 
 async def _fill_blank(context: StepContext, call: Call, prompt: Prompt, chat: ChatFormat) -> None:
@@ -123,7 +139,7 @@ def build_prompt(
     else:
         prefix, later, dropped_before = _fitting_prefix(context, prefix_end), (), 0
 
-    # A turn is its thought if any, its action, and the observation that followed.
+    # A turn is what led up to its action, in a run with thoughts; the action; and the observation that followed.
     size = 3 if settings.think else 2
     turns = [later[start : start + size] for start in range(0, len(later), size)]
     reserve += longest_action(chat, context) + (settings.thought_tokens + CUE_TOKENS if settings.think else 0)
@@ -148,27 +164,34 @@ def fitted(
     return opening.then(*chain.from_iterable(turns[dropped:])), dropped
 
 
-def format_demo(chat: ChatFormat, demonstration: Demonstration, *, think: bool, finished: bool = True) -> str:
+def format_demo(chat: ChatFormat, demonstration: Demonstration, settings: Settings, *, finished: bool = True) -> str:
     """A demonstration as earlier turns of the conversation."""
     parts = [f"{_TASK_CUE} {chat.quote(demonstration.goal)}\n"]
     for turn in demonstration.turns:
-        thought = f"{THOUGHT_CUE} {turn.thought}\n" if think else ""
+        has_thought = bool(turn.thought) if settings.chooses_to_think else settings.think
+        thought = f"{THOUGHT_CUE} {turn.thought}\n" if has_thought else ""
         answer = chat.quote(f"{thought}{ACTION_CUE} {turn.action}")
         parts += [chat.quote(turn.observation), chat.to_assistant, answer, chat.end_of_turn, chat.to_user]
     return "".join([*parts, "That task is done.\n" if finished else "The rest of that task is left out.\n"])
 
 
+def _reply_format(settings: Settings) -> tuple[str, str]:
+    """What the actor is told about its replies, and the cue that each is begun with."""
+    if settings.chooses_to_think:
+        return _REPLY_WITH_CHOICE, ""
+    return (_REPLY_WITH_THOUGHT, THOUGHT_CUE) if settings.think else (_REPLY_WITH_ACTION, ACTION_CUE)
+
+
 def _asking(context: StepContext, text: str, cue: str | None) -> str:
-    chat, usual = context.writer.chat, THOUGHT_CUE if context.settings.think else ACTION_CUE
+    chat, usual = context.writer.chat, _reply_format(context.settings)[1]
     return f"{chat.quote(text)}{chat.answer_start(usual if cue is None else cue)}"
 
 
 def _fitting_prefix(context: StepContext, end: str) -> Fragment:
     """The run's own successes can be long, so the older ones go until half the context is left for the episode."""
     settings, actor, chat = context.settings, context.writer, context.writer.chat
-    reply = _REPLY_WITH_THOUGHT if settings.think else _REPLY_WITH_ACTION
-    opening = chat.opening(f"{context.briefing.instruction}\n{reply}")
-    shown = [format_demo(chat, one, think=settings.think) for one in context.briefing.demonstrations]
+    opening = chat.opening(f"{context.briefing.instruction}\n{_reply_format(settings)[0]}")
+    shown = [format_demo(chat, one, settings) for one in context.briefing.demonstrations]
     while True:
         prefix = chat.encode("".join([opening, *shown, end]), "")
         if chat.size(prefix) <= actor.context_limit // 2 or len(shown) <= settings.demos:

@@ -7,6 +7,8 @@ from engine.core.settings import Settings
 from engine.store import Store
 from envs.protocol import Briefing, Demonstration, Turn
 
+_STEPS_A_THOUGHT = 3
+
 
 def brief(offered: Briefing, episode: Episode, run: Run, store: Store) -> Briefing:
     """As many of the environment's demonstrations as the run wants, then its own successes before this episode."""
@@ -26,8 +28,21 @@ def brief(offered: Briefing, episode: Episode, run: Run, store: Store) -> Briefi
 
 
 def as_set(offered: Briefing, settings: Settings) -> Briefing:
-    """The environment's briefing under --instruction and --demos."""
-    return Briefing(settings.instruction_text or offered.instruction, offered.demonstrations[: settings.demos])
+    """The environment's briefing under --instruction, --demos and --always-think."""
+    shown = offered.demonstrations[: settings.demos]
+    if settings.chooses_to_think:
+        shown = tuple(map(_thinking_now_and_then, shown))
+    return Briefing(settings.instruction_text or offered.instruction, shown)
+
+
+def shows_thought(step: int) -> bool:
+    """Whether an expert's thought at this step is shown to an actor that chooses, which copies how often it is."""
+    return step % _STEPS_A_THOUGHT == _STEPS_A_THOUGHT - 1
+
+
+def _thinking_now_and_then(shown: Demonstration) -> Demonstration:
+    turns = (turn if shows_thought(step) else replace(turn, thought="") for step, turn in enumerate(shown.turns))
+    return Demonstration(shown.goal, tuple(turns))
 
 
 def demonstration_of(episode: Episode) -> Demonstration:

@@ -8,7 +8,7 @@ from engine.core.settings import Settings
 
 # An adapter expects the prompts that it was trained on.
 _RECORDED = {
-    "actor": {"model", "think", "thought_tokens", "demos"},
+    "actor": {"model", "think", "always_think", "thought_tokens", "demos"},
     "critic": {"model", "rationale_tokens", "critic_recall"},
 }
 _METADATA_KEY = "sag_tui"
@@ -30,6 +30,9 @@ def recorded_settings(adapter: Adapter) -> dict[str, Any]:
     header = json.loads(adapter.weights[8 : 8 + int.from_bytes(adapter.weights[:8], "little")])
     base = json.loads(adapter.config).get("base_model_name_or_path") or None
     recorded: dict[str, Any] = json.loads(header.get("__metadata__", {}).get(_METADATA_KEY, "{}"))
+    # One that was taught before the actor could choose had a thought at every step.
+    if recorded.get("think"):
+        recorded.setdefault("always_think", True)
     return {"model": base} | {
         name: value for name, value in recorded.items() if name in _RECORDED["actor"] | _RECORDED["critic"]
     }

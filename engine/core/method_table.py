@@ -12,6 +12,8 @@ class Method:
     uses_model: bool = True
     has_critic: bool = False
     """Whether it has SAG's gate and critic."""
+    is_sags_actor: bool = False
+    """Whether its actor is SAG's, whose top score is its action."""
     options: tuple[str, ...] = ()
     """The settings that it takes and most methods do not."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
@@ -26,8 +28,8 @@ class Method:
 
 
 METHODS = {
-    "sag": Method("sag:decide", has_critic=True, defaults={"sft_every": 10}),
-    "scored": Method("scored:decide"),
+    "sag": Method("sag:decide", has_critic=True, is_sags_actor=True, defaults={"sft_every": 10}),
+    "scored": Method("scored:decide", is_sags_actor=True),
     "react": Method(
         "react:decide",
         options=("thought_turns",),

@@ -20,6 +20,9 @@ class Fragment:
     text: str
     tokens: tuple[int, ...]
 
+    def __add__(self, other: "Fragment") -> "Fragment":
+        return Fragment(self.text + other.text, self.tokens + other.tokens)
+
 
 @dataclass(frozen=True)
 class Prompt:

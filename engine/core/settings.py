@@ -72,7 +72,8 @@ class ActorSettings(BaseModel):
     instruction: UserPath | None = option("A text file that replaces the actor's instruction.", None)
     instruction_text: str | None = None
     """That file's text, so that the stored run does not depend on the file."""
-    think: bool = option("Write a line of reasoning before each action.", True)
+    think: bool = option("Let the actor write a line of reasoning before an action.", True)
+    always_think: bool = option("sag, scored: think before every action, not only where the actor chooses to.", False)
     thought_tokens: int = option("The longest thought; 100 for react and reflexion.", 48, ge=1)
     queries: int = option("Distinct queries that the actor writes on a search page.", 4, ge=1, le=12)
     demos: int = option("Demonstrations in the prompt.", 2, ge=0, le=2)
@@ -233,6 +234,11 @@ class Settings(
     @property
     def hosted_role(self) -> str | None:
         return "actor" if self.hosted_actor else "critic" if self.hosted_critic else None
+
+    @property
+    def chooses_to_think(self) -> bool:
+        """Whether the actor decides at each step if a thought comes first. Each baseline has a way of its own."""
+        return self.think and not self.always_think and find_method(self.method).is_sags_actor
 
     @property
     def has_critic(self) -> bool:

@@ -97,7 +97,7 @@ async def _excerpts(
         closest = closeness.index(max(closeness))
         start, end = max(0, closest - _STEPS_EITHER_SIDE), min(len(whole.turns), closest + _STEPS_EITHER_SIDE + 1)
         excerpt = replace(whole, turns=whole.turns[start:end])
-        shown.append(format_demo(chat, excerpt, think=True, finished=end == len(whole.turns)))
+        shown.append(format_demo(chat, excerpt, context.settings, finished=end == len(whole.turns)))
         text = f"{example.source}, steps {start}-{end - 1}: {whole.goal}"
         notes.append(Note("example", text, values={"similarity": similarity}))
     shown = _that_fit(context, shown)

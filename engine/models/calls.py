@@ -126,6 +126,11 @@ class Call:
         self._count_answer(prompt, len(top_action(scored).token_ids))
         return scored
 
+    async def likeliest(self, prompt: Prompt, starts: Sequence[Fragment]) -> Fragment:
+        """Which of these ways to begin the answer the model prefers; on a tie, the first."""
+        totals = list(map(sum, await self._logprobs(prompt, [start.tokens for start in starts])))
+        return starts[totals.index(max(totals))]
+
     async def score_words(self, prompt: Prompt, words: Sequence[str]) -> dict[str, float]:
         """The log-probability that each word comes next, with its leading space and no end marker."""
         logprobs = await self._logprobs(prompt, [self._chat.encode(f" {word}").tokens for word in words])
