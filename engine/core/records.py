@@ -70,10 +70,19 @@ class Critique:
     prompt: Prompt | None = None
     error: str | None = None
     """Why a hosted call failed."""
+    scores: tuple[ScoredAction, ...] = ()
+    """Its distribution over the admissible actions, if it scored them."""
+    outweighed: bool = False
+    """It named another action, but the actor was too sure of its own to give way."""
 
     @property
     def parsed(self) -> bool:
         return self.action is not None
+
+    @property
+    def advice(self) -> str | None:
+        """The action that is to run in place of the actor's, if any."""
+        return None if self.outweighed else self.action
 
 
 @dataclass(frozen=True)

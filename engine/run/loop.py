@@ -111,8 +111,8 @@ class EpisodeLoop:
 
 
 def _take_recommendation(step: Step) -> str | None:
-    if step.critique and step.critique.parsed:
-        step.action, step.chosen_by = step.critique.action, "critic"
+    if step.critique and step.critique.advice is not None:
+        step.action, step.chosen_by = step.critique.advice, "critic"
     else:
         step.action, step.chosen_by = step.actor_action, "actor"
     return step.action

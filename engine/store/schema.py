@@ -297,3 +297,11 @@ CREATE TABLE annotations (          -- a person's note on a step, which steers n
 def m008_branches_and_notes(db: Database) -> None:
     for statement in _BRANCHES_AND_NOTES.split(";\n"):
         db.execute(statement)
+
+
+@migrations()
+def m009_critic_scores(db: Database) -> None:
+    # JSON: the critic's distribution, as a list with the last five columns of action_scores. Null if it gave none
+    db.execute("ALTER TABLE critiques ADD COLUMN scores TEXT")
+    # 1 if it named another action, but the actor was too sure of its own to give way
+    db.execute("ALTER TABLE critiques ADD COLUMN outweighed INTEGER NOT NULL DEFAULT 0")

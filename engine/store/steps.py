@@ -56,7 +56,7 @@ def write_step(db: Database, run: int, episode: int, step: Step) -> None:
     insert(db, "steps", [key | row | asdict(step.outcome) | _gate_columns(step)])
     parts: dict[str, list[Row]] = {
         "action_scores": list(map(_score_columns, step.scores)) or [{"action": a} for a in step.observation.actions],
-        "critiques": [vars(critique) | {"prompt": write_prompt(db, critique.prompt)} for critique in step.critiques],
+        "critiques": [_critique_columns(db, critique) for critique in step.critiques],
         "calls": list(map(asdict, step.usage)),
         "notes": [_note_columns(db, note) for note in step.deliberation],
     }
@@ -88,14 +88,11 @@ def read_steps(db: Database, run: int, episode: int, goal: str, count: int) -> l
             thought=row["thought"],
             prompt=prompts.read(row["prompt"]),
             dropped_turns=row["dropped_turns"],
-            scores=[_read_score(score) for score in scores[number] if score["tokens"]],
+            scores=[_scored(score, json.loads(score["tokens"])) for score in scores[number] if score["tokens"]],
             actor_action=row["actor_action"],
             proposed_gate=gate and _before_override(gate, row),
             gate=gate,
-            critiques=[
-                Critique(simulated=bool(part.pop("simulated")), prompt=prompts.read(part.pop("prompt")), **part)
-                for part in critiques[number]
-            ],
+            critiques=[_read_critique(part, prompts) for part in critiques[number]],
             proposed_action=row["proposed_action"],
             action=row["action"],
             chosen_by=row["chosen_by"],
@@ -168,22 +165,38 @@ def _before_override(gate: Gate, row: Row) -> Gate:
     return replace(gate, **own, stored=None if gate.can_decide else gate.verdict)
 
 
+def _critique_columns(db: Database, critique: Critique) -> Row:
+    scores = compact_json(list(map(_score_fields, critique.scores))) if critique.scores else None
+    return vars(critique) | {"prompt": write_prompt(db, critique.prompt), "scores": scores}
+
+
+def _read_critique(row: Row, prompts: PromptReader) -> Critique:
+    scores = tuple(_scored(score, score["tokens"]) for score in json.loads(row["scores"] or "[]"))
+    flags = {name: bool(row[name]) for name in ("simulated", "outweighed")}
+    return Critique(**row | flags | {"prompt": prompts.read(row["prompt"]), "scores": scores})
+
+
 def _note_columns(db: Database, note: Note) -> Row:
     figures, prompt = compact_json(note.values), write_prompt(db, note.prompt)
     return {"kind": note.kind, "text": note.text, "action": note.action, "figures": figures, "prompt": prompt}
 
 
 def _score_columns(action: ScoredAction) -> Row:
+    fields = _score_fields(action)
+    return fields | {"tokens": compact_json(fields["tokens"])}
+
+
+def _score_fields(action: ScoredAction) -> Row:
     tokens = list(zip(action.token_ids, action.token_texts, action.token_logprobs, strict=True))
     return {
         "action": action.text,
         "logprob": action.logprob,
         "score": action.score,
         "prob": action.prob,
-        "tokens": compact_json(tokens),
+        "tokens": tokens,
     }
 
 
-def _read_score(row: Row) -> ScoredAction:
-    ids, texts, logprobs = zip(*json.loads(row["tokens"]), strict=True)
+def _scored(row: Row, tokens: list[list[Any]]) -> ScoredAction:
+    ids, texts, logprobs = zip(*tokens, strict=True)
     return ScoredAction(row["action"], ids, texts, logprobs, row["score"], row["prob"])

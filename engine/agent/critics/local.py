@@ -31,12 +31,12 @@ class LocalCritic:
         if settings.critic_choice == "parse":
             answer, _ = await call.generate_line(prompt, self._answer_tokens(context))
             return Critique(parse_action(answer, actions), rationale, answer=answer, hint=hint, prompt=prompt)
-        scores = await call.score(prompt, actions, length_norm=settings.length_norm)
+        allowed = scores = await call.score(prompt, actions, length_norm=settings.length_norm)
         # A user's hint may ask for the very action that would be ruled out.
         if not (settings.critic_repeats or hint):
             new = [one for one in scores if not times_taken(context.history, step.observation.text, one.text)]
-            scores = new or scores
-        return Critique(top_action(scores).text, rationale, hint=hint, prompt=prompt)
+            allowed = new or scores
+        return Critique(top_action(allowed).text, rationale, hint=hint, prompt=prompt, scores=tuple(scores))
 
     def prompt(self, context: StepContext, hint: str | None = None) -> Prompt:
         """The prompt up to the rationale's cue, with as much history as leaves room for the answer."""
