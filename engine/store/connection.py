@@ -115,5 +115,6 @@ def _switch_to_wal(db: Database) -> None:
 def _on_network(path: Path) -> bool:
     """WAL needs shared memory, which network file systems do not give."""
     mounts = [mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)]
-    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
+    # Of several at one point, such as autofs and then the share that it mounted, the last is in force.
+    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
     return nearest is not None and nearest.fstype.lower().startswith(_NETWORK_FILE_SYSTEMS)

@@ -1,11 +1,13 @@
-"""Tell a run that is being written from one whose process was killed before it could say so."""
+"""Who is playing or reading a run. A process that was killed could not say that it stopped, so locks tell."""
 
+import glob
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import psutil
 from filelock import FileLock, Timeout
@@ -60,6 +62,33 @@ def forget_lock(database: Path, run: Run) -> None:
     """Removing the file could let two processes hold the lock, which is harmless only once nothing is left to play."""
     if run.status == "finished":
         lock_file(database, run.id).unlink(missing_ok=True)
+
+
+@contextmanager
+def reader_lock(database: Path, run: int) -> Iterator[None]:
+    """Each reader has a file of its own, so that there can be many, and the last one leaves none behind."""
+    path = lock_file(database, run).with_suffix(f".reader-{uuid4().hex[:8]}.lock")
+    with ExitStack() as held:
+        # A folder that is read-only or full must not keep anyone from reading.
+        with suppress(OSError):
+            held.enter_context(FileLock(path, thread_local=False))
+            held.callback(path.unlink, missing_ok=True)
+        yield
+
+
+def check_unread(database: Path, run: int) -> None:
+    """Refuse to remove rows of a run that has a reader. The file of one that was killed is cleared away."""
+    own = lock_file(database, run)
+    for path in own.parent.glob(f"{glob.escape(own.stem)}.reader-*.lock"):
+        try:
+            with FileLock(path, blocking=False):
+                path.unlink(missing_ok=True)
+        # That is a timeout, or the file of another user.
+        except OSError:
+            raise RunTakenError(
+                f"Run {run} is being read by another process, such as the inspector, `why` or `export`. "
+                "Wait for it, or stop it first."
+            ) from None
 
 
 def being_played(run: int) -> RunTakenError:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,7 +13,16 @@ from engine.core.settings import Settings
 from engine.core.stored_settings import read_settings
 from engine.store.connection import storable, writing
 from engine.store.file import StoreFile
-from engine.store.liveness import RunTakenError, being_played, forget_lock, is_alive, lock_file, run_lock, this_process
+from engine.store.liveness import (
+    RunTakenError,
+    being_played,
+    forget_lock,
+    is_alive,
+    lock_file,
+    reader_lock,
+    run_lock,
+    this_process,
+)
 from engine.store.steps import Row, compact_json, insert
 from envs.errors import BadInputError
 from envs.protocol import Task
@@ -79,6 +88,16 @@ class RunRows(StoreFile):
                     raise BadInputError(f"Run {run.id} has just been deleted. Start a new one.")
             yield
         forget_lock(self.path, self.run(run.id))
+
+    @contextmanager
+    def reading(self, *runs: int) -> Iterator[None]:
+        """Meanwhile nobody can delete these runs, or retry their errors. They can still be played, and read."""
+        with ExitStack() as held:
+            for run in runs:
+                held.enter_context(reader_lock(self.path, run))
+                if not self.query("SELECT 1 FROM runs WHERE id = ?", [run]):
+                    raise BadInputError(f"Run {run} has just been deleted. `sag-tui runs` lists the others.")
+            yield
 
     def set_status(self, run: int, status: RunStatus) -> None:
         with writing(self._db):

@@ -9,7 +9,7 @@ from sqlite_utils import Database
 from engine.core.records import Run
 from engine.core.references import runs_named_by
 from engine.store.connection import connect, storable, writing
-from engine.store.liveness import forget_lock, lock_file, run_lock
+from engine.store.liveness import check_unread, forget_lock, lock_file, run_lock
 from engine.store.store import Store
 from envs.errors import BadInputError
 
@@ -42,6 +42,7 @@ def check_deletable(store: Store, runs: Sequence[Run]) -> None:
     store.check_writable()
     for run in runs:
         store.check_unclaimed(run)
+        check_unread(store.path, run.id)
     _check_unneeded(store, runs)
 
 
@@ -53,6 +54,9 @@ def delete_runs(store: Store, runs: Sequence[Run]) -> None:
             # The later go first, since a fork refers to its source.
             for run_id in sorted((run.id for run in runs), reverse=True):
                 db.execute("DELETE FROM runs WHERE id = :run OR (id < 0 AND fork_run = :run)", {"run": run_id})
+            # Last, since deleting takes long enough for a reader to arrive.
+            for run in runs:
+                check_unread(store.path, run.id)
         _free_unused(db)
         # Rewriting the file would keep a run's writes waiting. The free pages are used again in any case.
         if not any(run.status == "running" for run in store.runs()):
