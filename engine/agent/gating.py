@@ -12,6 +12,8 @@ from engine.core.loops import times_taken
 from engine.core.setting_values import split_probability
 from engine.models.functions import UserFunction
 
+# One long loop of doubtful steps could spend a whole run's budget, so an episode has this many times its share at most.
+_MOST_SHARES = 3
 _read_fit = lru_cache(maxsize=8)(FittedGate.model_validate_json)
 
 
@@ -30,6 +32,8 @@ async def gate_for(context: StepContext) -> Gate:
         cooling=any(past.critiques for past in context.episode.steps[max(0, step.number - settings.cooldown) :]),
         stuck=settings.ask_when_stuck and times_taken(context.history, step.observation.text, step.actor_action) > 0,
     )
+    if _budget_is_spent(context):
+        gate = replace(gate, tau=settings.highest_tau, cooling=gate.cooling or gate.stuck)
     if function := context.models.gate:
         return replace(gate, rule="function", answer=await _answer(function, context, gate))
     if settings.gate_fit:
@@ -37,6 +41,16 @@ async def gate_for(context: StepContext) -> Gate:
         parts = _read_fit(settings.gate_fit).parts(features)
         return replace(gate, rule="fitted", answer=math.fsum(parts.values()), parts=parts)
     return gate
+
+
+def _budget_is_spent(context: StepContext) -> bool:
+    """Whether the episode may not ask, or may ask no more."""
+    settings = context.settings
+    if not (settings.critic_budget and settings.paced_budget):
+        return False
+    calls = sum(bool(past.critiques) for past in context.episode.steps)
+    most = round(_MOST_SHARES * settings.critic_budget * settings.max_steps)
+    return settings.tau >= settings.highest_tau or calls >= max(1, most)
 
 
 async def _answer(function: UserFunction, context: StepContext, sags: Gate) -> float | bool:

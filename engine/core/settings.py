@@ -1,11 +1,12 @@
 """The one settings object. Its fields are also the command line's run options and a settings file's keys."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from engine.core.gate import DEFAULT_TAU
+from engine.core.gate import DEFAULT_TAU, HIGHEST_SCORE
 from engine.core.method_table import METHODS, find_method
 from engine.core.setting_values import (
     Folded,
@@ -102,6 +103,8 @@ class GateSettings(BaseModel):
     critic_budget: float | None = option(
         "Set tau so that about this share of the steps asks the critic.", None, gt=0, lt=1
     )
+    paced_budget: bool = True
+    """False in a stored run whose budget has the looser rule of `earlier_budget`."""
     ask_when_stuck: bool = option("Also ask when the actor is about to repeat itself, whatever the gate says.", False)
     cooldown: int = option("Steps for which the gate stays shut after a critic call.", 0, ge=0)
 
@@ -248,6 +251,11 @@ class Settings(
     def has_own_gate(self) -> bool:
         """Whether the gate is fitted or a user's function, whose scores may be of any size."""
         return self.gate.lower().endswith(".json") or names_function(self.gate)
+
+    @property
+    def highest_tau(self) -> float:
+        """The one that no score is above."""
+        return math.inf if self.has_own_gate else HIGHEST_SCORE
 
     @property
     def critic_is_function(self) -> bool:

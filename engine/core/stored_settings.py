@@ -25,6 +25,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "instruction_text": None,
     "critic_recall": "all",
     "critic_repeats": True,
+    "paced_budget": False,
     "always_think": True,
 }
 

@@ -17,7 +17,7 @@ from engine.core.prompt import ContextOverflowError
 from engine.core.records import Episode, Run, RunStatus
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import Settings
-from engine.run.budget import budget_block_start, threshold_for
+from engine.run.budget import block_of, thresholds_for
 from engine.run.provenance import provenance_of
 from engine.run.restore import NotReproducedError, restore, varies
 from engine.run.resume import check_same_tasks, episodes_to_retry
@@ -75,10 +75,11 @@ class Runner:
                 await asyncio.gather(*playing, return_exceptions=True)
                 await self._agent.aclose()
 
-    async def play(self, task: Task, driver: Driver) -> Episode:
-        """Play one task as the run's next episode, under the latest adapter."""
+    async def play(self, task: Task, driver: Driver, number: int | None = None) -> Episode:
+        """Play one task under the latest adapter, by default as the run's next episode."""
         await self._activate_latest()
-        number = len(self._store.episodes(self.run.id))
+        self._store.abandon_unfinished(self.run.id)
+        number = len(self._store.episodes(self.run.id)) if number is None else number
         async with aclosing(self._agent):
             episode, fault = await self._play(number, task, self._environment, driver, tries=1)
         if fault:
@@ -126,7 +127,7 @@ class Runner:
             return True
         if len(in_play) >= min(settings.batch or 1, self._agent.max_episodes()):
             return False
-        if settings.critic_budget and min(in_play) < budget_block_start(number):
+        if settings.critic_budget and min(in_play) < block_of(number, self.run).start:
             return False
         # If all that are in play could together bring on an update, this episode might have to follow it.
         return not (self.online_sft and settings.sft_every) or len(in_play) < self.online_sft.successes_wanted()
@@ -173,9 +174,10 @@ class Runner:
     def _settings_of(self, number: int) -> Settings:
         if not self.run.settings.critic_budget:
             return self.run.settings
-        if (block := budget_block_start(number)) not in self._taus:
-            self._taus[block] = threshold_for(number, self.run, self._store)
-        return self.run.settings.model_copy(update={"tau": self._taus[block]})
+        if number not in self._taus:
+            block = block_of(number, self.run)
+            self._taus |= zip(block, thresholds_for(block, self.run, self._store), strict=True)
+        return self.run.settings.model_copy(update={"tau": self._taus[number]})
 
     def _add_episode(self, number: int, task: Task, start: Observation) -> Episode:
         return self._store.add_episode(self.run.id, task, start, self._starter.latest_version(), number)

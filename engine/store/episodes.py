@@ -43,6 +43,11 @@ class EpisodeRows(BillRows):
             reopen = "UPDATE episodes SET ending = NULL, error = NULL WHERE run = ? AND episode = ?"
             return self.episode(run, number) if self._db.execute(reopen, [run, number]).rowcount else None
 
+    def abandon_unfinished(self, run: int) -> None:
+        """To leave an episode for another task is to steer it. Otherwise the later ones would wait for it to count."""
+        with writing(self._db):
+            self._db.execute("UPDATE episodes SET steered = 1 WHERE run = ? AND ending = 'interrupted'", [run])
+
     def forget_episodes(self, run: Run, numbers: Sequence[int]) -> None:
         """Delete episodes that are to be played from their start again. What they cost in money stays counted."""
         with writing(self._db):
