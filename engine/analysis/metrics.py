@@ -8,6 +8,7 @@ from engine.core.cost import hosted_cost
 from engine.core.method_table import find_method
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
+from engine.store.summaries import settled
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Totals:
     successes: int
     success_rate: float
     score: float
-    """100 times the mean of the episodes' last rewards, which is WebShop's score."""
+    """100 times the mean of the episodes' last rewards, which is WebShop's score. An error earns none."""
     errors: int
     """Episodes that an error ended. They count as failures."""
     steps: int
@@ -34,8 +35,8 @@ class Totals:
 
 
 def counted(episodes: Sequence[EpisodeSummary]) -> list[EpisodeSummary]:
-    """The episodes that a benchmark figure may use: played to their end, and by the agent alone."""
-    return [episode for episode in episodes if episode.complete and not episode.steered]
+    """The episodes that a benchmark figure may use: settled, and played by the agent alone."""
+    return [episode for episode in settled(episodes) if not episode.steered]
 
 
 def totals(episodes: Sequence[EpisodeSummary]) -> Totals:

@@ -1,6 +1,7 @@
 """Questions about a run's episodes that are answered without loading their steps."""
 
 import sys
+from collections.abc import Sequence
 
 from engine.core.records import EpisodeSummary
 from engine.store.connection import storable
@@ -20,9 +21,9 @@ ORDER BY episode DESC LIMIT :last
 _EPISODE_SUMMARIES = """
 SELECT episode AS number, task, task_type, goal, adapter_version, ending, steered, steps, critic_calls, tokens,
     computed_tokens, seconds, gate_score_sum / steps AS mean_gate_score,
-    json_extract(last_observation, '$.reward') AS reward, attempts, retried_steps, invalid_actions, embedded_tokens,
-    repeats
-FROM episodes WHERE run = ? ORDER BY episode
+    iif(ending = 'error', min(last_reward, 0.0), last_reward) AS reward, attempts, retried_steps, invalid_actions,
+    embedded_tokens, repeats
+FROM (SELECT *, json_extract(last_observation, '$.reward') AS last_reward FROM episodes) WHERE run = ? ORDER BY episode
 """
 # A question about thresholds that the run never had, so no stored verdict answers it. SQL keeps it within a key press.
 _GATE_RATES = """
@@ -31,6 +32,20 @@ SELECT avg(gate_open), avg(gate_stuck OR :tau < CASE WHEN json_type(gate_answer)
 FROM steps WHERE run = :run AND entropy IS NOT NULL
 """
 EVERY_EPISODE = range(sys.maxsize)
+
+
+def settled(episodes: Sequence[EpisodeSummary]) -> list[EpisodeSummary]:
+    """Those of a run's episodes that --batch 1 would have ended by now: all before the first that is unfinished.
+
+    Wins end sooner than losses, so the ones that happen to be over in a batch are no fair sample.
+    """
+    ended = []
+    for number, episode in enumerate(episodes):
+        # A person's episode is in no batch, and holds nothing up.
+        if not episode.steered and not (episode.complete and episode.number == number):
+            break
+        ended += [episode] * episode.complete
+    return ended
 
 
 class SummaryRows(StoreFile):
@@ -75,8 +90,8 @@ class SummaryRows(StoreFile):
         return int(self._db.execute(query, [run]).fetchone()[0])
 
     def unsteered_episodes(self, run: int) -> list[int]:
-        """The numbers of those that the agent played to their end alone, without an error."""
-        played = (episode for episode in self.episodes(run) if episode.complete and episode.ending != "error")
+        """The numbers of the settled ones that the agent played to their end alone, without an error."""
+        played = (episode for episode in settled(self.episodes(run)) if episode.ending != "error")
         return [episode.number for episode in played if not episode.steered]
 
     def successes_since_update(self, run: int, *, with_steered: bool) -> int:

@@ -5,7 +5,6 @@ import socket
 from dataclasses import dataclass
 from typing import cast
 
-from engine.analysis.metrics import counted
 from engine.core.events import Driver, EpisodeEnded, Event
 from engine.core.records import Run
 from engine.core.release import VERSION
@@ -42,7 +41,7 @@ def play_job(job: Job, store: RemoteStore) -> str | None:
 class _Telling(Driver):
     def __init__(self, opened: OpenRun, store: RemoteStore) -> None:
         self._run, self._say = opened.runner.run, store.say
-        self._ended = len(counted(opened.store.episodes(self._run.id)))
+        self._ended = sum(episode.complete for episode in opened.store.episodes(self._run.id))
 
     async def notice(self, event: Event) -> None:
         if isinstance(event, EpisodeEnded):

@@ -1,11 +1,13 @@
 """How far an evaluation is: a bar on a terminal, and a line an episode in a log."""
 
+import math
 import time
-from typing import Self
+from typing import NamedTuple, Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from engine.analysis.metrics import counted, hosted_usage, totals
+from engine.analysis.metrics import hosted_usage
+from engine.analysis.shortfalls import FIRST_EPISODES, idle_gate
 from engine.core.events import Acted, Driver, EpisodeEnded, Event, Training, Updated
 from engine.core.records import Episode, Run
 from engine.store import Store
@@ -13,7 +15,15 @@ from sag_tui.cli.output import console
 from sag_tui.text import abbreviated, agent_in_full, dollars, duration, plural, printable, update_summary, world_name
 
 
+class _Result(NamedTuple):
+    won: bool
+    critic_calls: int
+    tokens: int
+
+
 class ProgressDriver(Driver):
+    """An episode counts once all before it have ended, so a batch shows the figures that --batch 1 would."""
+
     def __init__(self, store: Store, run: Run) -> None:
         self._store, self._run, self._started = store, run, time.monotonic()
         self._console = console(stderr=True)
@@ -21,14 +31,20 @@ class ProgressDriver(Driver):
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("starting", total=len(run.tasks))
         self._standing = "starting"
-        earlier = totals(counted(store.episodes(run.id)))
-        self._earlier, self._steps = earlier.episodes, 0
         # Running totals, since reading them from the store would take longer with each episode.
-        self._ended, self._won = earlier.episodes, earlier.successes
-        self._critic_calls, self._tokens = earlier.critic_calls, earlier.tokens
+        self._counted = self._won = self._critic_calls = self._tokens = self._steps = 0
+        self._waiting = {
+            episode.number: _Result(episode.ending == "success", episode.critic_calls, episode.tokens)
+            for episode in store.episodes(run.id)
+            if episode.complete
+        }
+        self._earlier = len(self._waiting)
+        while self._count_next():
+            pass
         self._cost: float | None = None
         self._costed_at = 0
-        self._bar.update(self._task, completed=self._earlier)
+        self._gate_judged_at: float = FIRST_EPISODES
+        self._bar.update(self._task, completed=self._counted)
 
     def __enter__(self) -> Self:
         settings = self._run.settings
@@ -59,24 +75,43 @@ class ProgressDriver(Driver):
                 self._print(update_summary(update))
 
     def _episode_ended(self, episode: Episode) -> None:
-        self._ended += 1
-        self._won += episode.ending == "success"
-        self._critic_calls += sum(len(step.critiques) for step in episode.steps)
-        self._tokens += sum(step.tokens for step in episode.steps)
-        settings, planned = self._run.settings, len(self._run.tasks)
-        left = (time.monotonic() - self._started) / (self._ended - self._earlier) * (planned - self._ended)
+        calls, tokens = sum(len(step.critiques) for step in episode.steps), sum(step.tokens for step in episode.steps)
+        self._waiting[episode.number] = _Result(episode.ending == "success", calls, tokens)
+        while self._count_next():
+            self._show_standing()
+            self._judge_gate()
+
+    def _count_next(self) -> bool:
+        if result := self._waiting.pop(self._counted, None):
+            self._counted += 1
+            self._won += result.won
+            self._critic_calls += result.critic_calls
+            self._tokens += result.tokens
+        return result is not None
+
+    def _judge_gate(self) -> None:
+        """Each time that the episodes have doubled, until there is something to say. The last word is the table's."""
+        if self._gate_judged_at <= self._counted < len(self._run.tasks):
+            idle = idle_gate(self._store, self._run, self._counted)
+            self._gate_judged_at = math.inf if idle else 2 * self._counted
+            if idle:
+                self._print(f"So far {idle[1]}")
+
+    def _show_standing(self) -> None:
+        settings, planned, ended = self._run.settings, len(self._run.tasks), self._counted + len(self._waiting)
+        left = (time.monotonic() - self._started) / (ended - self._earlier) * (planned - ended)
         calls = (
             plural(self._critic_calls, "critic call") if settings.has_critic else f"{abbreviated(self._tokens)} tokens"
         )
         # Only the store knows all that was billed. Asking it at each 2% of growth keeps the work linear.
-        if settings.input_price is not None and (self._ended >= self._costed_at * 1.02 or self._ended == planned):
-            self._cost, self._costed_at = hosted_usage(self._store, self._run)["cost"], self._ended
+        if settings.input_price is not None and (self._counted >= self._costed_at * 1.02 or self._counted == planned):
+            self._cost, self._costed_at = hosted_usage(self._store, self._run)["cost"], self._counted
         if self._cost is not None:
             calls += f" · {dollars(self._cost)}"
-        self._standing = f"{self._won / self._ended:.0%} success · {calls} · {duration(left)} left"
-        self._bar.update(self._task, completed=self._ended, description=self._standing)
+        self._standing = f"{self._won / self._counted:.0%} success · {calls} · {duration(left)} left"
+        self._bar.update(self._task, completed=self._counted, description=self._standing)
         if not self._console.is_terminal:
-            self._print(f"{self._ended}/{planned} · {self._standing}")
+            self._print(f"{self._counted}/{planned} · {self._standing}")
 
     def _print(self, line: str) -> None:
         self._console.print(printable(line), soft_wrap=True)

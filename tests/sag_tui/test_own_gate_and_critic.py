@@ -79,12 +79,13 @@ def test_they_decide_and_the_run_is_read_without_their_file(own, guess, store, b
 @pytest.mark.parametrize(
     ("flags", "kind", "words"),
     [
-        ("--gate Mine.py:level --critic expert --critic-budget 0.3", "budget_missed", "asked on 0% of the steps"),
+        ("--gate Mine.py:level --critic expert --tau 1 --max-steps 4", "gate_never_opens", "a lower --tau"),
+        ("--gate Mine.py:level --critic expert --critic-budget 0.9 --cooldown 9 --max-steps 4", "budget_missed", "90%"),
         ("--gate always --critic Mine.py:shouting", "critic_unanswered", "'GUESS 1'"),
     ],
 )
 def test_a_gate_or_a_critic_that_does_nothing_is_warned_of(own, guess, flags, kind, words):
-    assert words in guess(f"{flags} --max-steps 2").stderr
+    assert words in guess(f"--max-steps 2 {flags}").stderr
     assert kind in [warning["kind"] for warning in sag_tui.report("last")["warnings"]]
 
 
