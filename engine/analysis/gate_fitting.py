@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 _FOLDS = 5
 _LEAST_CHANGES, _LEAST_EPISODES = 10, 5
 _SHARES = (0.1, 0.2, 0.5)
-_SIGNIFICANCE = 0.05
+_SIGNIFICANCE, _ROUNDING = 0.05, 1e-9
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,11 @@ def fit_terms(samples: Sequence[Sample]) -> dict[str, Term]:
     return {name: term for name, term in terms.items() if term.weight}
 
 
-def judge_fit(samples: Sequence[Sample]) -> Metrics:
-    """The verdict (thin, no better or better), and the mean gain of a call under each gate at a few call rates."""
+def judge_fit(samples: Sequence[Sample], own_share: float = _SHARES[0]) -> Metrics:
+    """The verdict (thin, no better or better), and the mean gain of a call under each gate at a few call rates.
+
+    `own_share` is the share of the steps at which the fitted gate asks.
+    """
     _, features, gains, episodes = _arrays(samples)
     if np.count_nonzero(gains) < _LEAST_CHANGES or len(set(episodes[gains != 0])) < _LEAST_EPISODES:
         return {"verdict": "thin", "p_value": None, "gain_per_call": []}
@@ -66,7 +69,12 @@ def judge_fit(samples: Sequence[Sample]) -> Metrics:
         }
         for share in _SHARES
     ]
-    return {"verdict": "better" if p_value < _SIGNIFICANCE else "no better", "p_value": p_value, "gain_per_call": rates}
+    # A lead at high call rates can hide a loss at the low ones, which are those that a gate is used at.
+    no_worse = own_share > 0 and all(
+        _best(fitted, gains, share) >= _best(paper, gains, share) - _ROUNDING for share in (*_SHARES, own_share)
+    )
+    verdict = "better" if p_value < _SIGNIFICANCE and no_worse else "no better"
+    return {"verdict": verdict, "p_value": p_value, "gain_per_call": rates}
 
 
 def _arrays(samples: Sequence[Sample]) -> tuple[list[str], Floats, Floats, NDArray[np.int64]]:

@@ -12,17 +12,28 @@ from engine.store import Store
 from envs.errors import BadInputError
 
 
+def is_lost(episode: EpisodeSummary) -> bool:
+    """One that an error ended has no outcome, so no change can be said to have turned it."""
+    return episode.ending in ("failure", "step_limit")
+
+
 def lost_episodes(store: Store, run: Run, only: int | None = None) -> list[EpisodeSummary]:
     episodes = [episode for episode in store.episodes(run.id) if only in (None, episode.number)]
-    lost = [episode for episode in episodes if episode.complete and episode.ending != "success"]
+    lost = list(filter(is_lost, episodes))
     if only is not None and not lost:
+        if episodes and episodes[0].ending == "error":
+            raise BadInputError(f"Episode {only} of run {run.id} ended in an error. {how_to_retry(run.id)}")
         state = "does not exist" if not episodes else "was won" if episodes[0].complete else "has not ended"
         raise BadInputError(f"Episode {only} of run {run.id} {state}. Choose a lost one.")
     return lost
 
 
+def how_to_retry(run: int) -> str:
+    return f"That is no outcome. Play again first, with `sag-tui eval --resume {run} --retry-errors`."
+
+
 def rescue_findings(store: Store, run: Run, only: int | None = None) -> Metrics:
-    lost, rescues = lost_episodes(store, run, only), store.rescues(run.id)
+    lost, rescues, unrepeated = lost_episodes(store, run, only), store.rescues(run.id), store.unrepeated(run.id)
     rollouts = [rollout for rollout in store.rollouts(run.id) if only in (None, rollout.episode)]
     tried = Counter(rollout.episode for rollout in rollouts)
     episodes = [
@@ -33,19 +44,23 @@ def rescue_findings(store: Store, run: Run, only: int | None = None) -> Metrics:
             "ending": episode.ending,
             "rollouts": tried[episode.number],
             "rescue": _rescue(store, run, rescues[episode.number]) if episode.number in rescues else None,
+            "unrepeated": None if episode.number in rescues else unrepeated.get(episode.number),
         }
         for episode in lost
     ]
     cost = None if run.settings.input_price is None else hosted_cost(run.settings, *store.branch_bill(run.id))
     work = {name: sum(getattr(rollout, name) for rollout in rollouts) for name in ("tokens", "seconds")}
-    return {"run": run.id, "summary": _summary(episodes) | work | {"cost": cost}, "episodes": episodes}
+    errors = sum(episode.ending == "error" for episode in store.episodes(run.id)) if only is None else 0
+    summary = _summary(episodes) | {"errors": errors} | work | {"cost": cost}
+    return {"run": run.id, "summary": summary, "episodes": episodes}
 
 
 def _summary(episodes: Sequence[Metrics]) -> Metrics:
     found = [episode["rescue"] for episode in episodes if episode["rescue"]]
     return {
         "lost": len(episodes),
-        "searched": sum(episode["rollouts"] > 0 for episode in episodes),
+        "searched": sum(episode["rollouts"] > 0 and not episode["unrepeated"] for episode in episodes),
+        "unrepeated": sum(bool(episode["unrepeated"]) for episode in episodes),
         "rescued": len(found),
         "rollouts": sum(episode["rollouts"] for episode in episodes),
         "by_kind": dict(Counter(rescue["kind"] for rescue in found).most_common()),
@@ -68,7 +83,7 @@ def _rescue(store: Store, run: Run, rollout: Rollout) -> Metrics:
         "kind": _kind(lost, rollout.step),
         "gate_score": step.gate and step.gate.score,
         "gate_open": step.gate and step.gate.open,
-        "critic_wrong": step.critique is not None and step.critique.action != rollout.action,
+        "critic_wrong": bool(step.critique and not step.critique.error and step.critique.action != rollout.action),
     }
 
 

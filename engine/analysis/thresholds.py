@@ -39,8 +39,9 @@ def measured_values(store: Store, played: RunData) -> list[Metrics]:
     """For each critic that `calibrate` has measured on the run, the value of its calls. The run's own is None."""
     critics = store.query("SELECT DISTINCT critic FROM call_values WHERE run = ? ORDER BY critic", [played.run.id])
     return [
-        {"critic": row["critic"] or None} | value_of_calls(store.call_values(played.run.id, row["critic"]))
+        {"critic": row["critic"] or None} | value_of_calls(values)
         for row in critics
+        if (values := store.call_values(played.run.id, row["critic"]))
     ]
 
 
@@ -48,6 +49,6 @@ def losses(store: Store, played: RunData) -> Metrics:
     """How the lost episodes ended, how many looped, and what `why` has found, if it has run."""
     lost = [episode for episode in played.episodes if episode.ending != "success"]
     endings = {name: sum(episode.ending == name for episode in lost) for name in ("step_limit", "failure", "error")}
-    searched = store.query("SELECT 1 FROM branches WHERE run = ? LIMIT 1", [played.run.id])
+    searched = store.rollouts(played.run.id) or store.unrepeated(played.run.id)
     rescues = rescue_findings(store, played.run)["summary"] if searched else None
     return {"lost": len(lost), **endings, "looped": sum(episode.repeats > 0 for episode in lost), "rescues": rescues}

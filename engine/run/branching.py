@@ -2,11 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack, aclosing, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from engine.agent.agent import Agent, Trunks
 from engine.agent.context import StepContext
@@ -18,13 +18,17 @@ from engine.core.events import Driver
 from engine.core.prompt import ContextOverflowError
 from engine.core.records import Adapter, Critique, Ending, Episode, Run, Step
 from engine.core.settings import Settings
+from engine.run.controls import REPEATS, repeats_needed
 from engine.run.loop import EpisodeLoop
 from engine.run.restore import NotReproducedError, restore
 from engine.run.starting import EpisodeStarter
 from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment, closed_afterwards
 from engine.store import Store
-from envs.errors import BudgetSpentError
+from envs.errors import BudgetSpentError, RunError
 from envs.protocol import Observation
+
+_TRIES = 2
+Job = Callable[[Episode, Trunks], Awaitable[None]]
 
 
 class _Unstored:
@@ -37,28 +41,19 @@ class _Unstored:
         pass
 
 
-@dataclass(frozen=True)
-class Branch:
-    """A stored episode, brought back to just before one step's action. The step's thought and scores are kept."""
+class NoOutcomeError(RunError):
+    """A branch ended in an error, which is neither a win nor a loss."""
 
-    loop: EpisodeLoop
-    context: StepContext
-    observation: Observation
 
-    async def ask_critic(self) -> Critique:
-        self.context.step.critiques = []
-        await consult_critic(self.context)
-        return self.context.step.critiques[-1]
+class Branch(NamedTuple):
+    """A step, as stored or changed, and the episode that playing on from it gave."""
 
-    async def play_on(self, action: str) -> Episode:
-        """Run this action, and let the agent play to the end."""
-        step, episode = self.context.step, self.context.episode
-        step.action, step.chosen_by, step.steered = action, "search", True
-        try:
-            await self.loop.play(episode, await self.loop.act(self.context, self.observation))
-        except (EnvironmentFaultError, ContextOverflowError) as fault:
-            episode.ending, episode.error = "error", str(fault)
-        return episode
+    step: Step
+    episode: Episode
+
+    @property
+    def won(self) -> bool:
+        return self.episode.ending == "success"
 
 
 class Brancher:
@@ -82,11 +77,16 @@ class Brancher:
         """How many branches each episode in play may have at once."""
         return max(1, int(min(self._batch, self._agent.max_episodes())) // self._episodes_in_play)
 
-    async def for_each(self, numbers: Iterable[int], job: Callable[[Episode, Trunks], Awaitable[None]]) -> None:
-        """Do the job on those episodes, several at once, each under the adapter that it had."""
+    async def for_each(self, search: str, numbers: Iterable[int], job: Job) -> None:
+        """Do the job on those episodes, several at once, each under the adapter that it had.
+
+        One that turns out not to repeat is stored as such for this `search`, until a later job gets through it.
+        """
         versions = {episode.number: episode.adapter_version for episode in self._store.episodes(self._run.id)}
+        unrepeated = self._store.unrepeated(self._run.id, search)
         by_version: dict[int, list[int]] = defaultdict(list)
-        for number in numbers:
+        # Those are likely to fail again, so they get what is left of a budget.
+        for number in sorted(numbers, key=unrepeated.__contains__):
             by_version[versions[number]].append(number)
         async with aclosing(self._agent):
             with self._opened:
@@ -94,38 +94,102 @@ class Brancher:
                     for version, waiting in by_version.items():
                         await self._starter.activate(version)
                         await self._agent.activate_critic(self._critic_adapter)
-                        await _all_or_none([self._work_through(waiting, job) for _ in range(self._batch)])
+                        await _all_or_none([self._work_through(search, waiting, job) for _ in range(self._batch)])
                 except BudgetSpentError as stop:
                     self.warnings.append(f"{stop} To go on, give a higher one.")
 
-    async def _work_through(self, waiting: list[int], job: Callable[[Episode, Trunks], Awaitable[None]]) -> None:
+    async def _work_through(self, search: str, waiting: list[int], job: Job) -> None:
         while waiting and self._episodes_in_play < self._agent.max_episodes():
-            episode = self._store.episode(self._run.id, waiting.pop(0))
+            episode, trunks = self._store.episode(self._run.id, waiting.pop(0)), Trunks()
             self._episodes_in_play += 1
             try:
-                await job(episode, {})
-            except (NotReproducedError, EnvironmentFaultError, ContextOverflowError) as fault:
-                self.warnings.append(f"Episode {episode.number} was skipped. {fault}")
+                # A control at the last step costs no model call, and shows a world that has changed since the run.
+                await self._repeat(episode, Branch(episode.steps[-1], episode), trunks)
+                await job(episode, trunks)
+                self._store.set_unrepeated(self._run.id, episode.number, search, None)
+            except NotReproducedError as reason:
+                self._store.set_unrepeated(self._run.id, episode.number, search, str(reason))
+                self.warnings.append(f"Episode {episode.number} was skipped, since it does not repeat. {reason}")
+            except (NoOutcomeError, EnvironmentFaultError, ContextOverflowError) as fault:
+                self.warn_of_error(episode, fault)
             finally:
                 self._episodes_in_play -= 1
 
+    def warn_of_error(self, source: Episode, fault: Exception) -> None:
+        self.warnings.append(
+            f"A branch of episode {source.number} ended in an error, so it is not counted, and the same command "
+            f"tries it again: {fault}"
+        )
+
+    async def ask_critic(self, source: Episode, number: int, trunks: Trunks) -> Critique:
+        async with self._restored(source, replace(source.steps[number], critiques=[]), trunks) as (_, context, _):
+            await consult_critic(context)
+            return context.step.critiques[-1]
+
+    async def play_on(self, source: Episode, step: Step, trunks: Trunks) -> Branch:
+        """Run the step's action in place of the stored one, and let the agent play to the end."""
+        for _ in range(_TRIES):
+            try:
+                async with self._restored(source, step, trunks) as (loop, context, observation):
+                    await loop.play(context.episode, await loop.act(context, observation))
+            except (EnvironmentFaultError, ContextOverflowError) as error:
+                fault = str(error)
+                continue
+            # When a call fails the actor's action runs, which is not what this agent would have done.
+            if not (fault := critic_error(context.episode.steps[step.number + 1 :])):
+                return Branch(step, context.episode)
+        raise NoOutcomeError(fault)
+
+    async def confirm(self, source: Episode, branches: Sequence[Branch], trunks: Trunks) -> list[Branch]:
+        """Raise `NotReproducedError` unless each of these ends the same way every time. Returns what that played."""
+        steered = any(step.steered for step in source.steps)
+        repeats = repeats_needed(self._run.settings, self._agent.settings, steered=steered)
+        # Another release may brief the agent in other words.
+        if len({step.prompt.prefix for one in branches for step in one.episode.steps if step.prompt}) > 1:
+            repeats = REPEATS
+        return [await self._repeat(source, branch, trunks) for branch in branches for _ in range(repeats)]
+
+    async def _repeat(self, source: Episode, first: Branch, trunks: Trunks) -> Branch:
+        again = await self.play_on(source, first.step, trunks)
+        if again.episode.ending != first.episode.ending:
+            change = "unchanged" if first.episode is source else f'with "{first.step.action}"'
+            raise NotReproducedError(
+                f"Played on from step {first.step.number} {change}, it ends in {again.episode.ending} and not in "
+                f"{first.episode.ending}. The world or the agent is random, or has changed since the run."
+            )
+        return again
+
     @asynccontextmanager
-    async def branch(self, source: Episode, number: int, trunks: Trunks) -> AsyncIterator[Branch]:
+    async def _restored(
+        self, source: Episode, step: Step, trunks: Trunks
+    ) -> AsyncIterator[tuple[EpisodeLoop, StepContext, Observation]]:
+        """The episode, brought back to just before this step's action. The step's thought and scores are kept."""
         async with self._room:
             world = self._idle.pop() if self._idle else await self._open_world()
             try:
-                observation = await restore(source, number, world)
-                episode = replace(source, steps=source.steps[:number], ending=None, error=None)
-                step = replace(source.steps[number], usage=[], outcome=None, synthetic_observation=None, gives_up=False)
+                observation = await restore(source, step.number, world)
+                episode = replace(source, steps=source.steps[: step.number], ending=None, error=None)
+                # The loop answers an inadmissible action itself.
+                answer = None if step.invalid else step.synthetic_observation
+                step = replace(step, usage=[], outcome=None, synthetic_observation=answer)
                 settings = as_played(self._agent.settings, step)
                 loop = await self._starter.loop(episode, world, settings, Driver(), _Unstored(), trunks)
-                yield Branch(loop, loop.context(episode, step, await world.advice()), observation)
+                yield loop, loop.context(episode, step, await world.advice()), observation
             finally:
                 self._idle.append(world)
 
     async def _open_world(self) -> ThreadedEnvironment:
         environment = await DaemonThread("opening").call(open_environment, self._agent.settings)
         return ThreadedEnvironment(self._opened.enter_context(closed_afterwards(environment)))
+
+
+def with_action(step: Step, action: str, **changes: Any) -> Step:
+    return replace(step, action=action, synthetic_observation=None, gives_up=False, **changes)
+
+
+def critic_error(steps: Iterable[Step]) -> str:
+    """Why a critic's call failed at one of these steps, or else empty."""
+    return next((critique.error for step in steps for critique in step.critiques if critique.error), "")
 
 
 def as_played(settings: Settings, step: Step) -> Settings:

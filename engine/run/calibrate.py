@@ -20,8 +20,10 @@ from engine.core.records import CallValue, Episode, Run
 from engine.core.seeding import seeded
 from engine.core.settings import CriticSettings, Settings
 from engine.run.branch_cost import Forecast, branch_settings, forecast
-from engine.run.branching import Branch, Brancher
+from engine.run.branching import Branch, Brancher, NoOutcomeError, critic_error, with_action
+from engine.run.controls import repeats_needed
 from engine.store import Store
+from engine.store.branches import calibration_of
 from envs.errors import BadInputError, RunError, RunHaltedError
 from envs.paths import expanded
 
@@ -32,7 +34,7 @@ SELECT episode, step FROM action_scores WHERE run = ? AND position = 1 AND score
 _VERDICTS = {
     "thin": "The data is too thin to trust this gate: a call changed the outcome at too few steps or episodes. "
     "Raise --samples, use a run with more lost episodes, or name a better critic.",
-    "no better": "On held-out episodes this gate is no better than the paper's.",
+    "no better": "On held-out episodes this gate is no better than the paper's, over all call rates or at one of them.",
 }
 
 
@@ -107,8 +109,10 @@ class Calibration:
         return [value for value in stored if (value.episode, value.step) in self._sampled]
 
     def forecast(self) -> Forecast:
-        """The cost if the critic changes the action at every step."""
-        return forecast(self.store, self.run, [(number, step) for number, plan in self.plans.items() for step in plan])
+        """The cost if the critic changes the outcome at every step."""
+        branches = 1 + 2 * repeats_needed(self.run.settings, self.settings, steered=False)
+        starts = [(number, step) for number, plan in self.plans.items() for step in plan]
+        return forecast(self.store, self.run, starts * branches)
 
     async def play(
         self, load: Callable[[Settings], Awaitable[Agent]], on_progress: Callable[[], None] = lambda: None
@@ -120,63 +124,69 @@ class Calibration:
         if self._names_critic:
             functions = {role: one for role, one in root.provenance.get("functions", {}).items() if role != "critic"}
             root = replace(root, provenance=root.provenance | {"critic": None, "functions": functions})
-        brancher = Brancher(await load(self.settings), root, self.run, self.store, self._critic_adapter)
 
         async def measure_all(episode: Episode, trunks: Trunks) -> None:
             for step in self.plans[episode.number]:
-                value = await self._measure(brancher, episode, step, trunks)
+                try:
+                    value = await self._measure(brancher, episode, step, trunks)
+                except NoOutcomeError as fault:
+                    brancher.warn_of_error(episode, fault)
+                    continue
                 self.store.add_call_value(self.run.id, self._critic, value)
                 self.measured += 1
                 on_progress()
 
-        await brancher.for_each(self.plans, measure_all)
+        with self.store.reading(self.run.id):
+            brancher = Brancher(await load(self.settings), root, self.run, self.store, self._critic_adapter)
+            await brancher.for_each(calibration_of(self._critic), self.plans, measure_all)
         return list(dict.fromkeys(brancher.warnings))
 
     async def _measure(self, brancher: Brancher, episode: Episode, number: int, trunks: Trunks) -> CallValue:
         """After the step, the agent plays on under the run's own gate either way."""
-        step, won = episode.steps[number], episode.ending == "success"
-        own = str(step.actor_action)
-        # The stored episode is one of the two branches, unless a critic that has been replaced had a part in it.
-        is_ours = not (self._names_critic and any(later.critiques for later in episode.steps[number + 1 :]))
+        step, later, won = episode.steps[number], episode.steps[number + 1 :], episode.ending == "success"
+        critique = step.critique
+        if critique is None or critique.error or self._names_critic:
+            critique = await brancher.ask_critic(episode, number, trunks)
+        if critique.error:
+            raise RunHaltedError(f"The critic failed: {critique.error} The same command goes on from here.")
+        if critique.advice is None or critique.advice == step.actor_action:
+            return CallValue(episode.number, number, critique.advice, won, won)
+        # The stored episode is one of the two branches, unless a critic that failed or is replaced had a part in it.
+        is_ours = not (critic_error(later) or (self._names_critic and any(one.critiques for one in later)))
 
-        async def wins(branch: Branch, action: str) -> bool:
-            return won if is_ours and action == step.action else (await branch.play_on(action)).ending == "success"
+        async def branch(action: str, **changes: Any) -> Branch:
+            if is_ours and action == step.action:
+                return Branch(step, episode)
+            return await brancher.play_on(episode, with_action(step, action, **changes), trunks)
 
-        async with brancher.branch(episode, number, trunks) as branch:
-            critique = step.critique if step.critique and not self._names_critic else await branch.ask_critic()
-            if critique.error and critique is not step.critique:
-                raise RunHaltedError(f"The critic failed: {critique.error} The same command goes on from here.")
-            if critique.action in (None, own):
-                return CallValue(episode.number, number, critique.action, won, won)
-            won_with = await wins(branch, str(critique.action))
-        if is_ours and own == step.action:
-            return CallValue(episode.number, number, critique.action, won_with, won)
-        async with brancher.branch(episode, number, trunks) as branch:
-            branch.context.step.critiques = []
-            return CallValue(episode.number, number, critique.action, won_with, await wins(branch, own))
+        asking = await branch(critique.advice, chosen_by="critic", critiques=[critique])
+        alone = await branch(str(step.actor_action), chosen_by="actor", critiques=[])
+        if asking.won != alone.won:
+            await brancher.confirm(episode, [asking, alone], trunks)
+        return CallValue(episode.number, number, critique.advice, asking.won, alone.won)
 
     def fit(self, warnings: list[str]) -> dict[str, Any]:
         """Write the gate, and return what `calibrate --json` prints."""
         from engine.analysis.gate_fitting import Sample, fit_terms, judge_fit
 
-        values, settings = self._values(), self.run.settings
+        settings, samples, tasks, episode = self.run.settings, [], [], None
+        with self.store.reading(self.run.id):
+            for value in (values := self._values()):
+                if episode is None or episode.number != value.episode:
+                    episode = self.store.episode(self.run.id, value.episode)
+                    tasks.append(episode.task.id)
+                step, history = episode.steps[value.step], episode.steps[: value.step]
+                features = features_of(step, history, settings.max_steps, settings.delta)
+                samples.append(Sample(value.episode, features, value.gain))
         if not values:
             raise RunError(" ".join(["No step could be measured, so no gate was written.", *warnings[:1]]))
-        samples, tasks, episode = [], [], None
-        for value in values:
-            if episode is None or episode.number != value.episode:
-                episode = self.store.episode(self.run.id, value.episode)
-                tasks.append(episode.task.id)
-            features = features_of(
-                episode.steps[value.step], episode.steps[: value.step], settings.max_steps, settings.delta
-            )
-            samples.append(Sample(value.episode, features, value.gain))
         average = round(sum(value.gain for value in values) / len(values), 6)
         fitted_on = FittedOn(env=settings.env, split=settings.split, tasks=tuple(tasks))
         gate = FittedGate(
             average=average, terms=fit_terms(samples), tau=max(0, average), delta=settings.delta, fitted_on=fitted_on
         )
-        check = judge_fit(samples)
+        asked = sum(sum(gate.parts(sample.features).values()) > gate.tau for sample in samples) / len(samples)
+        check = judge_fit(samples, asked)
         warnings = [*warnings, *filter(None, [_VERDICTS.get(check["verdict"])])]
         if not gate.terms:
             warnings.append("No feature tells the steps apart, so this gate gives them all one score and never asks.")
@@ -184,11 +194,11 @@ class Calibration:
             warnings.append(
                 f"Run {self.run.id} played {settings.split} tasks. Fit on training tasks, and judge on these."
             )
-        asked = sum(sum(gate.parts(sample.features).values()) > gate.tau for sample in samples) / len(samples)
         return {
             "run": self.run.id,
             "output": str(self._write(gate)),
             **value_of_calls(values),
+            "unrepeated": len(self.store.unrepeated(self.run.id, calibration_of(self._critic))),
             "weights": {name: term.weight for name, term in gate.terms.items()},
             "tau": gate.tau,
             "call_rate": asked,

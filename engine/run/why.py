@@ -13,8 +13,10 @@ from engine.analysis.suspects import Suspect, suspects
 from engine.core.records import Episode, Rollout, Run
 from engine.core.settings import Settings
 from engine.run.branch_cost import Forecast, branch_settings, forecast
-from engine.run.branching import Brancher, stop_all
+from engine.run.branching import Branch, Brancher, NoOutcomeError, stop_all, with_action
+from engine.run.controls import repeats_needed
 from engine.store import Store
+from engine.store.branches import WHY
 from envs.errors import BadInputError
 
 ROLLOUTS = 16
@@ -34,9 +36,11 @@ class Search:
         if self.rollouts < 1:
             raise BadInputError(f"--rollouts cannot be {self.rollouts}: it should be at least 1.")
         lost, rescued = lost_episodes(self.store, self.run, self.episode), self.store.rescues(self.run.id)
+        self._steered = {summary.number: summary.steered for summary in lost}
         self._tried: dict[int, set[tuple[int, str]]] = {summary.number: set() for summary in lost}
         for rollout in self.store.rollouts(self.run.id):
             self._tried.get(rollout.episode, set()).add((rollout.step, rollout.action))
+        self._unproven = self.store.unproven_wins(self.run.id)
         plans = {number: self._plan(number) for number in self._tried if number not in rescued}
         self.plans = {number: plan for number, plan in plans.items() if plan}
         """What is left to try, by episode."""
@@ -44,19 +48,24 @@ class Search:
         self.left = self._planned = sum(map(len, self.plans.values()))
 
     def _plan(self, number: int) -> list[Suspect]:
-        tried = self._tried[number]
+        """A win that never had its control comes first, however many rollouts it took to find."""
+        wins = [Suspect(win.step, win.action, win.source) for win in self._unproven if win.episode == number]
+        tried = self._tried[number] | {win[:2] for win in wins}
         if len(tried) >= self.rollouts:
-            return []
+            return wins
         untried = (one for one in self.order(self.store.episode(self.run.id, number)) if one[:2] not in tried)
-        return list(islice(untried, self.rollouts - len(tried)))
+        return [*wins, *islice(untried, self.rollouts - len(tried))]
 
     @property
     def share_done(self) -> float:
         return 1 - self.left / max(1, self._planned)
 
     def forecast(self) -> Forecast:
-        """The cost if no rescue is found."""
-        starts = [(number, suspect.step + 1) for number, plan in self.plans.items() for suspect in plan]
+        """The cost if only each episode's last rollout wins, and is checked from the earliest step."""
+        starts = []
+        for number, plan in self.plans.items():
+            own = [(number, suspect.step + 1) for suspect in plan]
+            starts += own + [min(own)] * 2 * repeats_needed(self.run.settings, steered=self._steered[number])
         return forecast(self.store, self.run, starts)
 
     async def play(
@@ -69,41 +78,51 @@ class Search:
         if not self.plans:
             return []
         store, run = self.store, self.run
-        agent = await load(branch_settings(store, run, given))
-        brancher = Brancher(agent, store.root(run.id), run, store, store.critic_adapter(run.id))
-        await brancher.for_each(
-            self.plans, lambda episode, trunks: self._search(brancher, episode, trunks, on_progress)
-        )
+        with store.reading(run.id):
+            agent = await load(branch_settings(store, run, given))
+            brancher = Brancher(agent, store.root(run.id), run, store, store.critic_adapter(run.id))
+            await brancher.for_each(
+                WHY, self.plans, lambda episode, trunks: self._search(brancher, episode, trunks, on_progress)
+            )
         return list(dict.fromkeys(brancher.warnings))
 
     async def _search(self, brancher: Brancher, episode: Episode, trunks: Trunks, tell: Callable[[], None]) -> None:
         """Results are taken in the plan's order, so the rescue does not depend on the batch."""
 
-        async def roll_out(suspect: Suspect) -> Episode:
-            async with brancher.branch(episode, suspect.step, trunks) as branch:
-                return await branch.play_on(suspect.action)
+        async def roll_out(suspect: Suspect) -> Branch:
+            step = with_action(episode.steps[suspect.step], suspect.action, chosen_by="search", steered=True)
+            return await brancher.play_on(episode, step, trunks)
 
-        plan = self.plans[episode.number]
-        ahead: deque[asyncio.Task[Episode]] = deque()
+        plan, left = self.plans[episode.number], len(self.plans[episode.number])
+        ahead: deque[asyncio.Task[Branch]] = deque()
         try:
             for failed, suspect in enumerate(plan):
                 # A win wastes the branches after it, so later suspects join in only as the likeliest fail.
                 wanted = min(1 + failed // 3, brancher.branches_each)
                 ahead += [asyncio.create_task(roll_out(one)) for one in plan[failed + len(ahead) : failed + wanted]]
-                played = await ahead.popleft()
-                self.store.add_rollout(self.run, _rollout(suspect, played), played)
-                won = played.ending == "success"
-                self.played, self.found = self.played + 1, self.found + won
-                self.left -= len(plan) - failed if won else 1
-                tell()
-                if won:
+                try:
+                    branch = await ahead.popleft()
+                    control = Branch(episode.steps[suspect.step], episode)
+                    # The control comes last, so that a world which has grown easier meanwhile fails it.
+                    checks = await brancher.confirm(episode, [branch, control], trunks) if branch.won else []
+                except NoOutcomeError as fault:
+                    brancher.warn_of_error(episode, fault)
+                    continue
+                self.store.add_rollout(self.run, _rollout(suspect, branch, checks), branch.episode)
+                self.played, self.found = self.played + 1, self.found + branch.won
+                if branch.won:
                     return
+                self.left, left = self.left - 1, left - 1
+                tell()
         finally:
             await stop_all(ahead)
+            self.left -= left
+            tell()
 
 
-def _rollout(suspect: Suspect, played: Episode) -> Rollout:
+def _rollout(suspect: Suspect, branch: Branch, checks: list[Branch]) -> Rollout:
+    played = branch.episode
     assert played.ending is not None
-    own = played.steps[suspect.step :]
+    own = [step for one in (branch, *checks) for step in one.episode.steps[suspect.step :]]
     cost = sum(step.tokens for step in own), sum(step.seconds for step in own)
     return Rollout(played.number, *suspect, played.ending, len(played.steps), *cost)

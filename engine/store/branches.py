@@ -1,6 +1,6 @@
 """What `why` and `calibrate` found by playing on from a run's steps. None of it changes the run."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 
 from engine.core.records import CallValue, Episode, Rollout, Run
 from engine.store.connection import storable, writing
@@ -8,20 +8,36 @@ from engine.store.episodes import EpisodeRows, episode_row
 from engine.store.runs import run_row
 from engine.store.steps import insert
 
-_HAS_ROLLOUT = "SELECT 1 FROM branches WHERE run = ? AND episode = ? AND step = ? AND action = ?"
+WHY = "why"
+_OF_ROLLOUT = "FROM branches WHERE run = ? AND episode = ? AND step = ? AND action = ?"
+_CALL_VALUES = """
+SELECT episode, step, advice, won_with, won_without FROM call_values
+WHERE run = :run AND critic = :critic AND NOT unproven
+    AND episode NOT IN (SELECT episode FROM unrepeated WHERE run = :run AND search = :search)
+ORDER BY episode, step
+"""
 _ADD_TO_BILL = """
 UPDATE runs SET branch_prompt_tokens = branch_prompt_tokens + ?, branch_output_tokens = branch_output_tokens + ?
 WHERE id = ?
 """
 
 
+def calibration_of(critic: str) -> str:
+    """The name of `calibrate`'s search with a critic, as `WHY` is that of `why`."""
+    return f"calibrate {critic}".strip()
+
+
 class BranchRows(EpisodeRows):
     def add_rollout(self, run: Run, rollout: Rollout, played: Episode) -> None:
         """One that won is kept whole, as a fork whose negative id leaves it out of every list."""
         with writing(self._db):
-            # Another process may be searching the same run.
-            if self.query(_HAS_ROLLOUT, [run.id, rollout.episode, rollout.step, rollout.action]):
-                return
+            key = [run.id, rollout.episode, rollout.step, rollout.action]
+            for earlier in self.query(f"SELECT unproven, kept_as {_OF_ROLLOUT}", key):
+                # Another process may be searching the same run.
+                if not earlier["unproven"]:
+                    return
+                self._db.execute(f"DELETE {_OF_ROLLOUT}", key)
+                self._db.execute("DELETE FROM runs WHERE id = ?", [earlier["kept_as"]])
             if rollout.ending == "success":
                 rollout = replace(rollout, kept_as=self._keep_whole(run, rollout.step, played))
             insert(self._db, "branches", [asdict(rollout) | {"run": run.id}])
@@ -40,8 +56,16 @@ class BranchRows(EpisodeRows):
 
     def rollouts(self, run: int) -> list[Rollout]:
         """By episode, and then in the order in which they ended."""
-        rows = self._db.query("SELECT * FROM branches WHERE run = ? ORDER BY episode, rowid", [run])
-        return [Rollout(**{name: value for name, value in row.items() if name != "run"}) for row in rows]
+        return self._rollouts(run, unproven=False)
+
+    def unproven_wins(self, run: int) -> list[Rollout]:
+        """Those that were stored with no control, and needed one. Nothing else here counts them."""
+        return self._rollouts(run, unproven=True)
+
+    def _rollouts(self, run: int, *, unproven: bool) -> list[Rollout]:
+        query = f"SELECT {', '.join(field.name for field in fields(Rollout))} FROM branches"
+        rows = self._db.query(f"{query} WHERE run = ? AND unproven = ? ORDER BY episode, rowid", [run, unproven])
+        return [Rollout(**row) for row in rows]
 
     def rescues(self, run: int) -> dict[int, Rollout]:
         """For each episode that one changed action is known to win, the first such rollout."""
@@ -50,12 +74,25 @@ class BranchRows(EpisodeRows):
     def add_call_value(self, run: int, critic: str, value: CallValue) -> None:
         with writing(self._db):
             row = [run, value.episode, value.step, critic, storable(value.advice), value.won_with, value.won_without]
-            self._db.execute("INSERT OR IGNORE INTO call_values VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            self._db.execute("INSERT OR REPLACE INTO call_values VALUES (?, ?, ?, ?, ?, ?, ?, 0)", row)
 
     def call_values(self, run: int, critic: str = "") -> list[CallValue]:
-        """`critic` is the digest of one that is not the run's own."""
-        query = "SELECT episode, step, advice, won_with, won_without FROM call_values WHERE run = ? AND critic = ?"
-        return [CallValue(**row) for row in self._db.query(f"{query} ORDER BY episode, step", [run, critic])]
+        """Those that count. `critic` is the digest of one that is not the run's own."""
+        which = {"run": run, "critic": critic, "search": calibration_of(critic)}
+        return [CallValue(**row) for row in self._db.query(_CALL_VALUES, which)]
+
+    def set_unrepeated(self, run: int, episode: int, search: str, reason: str | None) -> None:
+        """Record how a search found that an episode does not repeat. With no reason, that it does."""
+        with writing(self._db):
+            key = [run, episode, search]
+            self._db.execute("DELETE FROM unrepeated WHERE run = ? AND episode = ? AND search = ?", key)
+            if reason is not None:
+                self._db.execute("INSERT INTO unrepeated VALUES (?, ?, ?, ?)", [*key, storable(reason)])
+
+    def unrepeated(self, run: int, search: str = WHY) -> dict[int, str]:
+        """The reason, by episode."""
+        query = "SELECT episode, reason FROM unrepeated WHERE run = ? AND search = ?"
+        return dict(self._db.execute(query, [run, search]))
 
     def add_to_branch_bill(self, run: int, prompt_tokens: int, output_tokens: int) -> None:
         with writing(self._db):

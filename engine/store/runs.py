@@ -117,7 +117,8 @@ class RunRows(StoreFile):
         raise BadInputError(f"There is no run {str(reference)!r} in {self.path}. `sag-tui runs` lists them.")
 
     def _find_run(self, reference: str) -> Run | None:
-        query = "SELECT * FROM runs WHERE :it IN ('last', name, CAST(id AS TEXT)) ORDER BY id DESC LIMIT 1"
+        """A rescue's branch, whose id is negative, is a part of its run and not one to be named."""
+        query = "SELECT * FROM runs WHERE id > 0 AND :it IN ('last', name, CAST(id AS TEXT)) ORDER BY id DESC LIMIT 1"
         return next(map(_run, self._db.query(query, {"it": storable(reference)})), None)
 
     def root(self, run: int) -> Run:

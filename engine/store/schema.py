@@ -299,9 +299,41 @@ def m008_branches_and_notes(db: Database) -> None:
         db.execute(statement)
 
 
+_CONTROLS = """
+CREATE TABLE unrepeated (           -- episodes that ended differently when played again, of which nothing is claimed
+    run INTEGER NOT NULL,
+    episode INTEGER NOT NULL,
+    search TEXT NOT NULL,           -- what found it: why, or calibrate and the digest of a critic not the run's own
+    reason TEXT NOT NULL,
+    PRIMARY KEY (run, episode, search),
+    FOREIGN KEY (run, episode) REFERENCES episodes ON DELETE CASCADE
+);
+-- 1 for a win of an earlier format that needed a control and had none. It does not count until why plays it again
+ALTER TABLE branches ADD COLUMN unproven INTEGER NOT NULL DEFAULT 0;
+-- 1 for a value of an earlier format that needed a control and had none. It does not count until it is measured again
+ALTER TABLE call_values ADD COLUMN unproven INTEGER NOT NULL DEFAULT 0;
+CREATE TEMP VIEW exact AS SELECT run, episode FROM episodes JOIN runs ON id = run
+WHERE NOT steered AND ending != 'error'
+    AND json_extract(settings, '$.env') IN ('alfworld', 'babyai', 'textworld', 'webshop')
+    AND (json_extract(settings, '$.method') IN ('expert', 'random') OR (
+        json_extract(settings, '$.dtype') = 'float32' AND json_extract(settings, '$.quantize') ISNULL
+        AND json_extract(settings, '$.method') NOT IN ('traj-bootstrap', 'retrospex')
+        AND NOT coalesce(json_extract(settings, '$.recent_demos'), 0)
+        AND json_extract(settings, '$.model') NOT LIKE 'api:%' AND json_extract(settings, '$.critic') NOT LIKE 'api:%'
+        AND coalesce(json_extract(provenance, '$.functions'), '{}') = '{}'
+    ));
+UPDATE branches SET unproven = 1 WHERE kept_as NOTNULL AND (run, episode) NOT IN exact;
+UPDATE call_values SET unproven = 1 WHERE critic != '' OR (run, episode) NOT IN exact;
+DROP VIEW exact;
+DELETE FROM branches WHERE ending = 'error'
+"""
+
+
 @migrations()
 def m009_critic_scores(db: Database) -> None:
     # JSON: the critic's distribution, as a list with the last five columns of action_scores. Null if it gave none
     db.execute("ALTER TABLE critiques ADD COLUMN scores TEXT")
     # 1 if it named another action, but the actor was too sure of its own to give way
     db.execute("ALTER TABLE critiques ADD COLUMN outweighed INTEGER NOT NULL DEFAULT 0")
+    for statement in _CONTROLS.split(";\n"):
+        db.execute(statement)

@@ -58,6 +58,8 @@ def _print(fit: dict[str, Any], output: Path) -> None:
         f"At {plural(fit['steps'], 'step')} of {plural(fit['episodes'], 'episode')}, a call won the episode "
         f"{plural(fit['helped'], 'time')} and lost it {plural(fit['hurt'], 'time')}: {fit['gain']:+.3f} a call."
     )
+    if fit["unrepeated"]:
+        out.print(f"Left out for not repeating: {plural(fit['unrepeated'], 'episode')}.")
     if fit["weights"]:
         weights = [[name, f"{weight:+.3f}"] for name, weight in fit["weights"].items()]
         out.print("", plain_table(["feature"], ["gain for each unit"], weights))

@@ -14,7 +14,7 @@ from sag_tui.cli.run_options import with_settings
 from sag_tui.database import DEFAULT_DB, command_line
 from sag_tui.text import forecast_words, plural, printable
 
-_ENDINGS = {"step_limit": "hit the step cap", "failure": "ended on a wrong action", "error": "ended in an error"}
+_ENDINGS = {"step_limit": "hit the step cap", "failure": "ended on a wrong action"}
 _KINDS = {"loop": "in a loop", "ambiguous": "ambiguous", "confident": "confident", "other": "outside any loop"}
 
 
@@ -60,8 +60,14 @@ def why(
 
 
 def _finding(lost: dict[str, Any]) -> str:
+    if lost["unrepeated"]:
+        return "It does not repeat, so nothing is claimed."
     if (rescue := lost["rescue"]) is None:
-        return f"None found in {plural(lost['rollouts'], 'rollout')}." if lost["rollouts"] else "Nothing was tried."
+        return (
+            f"None found in {plural(lost['rollouts'], 'rollout')}."
+            if lost["rollouts"]
+            else "No rollout has an outcome yet."
+        )
     gate = (
         " The critic was wrong." if rescue["critic_wrong"] else " The gate was shut." * (rescue["gate_open"] is False)
     )
@@ -70,14 +76,26 @@ def _finding(lost: dict[str, Any]) -> str:
 
 
 def _summary(findings: dict[str, Any]) -> str:
+    from engine.analysis.rescues import how_to_retry
+
     summary = findings["summary"]
-    if not summary["lost"]:
-        return f"Run {findings['run']} has no lost episode."
-    found = f"One action saves {summary['rescued']} of {plural(summary['lost'], 'lost episode')}"
-    lines = ["", f"{found}, found in {plural(summary['rollouts'], 'rollout')}."]
+    lost, searched, rollouts = summary["lost"], summary["searched"], plural(summary["rollouts"], "rollout")
+    if not lost:
+        lines = [f"Run {findings['run']} has no lost episode."]
+    elif not searched:
+        lines = ["", f"Nothing was learnt of {plural(lost, 'lost episode')}, in {rollouts}."]
+    else:
+        saved = f"One action saves {summary['rescued']} of {plural(searched, 'lost episode')}"
+        lines = ["", f"{saved}, found in {rollouts}."]
     if summary["rescued"]:
         lines.append(f"Those steps: {', '.join(f'{n} {_KINDS[kind]}' for kind, n in summary['by_kind'].items())}.")
         lines.append(f"Their actions: {', '.join(f'{n} {verb}' for verb, n in summary['by_verb'].items())}.")
     if summary["gate_shut"] or summary["critic_wrong"]:
         lines.append(f"The gate was shut at {summary['gate_shut']}, and the critic wrong at {summary['critic_wrong']}.")
+    if summary["unrepeated"]:
+        lines.append(f"Left out for not repeating: {plural(summary['unrepeated'], 'lost episode')}.")
+    if searched and (waiting := lost - searched - summary["unrepeated"]):
+        lines.append(f"Not searched yet: {plural(waiting, 'lost episode')}.")
+    if summary["errors"]:
+        lines.append(f"An error ended {plural(summary['errors'], 'episode')}. {how_to_retry(findings['run'])}")
     return "\n".join(lines)

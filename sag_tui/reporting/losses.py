@@ -6,7 +6,8 @@ from sag_tui.reporting.document import Section
 from sag_tui.reporting.subjects import Subjects
 
 _LOSSES = {"step_limit": "step cap", "failure": "wrong final action", "error": "error", "looped": "looped"}
-_RESCUES = {"searched": "searched", "rescued": "rescued", "gate_shut": "gate shut", "critic_wrong": "critic wrong"}
+_RESCUES = {"unrepeated": "do not repeat", "searched": "searched", "rescued": "rescued"}
+_RESCUES |= {"gate_shut": "gate shut", "critic_wrong": "critic wrong"}
 _LOOPED = "An episode looped if it answered the same observation with the same action twice."
 _RESCUED = (
     "One changed action wins a rescued episode, so that is what a perfect call is worth. At its step the gate was "

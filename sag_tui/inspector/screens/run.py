@@ -10,6 +10,7 @@ from textual.widgets import Label
 
 from engine.analysis.learning import by_adapter
 from engine.analysis.metrics import counted, hosted_usage, pass_rates, totals
+from engine.analysis.rescues import is_lost
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
 from engine.store.search import Hit
@@ -138,7 +139,7 @@ class RunScreen(Page):
         rows, cursor = self._table.rows, self._table.cursor
         start = cursor + bool(rows and rows[cursor].number == self._asked_why)
         for episode in [*rows[start:], *rows[:start]]:
-            if episode.complete and episode.ending != "success":
+            if is_lost(episode):
                 self._asked_why = episode.number
                 self._table.action_move(rows.index(episode) - cursor)
                 self.app.post_message(OpenWhy(self._store, self._run.id, episode.number))

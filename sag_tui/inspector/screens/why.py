@@ -64,12 +64,16 @@ class WhyDialog(Reader):
         lines = [*paragraph("One action is changed at a time, and the same agent plays on by itself.", width), BLANK]
         for problem in self._problems:
             lines += paragraph(problem, width, "bad")
+        unrepeated = self._number in self._store.unrepeated(search.run.id)
         if self._searching:
-            doing = self._loader.progress or f"{plural(search.played, 'rollout')} played, and none has won yet"
+            doing = self._loader.progress or f"{plural(search.played, 'rollout')} played, and no rescue is known yet"
             lines += [*paragraph(f"{doing}…", width, "bold"), [(bar(search.share_done, width), "actor")]]
+        elif unrepeated:
+            lines += paragraph("This episode does not repeat, so nothing is claimed.", width, "bold")
         elif tried:
             lines += paragraph(f"None found in {plural(tried, 'rollout')}.", width, "bold")
         if not search.plans:
             return [*lines, *paragraph("There is no other action to try.", width)]
-        onward = "" if self._searching else f" Press enter to {'try more' if tried else 'start'}."
+        verb = "try again" if unrepeated else "try more" if tried else "start"
+        onward = "" if self._searching else f" Press enter to {verb}."
         return [*lines, *paragraph(forecast_words(search.forecast()) + onward, width, "muted")]

@@ -65,6 +65,24 @@ def test_a_fit_that_only_finds_the_papers_signal_or_noise_is_no_better():
     assert judge_fit(samples(lambda step, draw: draw.choice([-1, 0, 0, 1])))["verdict"] == "no better"
 
 
+def test_a_gate_that_leads_over_all_call_rates_but_trails_at_a_printed_one_is_no_better():
+    """The paper's score finds the surest tenth, and the fit a wider band of steps that gain less."""
+
+    def gain_of(step, draw):
+        return int(step["entropy"] > 0.9 or (step["entropy"] < 0.5 and draw.random() < 0.7))
+
+    check = judge_fit(samples(gain_of))
+    lowest = check["gain_per_call"][0]
+    assert check["p_value"] < 0.05 and lowest["fitted"] < lowest["paper"]
+    assert check["verdict"] == "no better"
+
+
+def test_a_gate_that_trails_at_its_own_call_rate_or_never_asks_is_no_better():
+    planted_gains = samples(lambda step, draw: int(step["entropy"] > 0.97 or (step["repeats"] and draw.random() < 0.8)))
+    verdicts = [judge_fit(planted_gains, share)["verdict"] for share in (0.2, 0.02, 0)]
+    assert verdicts == ["better", "no better", "no better"]
+
+
 def test_a_fit_is_judged_on_other_episodes():
     """Here a feature names its episode, so it explains every gain that it was fitted on, and no other."""
     named = [Sample(e, {"entropy": 0, "narrow": 0, f"action:{e}": 1}, e % 2) for e in range(30) for _ in range(8)]

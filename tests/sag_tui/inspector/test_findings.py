@@ -37,6 +37,17 @@ async def test_the_same_key_then_goes_on_to_the_next_lost_episode(corridor, stor
     assert sorted(store.rescues(1)) == lost[:2]
 
 
+async def test_an_episode_that_does_not_repeat_gets_no_rescue(monkeypatch):
+    sag_tui.evaluate(env="fickle:Fickle", method="random", episodes=6, name="fickle")
+    monkeypatch.setenv("FICKLE", "easy")
+    async with inspecting(lambda app: app.browse("fickle")) as person:
+        await person.press("w")
+        await person.sees("This episode does not repeat, so nothing is claimed.")
+        monkeypatch.delenv("FICKLE")
+        await person.press("enter")
+        await person.sees("Rescue: ✓")
+
+
 @SIZES
 async def test_two_runs_open_side_by_side_where_they_part(corridor, size):
     first = sag_tui.diff("random", "expert")["tasks"][0]
