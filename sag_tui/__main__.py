@@ -2,8 +2,9 @@
 
 import gc
 import logging
+import os
 import sys
-from io import BytesIO, TextIOWrapper
+from io import TextIOWrapper
 
 from sag_tui.namespace import claim_names
 
@@ -12,8 +13,10 @@ def main() -> None:
     claim_names()
     # Imports make objects that last, so collecting after every 700 of them only slows the start.
     gc.set_threshold(50_000)
-    # A job that was started with its input closed has none.
-    sys.stdin = sys.stdin or TextIOWrapper(BytesIO())
+    # A job may be started with any of them closed. In this order, each gets its own descriptor back.
+    for name, mode in [("stdin", "r"), ("stdout", "w"), ("stderr", "w")]:
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Both warn of a missing kernel as bitsandbytes is imported, which peft does whether or not anything is quantised.

@@ -1,6 +1,5 @@
 """Stored runs in the forms that other programs read."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -9,11 +8,14 @@ from typing import Any, TextIO
 
 from engine.analysis.atif import trajectory
 from engine.analysis.spreadsheet import write_csv
+from engine.core.prompt import Prompt
 from engine.core.records import Episode, Run, ScoredAction, Step
 from engine.core.step_record import CRITIC_FIELDS, step_record
+from engine.core.strict_json import strict_json
 from engine.store import Store
 from engine.store.adapters import write_folder
 from envs.errors import BadInputError, unknown_name
+from envs.paths import without_home
 
 Record = dict[str, Any]
 Writer = Callable[[TextIO], None]
@@ -30,27 +32,33 @@ def exporter(
     with_prompts: bool = False,
     one_document: bool = False,
 ) -> Writer:
-    """What writes the runs to a stream. Any refusal comes now, before a file has been opened and emptied."""
+    """What writes the runs to a stream. Any refusal comes now, before a file has been opened and emptied.
+
+    With `one_document`, what would be a line each is an array.
+    """
     for run in runs:
         store.check_place(run.id, episode)
-    steps = (record for run in runs for record in step_records(store, run.id, episode, with_prompts=with_prompts))
+    steps = (
+        _shareable(record) for run in runs for record in step_records(store, run.id, episode, with_prompts=with_prompts)
+    )
+    write_all = _write_array if one_document else _write_lines
     match form:
         case "jsonl":
-            return partial(_write_lines, steps)
+            return partial(write_all, steps)
         case "csv":
             return partial(write_csv, map(_flattened, steps))
         case "atif":
             trajectories = (
-                trajectory(run, one, records_of(store, one, with_prompts=with_prompts))
+                trajectory(run, one, list(map(_shareable, records_of(store, one, with_prompts=with_prompts))))
                 for run in runs
                 for one in _episodes(store, run.id, episode)
             )
             several = sum(len(store.episodes(run.id)) if episode is None else 1 for run in runs) != 1
-            return partial(_write_array if one_document and several else _write_lines, trajectories)
+            return partial(write_all if several else _write_lines, map(without_home, trajectories))
         case "sft":
             pairs = (pair for run in runs for pair in sft_pairs(store, run.id, episode))
             if first := next(pairs, None):
-                return partial(_write_lines, chain([first], pairs))
+                return partial(write_all, map(without_home, chain([first], pairs)))
             which = f"Run {runs[0].id} has" if len(runs) == 1 else "These runs have"
             raise BadInputError(
                 f"{which} no pairs to train on. They come from episodes that a local model won, "
@@ -89,15 +97,30 @@ def sft_pairs(store: Store, run: int, only: int | None = None) -> Iterator[dict[
 
     A prompt lacks the start token that the model's tokeniser adds, since a trainer's call would make that two.
     """
+    return (pair for pair, *_ in _sft_examples(store, run, only))
+
+
+def _sft_examples(
+    store: Store, run: int, only: int | None
+) -> Iterator[tuple[dict[str, str], Prompt, ScoredAction | None]]:
     provenance = store.run(run).provenance
     end_of_turn, bos = provenance.get("end_of_turn"), provenance.get("added_bos") or ""
     for number in store.success_numbers(run, with_steered=False):
         for step in store.episode(run, number).exemplary_steps if only in (None, number) else ():
             executed = next((action for action in step.scores if action.text == step.action), None)
-            if step.prompt and executed:
-                yield {"prompt": step.prompt.text.removeprefix(bos), "completion": _completion(executed)}
-            elif step.prompt and end_of_turn:
-                yield {"prompt": step.prompt.text.removeprefix(bos), "completion": f" {step.action}{end_of_turn}"}
+            if step.prompt and (executed or end_of_turn):
+                completion = _completion(executed) if executed else f" {step.action}{end_of_turn}"
+                yield {"prompt": step.prompt.text.removeprefix(bos), "completion": completion}, step.prompt, executed
+
+
+def longest_sft_pair(store: Store, runs: Sequence[Run], only: int | None = None) -> int:
+    """How many tokens a trainer must keep, so that no pair loses its completion."""
+    return max(
+        # The action of a method that scores nothing has no stored tokens, but cannot have more than it has bytes.
+        len(prompt.tokens) + (len(executed.token_ids) if executed else len(pair["completion"].encode()))
+        for run in runs
+        for pair, prompt, executed in _sft_examples(store, run.id, only)
+    )
 
 
 def write_adapter(store: Store, run: int, folder: Path) -> int:
@@ -116,6 +139,17 @@ def _completion(action: ScoredAction) -> str:
     return f" {action.text}{action.token_texts[-1]}" if "\ufffd" in spelled else spelled
 
 
+def _shareable(record: Record) -> Record:
+    """A step without the home folder's path, and without token ids that would spell it."""
+    shared: Record = without_home(record)
+    if shared.get("prompt") != record.get("prompt"):
+        shared["prompt_ids"] = None
+    for action, stored in zip(shared["actions"], record["actions"], strict=True):
+        if action["text"] != stored["text"] and "token_ids" in action:
+            action["token_ids"] = None
+    return shared
+
+
 def _flattened(record: Record) -> Record:
     critic = record.pop("critic") or {}
     return record | {f"critic_{name}": critic.get(name) for name in CRITIC_FIELDS}
@@ -123,11 +157,11 @@ def _flattened(record: Record) -> Record:
 
 def _write_lines(records: Iterable[Record], stream: TextIO) -> None:
     for record in records:
-        print(json.dumps(record), file=stream)
+        print(strict_json(record), file=stream)
 
 
 def _write_array(records: Iterable[Record], stream: TextIO) -> None:
     stream.write("[")
     for number, record in enumerate(records):
-        stream.write(",\n" * (number > 0) + json.dumps(record))
+        stream.write(",\n" * (number > 0) + strict_json(record))
     stream.write("]\n")

@@ -5,13 +5,14 @@ from typing import Any
 
 from engine.core.records import Adapter, Role
 from engine.core.settings import Settings
+from envs.paths import with_home
 
 # An adapter expects the prompts that it was trained on.
 _RECORDED = {
     "actor": {"model", "think", "always_think", "thought_tokens", "demos"},
     "critic": {"model", "rationale_tokens", "critic_recall"},
 }
-_METADATA_KEY = "sag_tui"
+METADATA_KEY = "sag_tui"
 MERGE_IT = "Merge it into its base with PEFT's merge_and_unload, save that, and give it as the model"
 # The other ways to begin, such as PiSSA, OLoRA, CorDA and LoftQ, change the backbone's own weights.
 _HARMLESS_STARTS = (True, False, None, "gaussian", "eva", "orthogonal", "mica", "nora")
@@ -21,7 +22,7 @@ _CHOOSE_BY_TOKEN = ("alora_invocation_tokens", "arrow_config")
 
 def describe(settings: Settings, role: Role) -> dict[str, str]:
     """Metadata for the weights' file, which goes wherever they go and which PEFT ignores."""
-    return {_METADATA_KEY: settings.model_dump_json(include=_RECORDED[role])}
+    return {METADATA_KEY: settings.model_dump_json(include=_RECORDED[role])}
 
 
 def recorded_settings(adapter: Adapter) -> dict[str, Any]:
@@ -29,13 +30,13 @@ def recorded_settings(adapter: Adapter) -> dict[str, Any]:
     # safetensors reads metadata from files only. The format is a length and then that much JSON.
     header = json.loads(adapter.weights[8 : 8 + int.from_bytes(adapter.weights[:8], "little")])
     base = json.loads(adapter.config).get("base_model_name_or_path") or None
-    recorded: dict[str, Any] = json.loads(header.get("__metadata__", {}).get(_METADATA_KEY, "{}"))
+    recorded: dict[str, Any] = json.loads(header.get("__metadata__", {}).get(METADATA_KEY, "{}"))
     # One that was taught before the actor could choose had a thought at every step.
     if recorded.get("think"):
         recorded.setdefault("always_think", True)
-    return {"model": base} | {
-        name: value for name, value in recorded.items() if name in _RECORDED["actor"] | _RECORDED["critic"]
-    }
+    model = recorded.get("model", base)
+    known = {name: value for name, value in recorded.items() if name in _RECORDED["actor"] | _RECORDED["critic"]}
+    return known | {"model": model and with_home(model)}
 
 
 def why_unusable(adapter: Adapter) -> str | None:

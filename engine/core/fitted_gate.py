@@ -1,14 +1,15 @@
 """A gate that `calibrate` fitted: the gain that it expects of a critic call, as a sum of one part a feature."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, field_validator
 
 from engine.core.actions import verb_of
 from engine.core.gate import normalised_entropy, top_two_margin
 from engine.core.loops import times_taken
 from engine.core.records import Step
+from envs.paths import with_home
 
 FEATURES = (
     *("entropy", "margin", "narrow"),
@@ -51,10 +52,14 @@ class Term(_Record):
     """The feature's mean over the fitted steps, at which it adds nothing."""
 
 
+# A gate's file has `~` for the home folder.
+_MaybePath = Annotated[str, AfterValidator(with_home)]
+
+
 class FittedOn(_Record):
-    env: str
+    env: _MaybePath
     split: str
-    tasks: tuple[str, ...]
+    tasks: tuple[_MaybePath, ...]
 
 
 class FittedGate(_Record):

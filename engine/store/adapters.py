@@ -1,13 +1,14 @@
 """Adapters as users name them: a PEFT folder, a stored run's, or the starter that ships for a benchmark."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from engine.core.adapter_metadata import recorded_settings, why_unusable
+from engine.core.adapter_metadata import METADATA_KEY, recorded_settings, why_unusable
 from engine.core.records import Adapter, Role
 from envs.errors import BadInputError
-from envs.paths import expanded
+from envs.paths import expanded, without_home
 from envs.registry import BENCHMARKS, benchmark_name
 
 STARTER = "starter"
@@ -86,10 +87,36 @@ def _refuse_lookalike(path: Path) -> None:
 
 
 def write_folder(adapter: Adapter, folder: Path) -> None:
-    """Write a PEFT folder. A full disk leaves none of its files half written."""
+    """Write a PEFT folder. It replaces no other adapter, and a full disk leaves none of its files half written."""
+    files = {_WEIGHTS: _shareable_weights(adapter.weights), _CONFIG: _shareable_json(adapter.config).encode()}
+    if any((folder / name).exists() and (folder / name).read_bytes() != content for name, content in files.items()):
+        raise BadInputError(f"{folder} holds another adapter. Remove it, or choose another folder.")
+    # transformers loads the adapter that it finds in a folder, in place of the model there.
+    if (folder / "config.json").exists():
+        raise BadInputError(f"{folder} has a config.json, as a whole model does. Choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as draft:
-        Path(draft, _CONFIG).write_text(adapter.config, encoding="utf-8")
-        Path(draft, _WEIGHTS).write_bytes(adapter.weights)
-        for name in (_WEIGHTS, _CONFIG):
+        for name, content in files.items():
+            Path(draft, name).write_bytes(content)
+        for name in files:
             Path(draft, name).replace(folder / name)
+
+
+def _shareable_json(text: str) -> str:
+    """Without the home folder's path. Text that never held it keeps its bytes."""
+    shareable = without_home(stored := json.loads(text))
+    return text if shareable == stored else json.dumps(shareable, indent=2)
+
+
+def _shareable_weights(weights: bytes) -> bytes:
+    """The same for a safetensors file's metadata. The library can rewrite that only by loading the tensors."""
+    end = 8 + int.from_bytes(weights[:8], "little")
+    header = json.loads(weights[8:end])
+    stored = header.get("__metadata__", {})
+    shareable = {name: _shareable_json(text) if name == METADATA_KEY else text for name, text in stored.items()}
+    if (shareable := without_home(shareable)) == stored:
+        return weights
+    written = json.dumps(header | {"__metadata__": shareable}).encode()
+    # The tensors begin at a multiple of 8.
+    written += b" " * (-len(written) % 8)
+    return len(written).to_bytes(8, "little") + written + weights[end:]

@@ -1,6 +1,7 @@
 """Find literal text in what runs have stored, in any letter case."""
 
 import heapq
+import json
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -29,6 +30,13 @@ class _Place(NamedTuple):
     columns: Mapping[str, str]
     """By the name of their field in an export."""
     step: str = "step"
+    key: str | None = None
+    """For a column of JSON, the key of its text."""
+
+    def may_hold(self, column: str) -> str:
+        """A quick test in SQL. LIKE and json_extract stop at a NUL, so text that has one always passes."""
+        text, nul = (f"json_extract({column}, '$.{self.key}')", r"'\u0000'") if self.key else (column, "char(0)")
+        return f"{text} LIKE :like ESCAPE '\\' OR instr({column}, {nul})"
 
 
 _PLACES = (
@@ -39,7 +47,7 @@ _PLACES = (
     _Place("notes", {"deliberation": "text"}),
     _Place("critiques", {"rationale": "rationale"}),
     _Place("annotations", {"note": "text"}),
-    _Place("episodes", {"next_observation": "json_extract(last_observation, '$.text')"}, step="max(0, steps - 1)"),
+    _Place("episodes", {"next_observation": "last_observation"}, step="max(0, steps - 1)", key="text"),
 )
 
 
@@ -63,14 +71,15 @@ class SearchRows(StoreFile):
         # LIKE is quick but knows the cases of ASCII alone, so it lets any other letter pass, and the regex decides.
         like = "".join("\\" + one if one in "\\%_" else one if one.isascii() else "_" for one in text)
         find, columns = re.compile(re.escape(text), re.IGNORECASE).search, place.columns.values()
-        may_hold = " OR ".join(f"{column} LIKE :like ESCAPE '\\'" for column in columns)
+        may_hold = " OR ".join(map(place.may_hold, columns))
         rows = self._db.execute(
             f"SELECT episode, {place.step}, {', '.join(columns)} FROM {place.table} "
             f"WHERE run = :run AND ({may_hold}) ORDER BY 1, 2",
             {"run": run, "like": f"%{like}%"},
         )
         for episode, step, *values in rows:
-            for field, value in zip(place.columns, values, strict=True):
+            for field, stored in zip(place.columns, values, strict=True):
+                value = storable(json.loads(stored)[place.key]) if place.key else stored
                 if value and (match := find(value)):
                     start, end = max(0, match.start() - _BEFORE), match.end() + _AFTER
                     excerpt = "…" * (start > 0) + " ".join(value[start:end].split()) + "…" * (end < len(value))

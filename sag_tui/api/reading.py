@@ -10,7 +10,9 @@ from engine.analysis.export import step_records
 from engine.analysis.findings import analyse
 from engine.analysis.metrics import summarise
 from engine.analysis.text_search import search_findings
+from engine.core.strict_json import strict_json
 from engine.store import Store
+from envs.paths import without_home
 from sag_tui.api.common import PathLike, Record, Reference, database, stored_runs
 
 
@@ -25,7 +27,9 @@ def runs(*, db: PathLike | None = None) -> list[Record]:
 def steps(run: int | str = "last", *, db: PathLike | None = None, prompts: bool = False) -> Iterator[Record]:
     """A stored run's steps, as `sag-tui export` prints them."""
     with stored_runs(db) as store:
-        yield from step_records(store, store.run(run).id, with_prompts=prompts)
+        found = store.run(run).id
+        with store.reading(found):
+            yield from step_records(store, found, with_prompts=prompts)
 
 
 def episodes(run: Reference = "last", *, db: PathLike | None = None) -> list[Record]:
@@ -45,7 +49,7 @@ def report(
     with stored_runs(db) as store:
         # Through JSON, so that an interval is a list here too.
         findings: Record = json.loads(
-            json.dumps(analyse(store, named or ["last"], baseline=baseline, reference=reference))
+            strict_json(without_home(analyse(store, named or ["last"], baseline=baseline, reference=reference)))
         )
         return findings
 

@@ -15,7 +15,9 @@ def run_references(context: typer.Context) -> list[str]:
     path = expanded(context.params.get("db") or default_database()).absolute()
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
-            return ["last", *(name for (name,) in db.execute("SELECT coalesce(name, id || '') FROM runs WHERE id > 0"))]
+            runs = db.execute("SELECT id, name FROM runs WHERE id > 0")
+            # The shell shows these as they are, so a name that a terminal would obey goes by its id.
+            return ["last", *(name if name and name.isprintable() else str(number) for number, name in runs)]
     except sqlite3.Error:
         return []
 

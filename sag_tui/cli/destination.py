@@ -58,6 +58,15 @@ def implied_format(output: Path, formats: Mapping[str, Sequence[str]], usual: st
     )
 
 
+def is_json_file(output: Path | None, form: str, able: Sequence[str]) -> bool:
+    """Whether the name promises one JSON document. Only the `able` formats can keep that promise."""
+    if output is None or output.suffix.lower() != ".json":
+        return False
+    if form not in able:
+        raise BadInputError(f"{output.name} would hold {form}, and not JSON. Choose another name or --format.")
+    return True
+
+
 @contextmanager
 def writing_errors(place: Path | str) -> Iterator[None]:
     try:

@@ -1,7 +1,6 @@
 """Where output goes, and how a command ends. Results go to standard output, everything else to standard error."""
 
 import errno
-import json
 import os
 import signal
 import sys
@@ -14,6 +13,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from engine.core.strict_json import strict_json
 from envs.errors import BadInputError, RunError
 from sag_tui.text import printable
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_json_stream: TextIO | None = None
 
 
 def console(stream: TextIO | None = None, *, stderr: bool = False) -> Console:
@@ -43,7 +44,19 @@ def no_room(place: object, error: OSError) -> str:
 
 def discard_standard_output() -> None:
     """Drop what could not be written, or Python would complain again when it flushes at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), (_json_stream or sys.stdout).fileno())
+
+
+def reserve_standard_output() -> None:
+    """Keep it for `print_json`. All else that Python, C or a child process prints goes to standard error.
+
+    It is never given back, since they can also print as the process exits.
+    """
+    global _json_stream
+    _json_stream, sys.stdout = sys.stdout, sys.stderr
+    if _json_stream is sys.__stdout__:
+        _json_stream = os.fdopen(os.dup(1), "w")
+        os.dup2(sys.stderr.fileno(), 1)
 
 
 def say_loading(model: str, settings: "Settings") -> None:
@@ -79,8 +92,8 @@ def slow_work_bar() -> Iterator[Callable[[str, float], None]]:
             bar.stop()
 
 
-def print_json(value: object, stream: TextIO | None = None) -> None:
-    print(json.dumps(value), file=stream, flush=True)
+def print_json(value: object) -> None:
+    print(strict_json(value), file=_json_stream, flush=True)
 
 
 def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:

@@ -103,7 +103,7 @@ def _show(
 ) -> None:
     if as_json:
         fields = {name: getattr(observation, name) for name in ("goal", "actions", "reward", "done", "success")}
-        print_json({"task": task, "action": action, "observation": observation.text, **fields}, stream)
+        print_json({"task": task, "action": action, "observation": observation.text, **fields})
         return
     out = console(stream)
     if action is None:

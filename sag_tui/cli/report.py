@@ -8,8 +8,8 @@ import typer
 
 from envs.errors import BadInputError, unknown_name
 from sag_tui.cli.completion import among, run_references
-from sag_tui.cli.destination import OutputOption, check_output, destination, implied_format
-from sag_tui.cli.options import DbOption, JsonOption, RunArguments
+from sag_tui.cli.destination import OutputOption, check_output, destination, implied_format, is_json_file
+from sag_tui.cli.options import JSON_HELP, DbOption, RunArguments
 from sag_tui.cli.output import say
 from sag_tui.database import DEFAULT_DB
 from sag_tui.reporting import FORMATS, print_report
@@ -46,13 +46,15 @@ def report(
         str | None, typer.Option(metavar="NAME", help="Only this table, such as results or paired.")
     ] = None,
     output: OutputOption = None,
-    as_json: JsonOption = False,
+    # It runs none of the user's code, so standard output stays where --output /dev/stdout can find it.
+    as_json: Annotated[bool, typer.Option("--json", help=JSON_HELP)] = False,
     db: DbOption = DEFAULT_DB,
 ) -> None:
     from engine.store import Store
 
     check_output(output, FORMATS)
     form = _chosen_format(form and form.lower(), output, as_json)
+    is_json_file(output, form, ["json"])
     with closing(Store(db, create=False)) as store, destination(output) as stream:
         print_report(store, runs, baseline=baseline, reference=reference, form=form, table=table, stream=stream)
     if output:

@@ -34,7 +34,8 @@ def print_report(
     from sag_tui.reporting.compose import compose
     from sag_tui.reporting.one_table import write_table
 
-    document = compose(store, runs, baseline=baseline, reference=reference)
+    with store.reading(*{store.run(run).id for run in (*runs, baseline, reference) if run is not None}):
+        document = compose(store, runs, baseline=baseline, reference=reference)
     if table is not None:
         write_table(document, table, form, stream or sys.stdout)
     else:

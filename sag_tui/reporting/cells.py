@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from engine.analysis.run_data import Metrics
 from engine.analysis.statistics import ratio
+from envs.paths import without_home
 from sag_tui.reporting.document import Table
 from sag_tui.text import abbreviated, printable
 
@@ -40,7 +41,7 @@ def part_cells(totals: Metrics) -> Cells:
 
 
 def one_line(text: str) -> str:
-    return " ".join(printable(text).split())
+    return " ".join(without_home(printable(text)).split())
 
 
 def table(

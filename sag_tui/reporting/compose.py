@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from engine.analysis.findings import analyse
 from engine.store import Store
+from envs.paths import without_home
 from sag_tui.reporting.cells import one_line
 from sag_tui.reporting.comparisons import paired
 from sag_tui.reporting.document import Document
@@ -19,7 +20,7 @@ from sag_tui.text import plural, world_name
 def compose(
     store: Store, runs: Sequence[str | int], *, baseline: str | int | None = None, reference: str | int | None = None
 ) -> Document:
-    findings = analyse(store, runs, baseline=baseline, reference=reference)
+    findings = without_home(analyse(store, runs, baseline=baseline, reference=reference))
     subjects = Subjects(store, findings)
     worlds = dict.fromkeys(f"{world_name(run['env'])} {run['split']}" for run in findings["runs"])
     sections = [section(subjects) for section in (results, paired, by_task, lost, learning, gate, choosing, setups)]

@@ -1,11 +1,11 @@
 """One table of a report, to go into a paper or a notebook."""
 
-import json
 from dataclasses import replace
 from pkgutil import resolve_name
 from typing import TextIO
 
 from engine.analysis.spreadsheet import write_csv
+from engine.core.strict_json import strict_json
 from envs.errors import BadInputError
 from sag_tui.reporting.document import Document, Section
 
@@ -24,7 +24,7 @@ def write_table(document: Document, name: str, form: str, stream: TextIO) -> Non
     if form == "svg":
         raise BadInputError("An SVG holds plots, not tables. Leave out --table, or choose another format.")
     if form == "json":
-        print(json.dumps({"table": tables[0].name, "rows": rows, "warnings": document.warnings}), file=stream)
+        print(strict_json({"table": tables[0].name, "rows": rows, "warnings": document.warnings}), file=stream)
     elif form == "csv":
         headings = dict.fromkeys(heading for table in tables for heading in table.headings)
         write_csv((headings | row for row in rows), stream)

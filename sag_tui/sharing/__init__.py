@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from engine.core.records import Run
 from engine.store import Store
 from envs.errors import BadInputError
+from envs.paths import without_home
 from sag_tui.markdown import escaped
 from sag_tui.sharing.story import story_of
 from sag_tui.text import plural, printable
@@ -61,10 +62,10 @@ def save_page(store: Store, run: Run, episode: int, folder: Path) -> Path:
 
 
 def _for_html(value: object) -> object:
-    return printable(value) if type(value) is str else value
+    return without_home(printable(value)) if type(value) is str else value
 
 
 def _for_markdown(value: object) -> str:
     """Text that stays text in a paragraph, a heading or a table's cell."""
-    lines = [line.strip() for line in printable(str(value)).splitlines()]
+    lines = [line.strip() for line in without_home(printable(str(value))).splitlines()]
     return "<br>".join(_BLOCK_MARK.sub(r"\1\\\2", escaped(line)) for line in lines if line)

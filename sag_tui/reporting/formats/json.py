@@ -1,10 +1,10 @@
 """The findings as one object."""
 
-import json
 from typing import TextIO
 
+from engine.core.strict_json import strict_json
 from sag_tui.reporting.document import Document
 
 
 def write(document: Document, stream: TextIO) -> None:
-    print(json.dumps(document.findings), file=stream)
+    print(strict_json(document.findings), file=stream)

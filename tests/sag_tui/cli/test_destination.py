@@ -1,5 +1,6 @@
 """Where results go: `--output`, and standard output as a shell may set it up."""
 
+import json
 import os
 import resource
 import sqlite3
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import COMMAND, sag
+from commands import COMMAND, objects, sag
 from made_up import add_run, won
 
 GUESS = Path(__file__).parents[3] / "examples/guess.py"
@@ -55,6 +56,8 @@ def test_no_database_is_replaced_by_any_name(command, name):
         ("--format csv --output steps.XLSX", "Cannot write a .XLSX"),
         ("--format jsonl --output steps.jsonl.gz", "Cannot write a .gz"),
         ("--output steps.html", "Add --episode"),
+        ("--format csv --output steps.json", "would hold csv, and not JSON"),
+        ("--format html --episode 0 --output page.JSON", "would hold html, and not JSON"),
         ("--output steps.TSV", "Add --format"),
         ("--output .", "Is a directory"),
         ("--output loop", "Too many levels"),
@@ -68,13 +71,24 @@ def test_a_name_that_cannot_be_written_is_refused(flags, message):
     assert set(Path().iterdir()) == before
 
 
-@pytest.mark.parametrize("name", ["steps.json", "steps.TXT", "steps.log", "run.1"])
+@pytest.mark.parametrize("name", ["steps.TXT", "steps.log", "run.1"])
 def test_a_harmless_suffix_gets_json_lines_and_one_line_that_says_so(name):
     wrote, notice = sag(f"export 1 --output {name}").stderr.splitlines()
     assert Path(name).read_text() == sag("export 1").stdout
     assert notice.startswith(f"{name} is JSON Lines")
     assert sag(f"export 1 --format jsonl --output {name}").stderr.splitlines() == [wrote]
     assert sag("export 1 --output steps.jsonl").stderr == "Wrote steps.jsonl.\n"
+
+
+@pytest.mark.parametrize("flags", ["", "--format jsonl", "--episode 0"])
+def test_a_json_file_holds_one_array(flags):
+    assert sag(f"export 1 {flags} --output steps.json").stderr == "Wrote steps.json.\n"
+    assert json.loads(Path("steps.json").read_text()) == objects(sag(f"export 1 {flags}"))
+
+
+def test_a_report_in_another_format_is_refused_a_json_name():
+    assert "not JSON" in sag("report 1 --format markdown --output report.json", status=2).stderr
+    assert not Path("report.json").exists()
 
 
 def test_a_link_is_followed_and_the_file_keeps_its_permissions():

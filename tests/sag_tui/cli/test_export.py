@@ -6,6 +6,8 @@ from dataclasses import replace
 import pytest
 
 from engine.analysis.export import sft_pairs
+from engine.core.prompt import Fragment, Prompt
+from engine.store.adapters import every_starter, read_folder
 
 from commands import objects, sag
 from helpers import ALWAYS_RIGHT, run_with
@@ -69,7 +71,7 @@ async def test_csv_spells_out_what_a_terminal_would_obey(store):
 
 
 async def test_csv_holds_what_jsonl_does(store, tiny):
-    await run_with(store, model=tiny(), gate="random:0.5", critic="expert", max_steps=4)
+    await run_with(store, model=tiny(), gate="random:0.5", critic="expert", max_steps=4, think=False)
     rows = list(csv.DictReader(io.StringIO(sag("export last --format csv --prompts").stdout)))
     records = objects(sag("export last --prompts"))
     assert {record["critic"] is None for record in records} == {True, False}
@@ -85,3 +87,28 @@ def test_a_csv_file_gets_csv_unless_a_format_is_named(tmp_path):
     assert file.read_text().startswith("run,episode,step,")
     sag("export last --format jsonl --output", file)
     assert file.read_text().startswith('{"run": 1,')
+
+
+async def test_sft_pairs_that_trl_would_cut_are_announced_by_their_length(store, tiny, tmp_path):
+    (episode,), _ = await run_with(store, model=tiny(), **ALWAYS_RIGHT)
+    step = episode.steps[0]
+    executed = next(action for action in step.scores if action.text == step.action)
+    for length, said in [(1024, False), (1025, True)]:
+        prompt = Prompt((Fragment(f"{length} tokens", (1,) * (length - len(executed.token_ids))),))
+        copy_with(store, replace(episode, steps=[step]), prompt=prompt)
+        told = sag("export last --format sft --output", tmp_path / "pairs.json").stderr
+        assert ("has 1,025 tokens" in told, "max_length=None" in told) == (said, said)
+        assert [pair["prompt"] for pair in json.loads((tmp_path / "pairs.json").read_text())] == [prompt.text]
+
+
+@pytest.mark.parametrize("theirs", ["adapter_model.safetensors", "adapter_config.json", "config.json"])
+def test_an_adapter_is_written_over_no_other_and_into_no_model(store, tmp_path, theirs):
+    sag("eval --method expert --episodes 1")
+    store.add_run(store.run(1).settings, {}, [], adapter := every_starter()[0])
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken" / theirs).write_text("the only copy")
+    assert "another folder" in sag("export 2 --adapter-dir", tmp_path / "taken", status=2).stderr
+    assert [file.read_text() for file in (tmp_path / "taken").iterdir()] == ["the only copy"]
+    for _ in range(2):
+        sag("export 2 --adapter-dir", tmp_path / "free")
+        assert read_folder(tmp_path / "free") == adapter

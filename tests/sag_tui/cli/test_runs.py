@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from engine.core.records import Adapter
 from engine.store import Store
 from envs.errors import BadInputError
 
-from commands import sag
+from commands import COMMAND, sag
 from sweeping import episodes_of
 
 EVAL = "eval --method expert --episodes 1 --task-type goto"
@@ -75,6 +76,31 @@ def test_a_run_in_play_is_left_alone(two):
         for line in ("runs delete 1 2 --yes", "runs rename 2 other"):
             assert "being played" in sag(line, status=2).stderr
     assert names() == ["first", "second"]
+
+
+def test_a_run_that_is_being_read_stays_until_its_last_reader_leaves(two):
+    steps = sag_tui.steps(2)
+    next(steps)
+    with two.reading(2):
+        assert "being read" in sag("runs delete 1 2 --yes", status=2).stderr
+    assert "being read" in sag("runs delete 2 --yes", status=2).stderr
+    sag("runs delete 1 --yes")
+    list(steps)
+    sag("runs delete 2 --yes")
+    assert (names(), list(two.path.parent.glob(".*"))) == ([], [])
+    with pytest.raises(BadInputError, match="just been deleted"), two.reading(2):
+        pass
+
+
+@pytest.mark.slow
+def test_an_export_into_a_slow_pipe_holds_its_run_until_it_is_killed(store):
+    sag("eval --method random --episodes 8 --task-type putnext")
+    with subprocess.Popen([COMMAND, "export", "1"], stdout=subprocess.PIPE) as export:
+        export.stdout.readline()
+        assert "being read" in sag("runs delete 1 --yes", status=2).stderr
+        export.kill()
+    sag("runs delete 1 --yes")
+    assert list(store.path.parent.glob(".*")) == []
 
 
 def test_a_run_that_others_came_from_goes_only_with_them(two):

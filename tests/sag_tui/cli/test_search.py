@@ -52,6 +52,15 @@ async def test_what_a_query_language_would_obey_is_plain_text(store):
     assert [len(places(text)) for text in ("%", "_", "a OR", "école", '"', "'", "\\", "*")] == [1] * 8
 
 
+async def test_text_after_a_nul_is_found_in_every_place(store):
+    text = "\x7fELF\0\0 marmalade"
+    changes = [{"thought": text}, {"observation": sag_tui.Observation("", text, ("look",))}, {"thought": "\0 jam"}]
+    run = await stored_with(store, changes, last=f"\ud800{text}")
+    sag_tui.note(run, text, episode=0, step=1)
+    expected = [(0, "thought"), (1, "observation"), (1, "note"), (2, "next_observation")]
+    assert places("Marmalade") == places("\0 marm") == [(run, 0, *at) for at in expected]
+
+
 async def test_the_latest_run_comes_first_and_a_limit_says_that_there_are_more(store):
     first, second = [await stored_with(store, [{}]) for _ in range(2)]
     assert [run for run, *_ in places("aardvark")] == [second, first]
