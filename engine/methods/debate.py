@@ -38,5 +38,5 @@ def _after_hearing(context: StepContext, own: Answer, answers: list[Answer]) -> 
         for other in answers
         if other is not own
     ]
-    said = context.actor.chat.action(own.command.text)
+    said = context.actor.chat.past_action(own.command.text)
     return own.prompt.then(*own.lead, said, next_turn(context, "\n".join([_OTHERS, *heard, _AGAIN])))

@@ -53,7 +53,7 @@ async def _imagine(context: StepContext, prompt: Prompt, call: Call, candidate: 
         if depth:
             action = (await call.generate(prompt, longest_action(chat, context))).text
             story.append(f"▸ {action} ▸")
-        prompt = prompt.then(chat.action(action), chat.encode(chat.to_user, chat.end_of_turn))
+        prompt = prompt.then(chat.past_action(action), chat.encode(chat.to_user, chat.end_of_turn))
         seen = await call.generate(prompt, settings.thought_tokens, stop=chat.end_of_turn)
         prompt = prompt.then(seen.then(chat.to_assistant + THOUGHT_CUE))
         thought, odds, judgement = await _judge(context, call, prompt)

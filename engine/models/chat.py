@@ -1,12 +1,13 @@
 """Turn text into prompt fragments in a model's own chat format. Scoring, generation and training all use this."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from engine.core.prompt import Fragment
+from engine.models.quoting import Quoter, shapes
 from engine.models.reasoning import closing_mark
 
 if TYPE_CHECKING:
@@ -17,21 +18,24 @@ _SYSTEM, _ASKED, _ANSWERED, _ASKED_AGAIN = "@system@", "@asked@", "@answered@", 
 _DATE = datetime(2024, 7, 26)
 _TEMPLATE_OPTIONS = {"date_string": "26 Jul 2024", "enable_thinking": False}
 _CLOCK = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
-_ZERO_WIDTH_SPACE = "\u200b"
+# An added token that starts with a symbol and holds a word, as `<think>` does. Others are words or runs of spaces.
+_MARK = re.compile(r"[^\w\s▁].*\w")
 
 
 class ChatFormat:
     """The pieces of a chat template, found by rendering it once, so that a conversation can grow by appending.
 
     A conversation is `opening(system)`, user text, `to_assistant`, answer, `end_of_turn`, `to_user`, and so on.
+    The model ends an answer with `end_of_answer`, which in most formats is `end_of_turn`.
     """
 
     def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
         self._tokenizer = tokenizer
-        added = tokenizer.added_tokens_decoder
-        special = {token.content for token in added.values() if token.special} | set(tokenizer.all_special_tokens)
-        self._special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))) or "(?!)")
-        self.special_ids = {index for index, token in added.items() if token.special} | set(tokenizer.all_special_ids)
+        control = _control_tokens(tokenizer)
+        self.special_ids, self.control_tokens = set(control), shapes(control.values())
+        self._quoter, self._normalise = Quoter.of(control.values()), _normaliser(tokenizer, control)
+        if self._normalise:
+            self._normal_quoter = Quoter.of(map(self._normalise, control.values()))
         self.encode = lru_cache(maxsize=4096)(self._encode)
         self.token_text = lru_cache(maxsize=4096)(lambda token: self.decode([token]))
 
@@ -40,11 +44,16 @@ class ChatFormat:
         """What the tokeniser puts before any text, unless it is told not to."""
         if tokenizer.chat_template:
             self._opening, self.to_assistant, between_turns = self._cut_template()
+            ending = self._render([("user", _ASKED), ("assistant", _ANSWERED)]).partition(_ANSWERED)[2]
         else:
             self._opening, self.to_assistant, between_turns = f"{self.added_bos}{_SYSTEM}\n\n", "\n", "\n"
-        marker = self._special.search(between_turns) or re.search("\n", between_turns)
+            ending = ""
+        marker = self._quoter.marks.search(between_turns) or re.search("\n", between_turns)
         cut = marker.end() if marker else 0
         self.end_of_turn, self.to_user = between_turns[:cut] or "\n", between_turns[cut:]
+        # gpt-oss ends an answer with <|return|>, which becomes <|end|> once the conversation goes on.
+        last_marker = self._quoter.marks.search(ending)
+        self.end_of_answer = ending[: last_marker.end()] if last_marker else self.end_of_turn
 
     def opening(self, system: str) -> str:
         """Everything up to the first user text."""
@@ -61,12 +70,22 @@ class ChatFormat:
 
     def quote(self, text: str) -> str:
         """Break up anything that would be read as a control token, so that outside text cannot end a turn."""
-        return self._special.sub(lambda token: token[0][0] + _ZERO_WIDTH_SPACE + token[0][1:], text)
+        quoted = self._quoter.quote(text)
+        # A normaliser may drop the gap, or make a control token of capitals or full-width letters.
+        if self._normalise and self._normal_quoter.marks.search(normal := self._normalise(quoted)):
+            return self._normal_quoter.quote(normal, " ")
+        return quoted
+
+    def unquote(self, text: str) -> str:
+        return self._quoter.unquote(text)
 
     def action(self, text: str) -> Fragment:
         """An action as it follows its cue, with the end marker that lets a longer action beat its own prefix."""
-        words, end = self.encode(" " + self.quote(text)), self.encode(self.end_of_turn)
-        return Fragment(words.text + end.text, words.tokens + end.tokens)
+        return self.encode(" " + self.quote(text)) + self.encode(self.end_of_answer)
+
+    def past_action(self, text: str) -> Fragment:
+        """An action as it stands in the history."""
+        return self.encode(" " + self.quote(text)) + self.encode(self.end_of_turn)
 
     def size(self, fragment: Fragment) -> int:
         """How many tokens of context it takes."""
@@ -111,8 +130,28 @@ class ChatFormat:
         messages = [{"role": role, "content": content} for role, content in turns]
         # transformers passes no function to a template, so its calls of the clock are answered in its text.
         template = _CLOCK.sub(lambda call: repr(_DATE.strftime(call[2])), self._tokenizer.get_chat_template())
-        options = {"chat_template": template, "tokenize": False, "add_generation_prompt": True, **_TEMPLATE_OPTIONS}
+        asks = turns[-1][0] == "user"
+        options = {"chat_template": template, "tokenize": False, "add_generation_prompt": asks, **_TEMPLATE_OPTIONS}
         return str(self._tokenizer.apply_chat_template(messages, **options))  # type: ignore[arg-type]
+
+
+def _control_tokens(tokenizer: "PreTrainedTokenizerBase") -> dict[int, str]:
+    """The special tokens, and the marks that are not flagged so because a server's reply should keep them."""
+    template = str(tokenizer.chat_template)
+
+    def is_mark(text: str) -> bool:
+        return bool(_MARK.match(text)) or (text in template and text.isupper() and len(text) > 1)
+
+    added = tokenizer.added_tokens_decoder
+    marks = {index: token.content for index, token in added.items() if token.special or is_mark(token.content)}
+    return marks | dict(zip(tokenizer.all_special_ids, tokenizer.all_special_tokens, strict=True))
+
+
+def _normaliser(tokenizer: "PreTrainedTokenizerBase", control: Collection[int]) -> Callable[[str], str] | None:
+    """What the tokeniser does to a text before it looks for control tokens, if anything."""
+    normalizer = getattr(getattr(tokenizer, "backend_tokenizer", None), "normalizer", None)
+    applies = any(token.normalized for index, token in tokenizer.added_tokens_decoder.items() if index in control)
+    return normalizer.normalize_str if normalizer is not None and applies else None
 
 
 def _past_reasoning(to_assistant: str) -> str:

@@ -49,12 +49,13 @@ class Completion:
 
     @property
     def text(self) -> str:
-        return (self.chat.decode(self.tokens) + self.rest).strip()
+        return self.chat.unquote(self.chat.decode(self.tokens) + self.rest).strip()
 
     def then(self, text: str) -> Fragment:
         """The fragment that appends this and `text` to its prompt."""
-        ending = self.chat.encode(self.rest + text)
-        return Fragment(self.chat.decode(self.tokens) + ending.text, self.tokens + ending.tokens)
+        # A model can spell a control token in pieces, which a trainer that tokenises the text would join.
+        written = self.chat.quote(self.chat.decode(self.tokens) + self.rest)
+        return Fragment(written + text, self.tokens + self.chat.encode(self.rest + text).tokens)
 
 
 @dataclass

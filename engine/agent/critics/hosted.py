@@ -11,6 +11,7 @@ from engine.core.prompt import Fragment, Prompt, turns_to_drop
 from engine.core.records import Critique, Usage
 from engine.models.hosted.client import HostedModel
 from engine.models.hosted.cues import lines_of, sections
+from engine.models.quoting import ANY_MODEL
 
 _ANSWER_TOKENS = 48
 
@@ -24,16 +25,16 @@ class HostedCritic:
         task, max_tokens = f"Task:{brief.task}", settings.rationale_tokens + _ANSWER_TOKENS
         opening, reserve = count(brief.system) + count(task), count(brief.question) + max_tokens
         dropped = turns_to_drop(opening, list(map(count, brief.turns)), reserve, settings.max_context)
-        user = [task, *brief.turns[dropped:], brief.question]
+        system, *user = map(ANY_MODEL.quote, [brief.system, task, *brief.turns[dropped:], brief.question])
 
         started = time.perf_counter()
-        reply = await self.model.ask([("system", brief.system), ("user", "".join(user))], max_tokens)
+        reply = await self.model.ask([("system", system), ("user", "".join(user))], max_tokens)
         seconds = time.perf_counter() - started
         step.usage.append(
             Usage("critic", reply.prompt_tokens, reply.output_tokens, seconds=seconds, estimated=reply.estimated)
         )
-        rationale, answer = split_reply(reply.text)
-        prompt = Prompt(tuple(Fragment(text, ()) for text in [f"{brief.system}\n\n", *user]))
+        rationale, answer = split_reply(ANY_MODEL.unquote(reply.text))
+        prompt = Prompt(tuple(Fragment(text, ()) for text in [f"{system}\n\n", *user]))
         action = parse_action(answer, step.observation.actions)
         return Critique(action, rationale, answer=answer, hint=hint, prompt=prompt, error=reply.error)
 

@@ -13,6 +13,7 @@ from engine.models.chat import ChatFormat
 from engine.models.generation import Completion, OnText, Sampler
 from engine.models.hosted.client import HostedModel
 from engine.models.hosted.cues import parse_thought_and_action, sections
+from engine.models.quoting import ANY_MODEL
 
 _ROLE = re.compile(r"<\|(system|user|assistant)\|>\n")
 _END = "<|end|>"
@@ -27,7 +28,7 @@ class HostedChat(ChatFormat):
     """A template of our own, which is cut into messages again. Its fragments have no token ids."""
 
     def __init__(self) -> None:
-        self._special = re.compile(r"<\|(?:system|user|assistant|end)\|>")
+        self._quoter, self._normalise, self.end_of_answer = ANY_MODEL, None, _END
         self.encode = lru_cache(maxsize=0)(lambda text, after="": Fragment(text, ()))
         self.to_assistant, self.end_of_turn, self.to_user = f"{_END}\n<|assistant|>\n", _END, "\n<|user|>\n"
 
@@ -96,4 +97,4 @@ class HostedCall:
             usage.estimated |= reply.estimated
             if not reply.error:
                 usage.seconds = time.perf_counter() - started
-                return reply.text
+                return self._session.chat.unquote(reply.text)
