@@ -19,6 +19,10 @@ CRITIC_OPTIONS = ("critic_adapter", "critic_prompt", "critic_recall", "rationale
 LEARNING_RATE = 5e-4
 
 
+class NothingToTeachError(BadInputError):
+    """The first round left no example to train on."""
+
+
 class Lesson(BaseModel):
     """The options that only `teach` has."""
 
@@ -39,6 +43,7 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     except ValidationError as error:
         raise BadInputError("\n".join(map(explain, error.errors()))) from None
     given = {name: value for name, value in options.items() if name not in Lesson.model_fields}
+    _refuse(given, ("critic_budget", "recent_demos"), "A lesson keeps no earlier episodes to go by")
     if lesson.role == "actor":
         _refuse(given, CRITIC_OPTIONS, "Only --role critic involves a critic")
     elif not lesson.on_policy:
@@ -52,7 +57,7 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
         taken = (*TASK_OPTIONS, *PROMPT_OPTIONS, "instruction", "split")
         _refuse(given, taken, "--from takes the run's own tasks and prompts")
         with closing(Store(db, create=False)) as store:
-            own = store.run(lesson.source).settings.model_dump(include={"env", *PROMPT_OPTIONS})
+            own = store.run(lesson.source).settings.model_dump(include={"env", "split", *PROMPT_OPTIONS})
         return lesson, build_settings(own | given, db=db)
     given = {"split": "train"} | given
     thinks = build_settings(given, db=db).think

@@ -25,12 +25,16 @@ def describe(settings: Settings, role: Role) -> dict[str, str]:
     return {METADATA_KEY: settings.model_dump_json(include=_RECORDED[role])}
 
 
-def recorded_settings(adapter: Adapter) -> dict[str, Any]:
-    """The base model and, if it was trained here, the prompt settings."""
+def read_metadata(adapter: Adapter) -> dict[str, Any]:
+    """Empty for one that was not trained here."""
     # safetensors reads metadata from files only. The format is a length and then that much JSON.
     header = json.loads(adapter.weights[8 : 8 + int.from_bytes(adapter.weights[:8], "little")])
-    base = json.loads(adapter.config).get("base_model_name_or_path") or None
-    recorded: dict[str, Any] = json.loads(header.get("__metadata__", {}).get(METADATA_KEY, "{}"))
+    return dict(json.loads(header.get("__metadata__", {}).get(METADATA_KEY, "{}")))
+
+
+def recorded_settings(adapter: Adapter) -> dict[str, Any]:
+    """The base model and, if it was trained here, the prompt settings."""
+    base, recorded = json.loads(adapter.config).get("base_model_name_or_path") or None, read_metadata(adapter)
     # One that was taught before the actor could choose had a thought at every step.
     if recorded.get("think"):
         recorded.setdefault("always_think", True)

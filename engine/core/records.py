@@ -320,7 +320,11 @@ class Run:
     @property
     def caveats(self) -> list[str]:
         """Why this run's scores are not the benchmark's own."""
-        return list(self.provenance.get("dataset", {}).get("caveats", []))
+        trained = [
+            f"The {role}'s adapter was trained on {len(episodes)} of this run's tasks. Judge it on others."
+            for role, episodes in sorted(self.provenance.get("trained_on", {}).items())
+        ]
+        return [*self.provenance.get("dataset", {}).get("caveats", []), *trained]
 
     @property
     def notices(self) -> list[str]:

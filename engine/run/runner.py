@@ -21,6 +21,7 @@ from engine.run.budget import block_of, thresholds_for
 from engine.run.provenance import provenance_of
 from engine.run.restore import NotReproducedError, restore, varies
 from engine.run.resume import check_same_tasks, episodes_to_retry
+from engine.run.seen_tasks import SeenTasks
 from engine.run.starting import EpisodeStarter
 from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment, closed_afterwards
 from engine.store import Store
@@ -54,6 +55,7 @@ class Runner:
             self.run = store.add_run(settings, provenance, tasks, *adapters)
         self._starter = EpisodeStarter(agent, self.run, store)
         self.online_sft = self._starter.online_sft
+        self._seen = SeenTasks(self.run, store)
         self._taus: dict[int, float] = {}
         if agent.hosted:
             agent.hosted.spent = hosted_cost(settings, *store.hosted_usage(self.run)[:2])
@@ -141,6 +143,7 @@ class Runner:
         for _ in range(tries):
             try:
                 episode, observation = await self._begin(number, task, world, after_fault=fault is not None)
+                self._seen.mark(episode, observation)
                 await self._starter.play(episode, observation, world, self._settings_of(number), driver)
                 return episode, None
             except EnvironmentFaultError as error:

@@ -9,15 +9,15 @@ import torch
 
 from engine.agent.actor import attach_prompts
 from engine.agent.agent import Agent
-from engine.config.lesson import Lesson
+from engine.config.lesson import Lesson, NothingToTeachError
 from engine.core.records import Adapter, Episode, Step, Update
 from engine.core.seeding import seeded
+from engine.core.trained_on import task_hashes, trained_on, with_trained_on
 from engine.run.teaching_episodes import advised_play
 from engine.store.lesson import LessonFile
 from engine.training.labels import labelled_for_critic, relabelled_for_actor
 from engine.training.offline import OfflineSFT
 from engine.training.trainer import Trainer
-from envs.errors import BadInputError
 from envs.protocol import Advice, Briefing, Environment
 
 _CHECKPOINT_SECONDS = 20.0
@@ -43,6 +43,7 @@ class Teaching:
         count, rounds = len(self.file.tasks()), self._sft.rounds
         unseen: list[Episode] = []
         episodes = pairs = 0
+        hashes = set(trained_on(self._first()))
         for number in range(rounds):
             part = range(count * number // rounds, count * (number + 1) // rounds)
             if environment:
@@ -54,11 +55,14 @@ class Teaching:
                 self.file.note("before", await self._check(self._latest(), unseen, "Checking before"))
             await self._train(taught, part, number)
             episodes, pairs = episodes + len(taught), pairs + sum(len(episode.steps) for episode in taught)
+            for episode in taught:
+                assert episode.last_observation is not None
+                hashes |= task_hashes(self._settings, episode.task, episode.last_observation)
 
         work, network, checkpoints = self._model.scheduler.work, self._model.network, self.file.checkpoints()
         await work(network.load_adapter, self._latest(), self._role)
         adapter = await work(network.save_adapter, self._settings, self._role, torch.float16)
-        return adapter, {
+        return with_trained_on(adapter, hashes), {
             "role": self._role,
             "episodes": episodes,
             "pairs": pairs,
@@ -69,9 +73,12 @@ class Teaching:
             "after": await self._check(adapter, unseen, "Checking after"),
         }
 
-    def _latest(self) -> Adapter | None:
+    def _first(self) -> Adapter | None:
         """A critic with no adapter of its own starts from the actor's, which already knows the world."""
-        return self.file.latest_adapter() or self._starts[self._role] or self._starts["actor"]
+        return self._starts[self._role] or self._starts["actor"]
+
+    def _latest(self) -> Adapter | None:
+        return self.file.latest_adapter() or self._first()
 
     async def _gather(self, environment: Environment, part: range, number: int) -> None:
         first = self.file.tasks_done()
@@ -87,7 +94,7 @@ class Teaching:
         doing = self._in_round(f"the {'actor' if self.lesson.on_policy else 'expert'} plays", number)
         self.on_progress(doing, (first - part.start) / len(part))
         faults: list[Exception] = []
-        async for played in advised_play(agent, adapters, environment, tasks):
+        async for played in advised_play(agent, adapters, environment, tasks, first - part.start):
             if isinstance(played, Exception):
                 # Failed tasks are stored only once another has worked, so that a mended cause lets them be played.
                 faults.append(played)
@@ -95,8 +102,9 @@ class Teaching:
                     raise played
                 continue
             self._skip(faults)
-            self.file.add_examples(played[0].task, self._examples(*played))
-            self.on_progress(doing, (first + played[0].number + 1 - part.start) / len(part))
+            episode = played[0]
+            self.file.add_examples(episode.task, self._examples(*played), episode.steps[0].observation)
+            self.on_progress(doing, (episode.number + 1) / len(part))
         self._skip(faults)
 
     def _skip(self, faults: list[Exception]) -> None:
@@ -119,12 +127,12 @@ class Teaching:
     def _hold_out(self, episodes: list[Episode]) -> tuple[list[Episode], list[Episode]]:
         if not episodes:
             failed = "advised on none of these steps" if self.lesson.on_policy else "solved none of these tasks"
-            raise BadInputError(f"The expert {failed}. Raise --max-steps, or teach --from a stored run.")
+            raise NothingToTeachError(f"The expert {failed}. Raise --max-steps, or teach --from a stored run.")
         count = self.lesson.held_out
         count = min(_MOST_HELD_OUT, (len(episodes) + 8) // 10) if count is None else count
         if count >= len(episodes):
             kind = "first round's episodes" if self.lesson.on_policy else "successes"
-            raise BadInputError(f"--held-out {count} leaves none of the {len(episodes)} {kind} to train on.")
+            raise NothingToTeachError(f"--held-out {count} leaves none of the {len(episodes)} {kind} to train on.")
         shuffled = seeded(self._settings.seed, "teach").sample(episodes, len(episodes))
         return shuffled[:count], shuffled[count:]
 

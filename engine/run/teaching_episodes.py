@@ -34,9 +34,12 @@ class _NotingAdvice(Driver):
 
 
 async def advised_play(
-    agent: Agent, adapters: dict[Role, Adapter | None], environment: Environment, tasks: Sequence[Task]
+    agent: Agent, adapters: dict[Role, Adapter | None], environment: Environment, tasks: Sequence[Task], first: int
 ) -> AsyncIterator[Played | Exception]:
-    """Play the tasks under these adapters, in a database that is then thrown away. One that fails gives its error."""
+    """Play the tasks under these adapters, in a database that is then thrown away. One that fails gives its error.
+
+    The episodes are numbered from `first`. Random draws depend on that, so it must not depend on an interruption.
+    """
     with TemporaryDirectory() as folder, closing(Store(Path(folder, "played.db"))) as store:
         named: dict[str, str | None] = dict.fromkeys(ADAPTER_OPTIONS)
         for option, role in ADAPTER_OPTIONS.items():
@@ -48,9 +51,9 @@ async def advised_play(
             Runner(replace(agent, settings=settings), environment, list(tasks), store),
             _NotingAdvice(),
         )
-        for task in tasks:
+        for number, task in enumerate(tasks, first):
             try:
-                episode = await runner.play(task, driver)
+                episode = await runner.play(task, driver, number)
             except (EnvironmentFaultError, ContextOverflowError) as fault:
                 yield fault
                 continue

@@ -12,6 +12,7 @@ from engine.core.records import Adapter, Episode, Role, Step, Update
 from engine.core.settings import Settings
 from engine.store.connection import writing
 from engine.store.store import Store
+from envs.errors import BadInputError
 from envs.protocol import Observation, Task
 
 _RUN = 1
@@ -26,7 +27,10 @@ class LessonFile(Store):
 
     def request(self) -> dict[str, Any] | None:
         """The options that it was begun with, or None if it has not begun."""
-        return next((run.provenance["request"] for run in self.runs()), None)
+        runs = self.runs()
+        if any("request" not in run.provenance for run in runs):
+            raise BadInputError(f"{self.path} holds runs, and no lesson. Choose another --output.")
+        return runs[0].provenance["request"] if runs else None
 
     def begin(self, settings: Settings, notes: dict[str, Any], tasks: list[Task], starts: list[Adapter | None]) -> None:
         """`starts` are the actor's and the critic's adapters, of which it keeps copies."""
@@ -41,10 +45,11 @@ class LessonFile(Store):
     def tasks(self) -> list[Task]:
         return self.run(_RUN).tasks
 
-    def add_examples(self, task: Task, examples: list[Step]) -> None:
-        episode = self.add_episode(_RUN, task, _NOTHING, 0)
+    def add_examples(self, task: Task, examples: list[Step], start: Observation = _NOTHING) -> None:
+        """`start` is the task's first observation, which is read back as the episode's `last_observation`."""
+        episode = self.add_episode(_RUN, task, start, 0)
         for number, example in enumerate(examples):
-            self.add_step(episode, replace(example, number=number, attempt=0), _NOTHING, None)
+            self.add_step(episode, replace(example, number=number, attempt=0), start, None)
         episode.ending = "success"
         self.end_episode(episode)
 

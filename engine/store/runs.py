@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from engine.core.records import Adapter, Origin, Run, RunStatus
+from engine.core.records import Adapter, Origin, Role, Run, RunStatus
 from engine.core.settings import Settings
 from engine.core.stored_settings import read_settings
 from engine.store.connection import storable, writing
@@ -30,9 +30,9 @@ from envs.protocol import Task
 _CLAIM = """
 UPDATE runs SET status = 'running', settings = ?, provenance = json_set(provenance, '$.process', json(?)) WHERE id = ?
 """
-_ADD_NOTICE = """
-UPDATE runs SET provenance = json_insert(json_insert(provenance, '$.notices', json_array()), '$.notices[#]', :notice)
-WHERE id = :run AND :notice NOT IN (SELECT value FROM json_each(provenance, '$.notices'))
+_ADD_TO_PROVENANCE = """
+UPDATE runs SET provenance = json_insert(json_insert(provenance, :list, json_array()), :list || '[#]', :item)
+WHERE id = :run AND :item NOT IN (SELECT value FROM json_each(provenance, :list))
 """
 
 
@@ -105,7 +105,12 @@ class RunRows(StoreFile):
 
     def add_notice(self, run: int, notice: str) -> None:
         with writing(self._db):
-            self._db.execute(_ADD_NOTICE, {"run": run, "notice": notice})
+            self._db.execute(_ADD_TO_PROVENANCE, {"run": run, "list": "$.notices", "item": notice})
+
+    def mark_trained_on(self, run: int, role: Role, episode: int) -> None:
+        """Record that the role's adapter was trained on this episode's task."""
+        with writing(self._db):
+            self._db.execute(_ADD_TO_PROVENANCE, {"run": run, "list": f"$.trained_on.{role}", "item": episode})
 
     def runs(self) -> list[Run]:
         return [_run(row) for row in self._db.query("SELECT * FROM runs WHERE id > 0 ORDER BY id")]

@@ -8,6 +8,7 @@ from engine.core.events import Driver, Training, Updated
 from engine.core.records import Run, Update
 from engine.core.seeding import seeded
 from engine.core.segments import Segment, packs
+from engine.core.trained_on import task_hashes, trained_on, with_trained_on
 from engine.models.local.devices import release_memory
 from engine.models.local.loading import LocalModel
 from engine.store import Store
@@ -21,7 +22,7 @@ class OnlineSFT:
         self._run, self._store, self._model = run, store, model
         # The stored version last put into the network, and the network's own count at that moment.
         self._loaded: tuple[int, int] | None = None
-        self._segments: dict[int, list[Segment]] = {}
+        self._successes: dict[int, tuple[list[Segment], set[str]]] = {}
 
     def latest_version(self) -> int:
         return self._store.latest_version(self._run.id)
@@ -54,7 +55,8 @@ class OnlineSFT:
             raise BadInputError("There is no successful episode to train on yet.")
         assert settings.learning_rate is not None
         await driver.notice(Training(version, (), settings.sft_steps))
-        segments = [segment for number in buffer for segment in self._segments_of(number)]
+        successes = [self._success(number) for number in buffer]
+        segments = [segment for own, _ in successes for segment in own]
         draw = seeded(settings.seed, version, "update")
         start = self._store.adapter(self._run.id, version - 1)
         trainer = await model.scheduler.work(Trainer, model, settings, start, draw.getrandbits(63))
@@ -70,6 +72,8 @@ class OnlineSFT:
         except DivergedError:
             diverged = True
 
+        learnt = [] if diverged else [hashes for _, hashes in successes]
+        adapter = with_trained_on(adapter, trained_on(start).union(*learnt))
         update = Update(
             version=version,
             after_episode=self._store.last_ended(self._run.id),
@@ -87,10 +91,13 @@ class OnlineSFT:
         with_steered = with_steered or self._run.settings.train_on_steered
         return self._store.success_numbers(self._run.id, with_steered=with_steered)
 
-    def _segments_of(self, number: int) -> list[Segment]:
-        """A success's training sequences. It never changes, so it is read once and not at every update."""
-        if number not in self._segments:
+    def _success(self, number: int) -> tuple[list[Segment], set[str]]:
+        """Its training sequences and its task's hashes. They never change, so they are not read at every update."""
+        if number not in self._successes:
             episode = self._store.episode(self._run.id, number)
             with_thoughts = self._run.settings.sft_target == "thought+action"
-            self._segments[number] = segments_of(episode, self._model.chat, with_thoughts=with_thoughts)
-        return self._segments[number]
+            self._successes[number] = (
+                segments_of(episode, self._model.chat, with_thoughts=with_thoughts),
+                task_hashes(self._run.settings, episode.task, episode.steps[0].observation),
+            )
+        return self._successes[number]

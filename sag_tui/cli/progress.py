@@ -14,6 +14,8 @@ from engine.store import Store
 from sag_tui.cli.output import console
 from sag_tui.text import abbreviated, agent_in_full, dollars, duration, plural, printable, update_summary, world_name
 
+_TRAINED_ON = "SELECT 1 FROM runs WHERE id = ? AND json_type(provenance, '$.trained_on') NOTNULL"
+
 
 class _Result(NamedTuple):
     won: bool
@@ -43,6 +45,7 @@ class ProgressDriver(Driver):
             pass
         self._cost: float | None = None
         self._costed_at = 0
+        self._mark = "*" if run.caveats else ""
         self._gate_judged_at: float = FIRST_EPISODES
         self._bar.update(self._task, completed=self._counted)
 
@@ -108,7 +111,10 @@ class ProgressDriver(Driver):
             self._cost, self._costed_at = hosted_usage(self._store, self._run)["cost"], self._counted
         if self._cost is not None:
             calls += f" · {dollars(self._cost)}"
-        self._standing = f"{self._won / self._counted:.0%} success · {calls} · {duration(left)} left"
+        if not self._mark and self._store.query(_TRAINED_ON, [self._run.id]):
+            self._mark = "*"
+            self._print("* An adapter was trained on tasks that this run plays.")
+        self._standing = f"{self._won / self._counted:.0%} success{self._mark} · {calls} · {duration(left)} left"
         self._bar.update(self._task, completed=self._counted, description=self._standing)
         if not self._console.is_terminal:
             self._print(f"{self._counted}/{planned} · {self._standing}")

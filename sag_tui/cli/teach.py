@@ -63,7 +63,8 @@ def teach(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    from engine.run.teach import progress_file, teach_adapter
+    from engine.run.teach import teach_adapter
+    from engine.run.unfinished_lesson import progress_file
 
     own = {
         "role": role and role.strip().lower(),

@@ -210,7 +210,7 @@ def test_teaching_goes_on_after_interruptions_to_the_same_adapter(tiny, tmp_path
         with monkeypatch.context() as patch:
             interrupt(patch, *cut)
             assert "teach --resume --output" in sag(*arguments, status=130).stderr
-    assert "no device" in sag(*first, "--epochs", 5, "--device", "cdua", status=2).stderr
+    assert "no device" in sag(*first, "--device", "cdua", status=2).stderr
     assert "--epochs is not as it was" in sag(*again, "--epochs", 5, status=2).stderr
     with monkeypatch.context() as patch:
         interrupt(patch, Trainer, "learn", 4)
