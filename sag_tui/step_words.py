@@ -1,9 +1,7 @@
 """What the gate and the critic decided at a step, in words, for the inspector and an episode's page alike."""
 
-from engine.core.gate import Gate
+from engine.core.gate import RULES, Gate
 from engine.core.records import Critique, Step
-
-_BY_SAGS_TERMS = ("sag", "entropy", "margin", "always", "never", "random")
 
 
 def arithmetic(gate: Gate, *, would: bool = False) -> str:
@@ -16,7 +14,7 @@ def arithmetic(gate: Gate, *, would: bool = False) -> str:
         working = f"{'expected gain' if gate.parts else 'your score'} {score} {'>' if above else '≤'} {tau}"
     elif gate.answer is not None:
         working = f"your gate says {'yes' if gate.answer else 'no'}"
-    elif gate.rule not in _BY_SAGS_TERMS:
+    elif gate.rule not in RULES:
         working = f"score {score}, rule “{gate.rule}”"
     verdict = (
         ("ask the critic" if gate.open else "no critic") if not would else f"would {'' if gate.open else 'not '}ask"

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from engine.core.settings import Settings
     from engine.run.branch_cost import Forecast
 
-NOT_A_BENCHMARK_SCORE = "* Not a benchmark score: starter tasks, other data or an approximate reward."
+NOT_A_BENCHMARK_SCORE = "* Not a benchmark score: starter or trained-on tasks, other data or reward."
 _OUTCOMES = {
     None: "in play",
     "success": "✓ won",
@@ -106,7 +106,8 @@ def update_summary(update: "Update") -> str:
 
 
 def gate_name(settings: "Settings") -> str:
-    return Path(settings.gate).name + (" + stuck" if settings.ask_when_stuck else "")
+    is_added = settings.ask_when_stuck and settings.gate != "starter"
+    return Path(settings.gate).name + (" + stuck" if is_added else "")
 
 
 def critic_name(settings: "Settings") -> str:

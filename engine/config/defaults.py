@@ -1,29 +1,35 @@
-"""The values of options that were not given, where those depend on the benchmark, the method or a preset."""
+"""The values of options that were not given, where those depend on the benchmark, method, critic, gate or preset."""
 
 from typing import Any
 
 from engine.core.learning_rate import PAPER_LEARNING_RATE
 from engine.core.method_table import UNUSED_OPTIONS, Method
 from engine.core.settings import PAPER_MODEL
+from engine.store.adapters import STARTER
 from envs.registry import Benchmark, benchmark_name
 
+DEFAULTS: dict[str, Any] = {**UNUSED_OPTIONS, "sft_every": 0}
 
-def implied_defaults(benchmark: Benchmark, method: Method, critic: str) -> dict[str, Any]:
-    return {
-        **UNUSED_OPTIONS,
-        "max_steps": benchmark.max_steps,
-        "delta": benchmark.delta,
-        "sft_every": 0,
-        "critic_choice": "parse" if critic.startswith("api:") else "score",
-        **{name: getattr(benchmark, name) for name in ("actor_decay", "actor_floor") if name in method.options},
-        **method.defaults,
-    }
+
+def benchmark_options(benchmark: Benchmark, method: Method) -> dict[str, Any]:
+    taken = (name for name in ("actor_decay", "actor_floor") if name in method.options)
+    return {name: getattr(benchmark, name) for name in ("max_steps", "delta", *taken)}
+
+
+def critic_options(critic: str) -> dict[str, Any]:
+    return {"critic_choice": "parse"} if critic.lower().startswith("api:") else {}
+
+
+def gate_options(gate: str) -> dict[str, Any]:
+    """The starter gate asks at a narrow margin or a repeat, which on training tasks is about a quarter of the steps."""
+    return {"tau": 1.0, "ask_when_stuck": True, "critic_weight": 1.0} if gate == STARTER else {}
 
 
 def preset_options(preset: str | None, env: str) -> dict[str, Any]:
     if preset != "paper":
         return {}
-    options: dict[str, Any] = {"model": PAPER_MODEL, "critic_choice": "parse", "learning_rate": PAPER_LEARNING_RATE}
+    options: dict[str, Any] = {"model": PAPER_MODEL, "learning_rate": PAPER_LEARNING_RATE, "gate": "sag"}
+    options |= {"critic_adapter": "none", "critic_choice": "parse", "critic_weight": 1.0}
     if benchmark_name(env) == "alfworld":
         options |= {"cooldown": 4, "recent_demos": 2, "max_steps": 29}
     return options

@@ -1,4 +1,4 @@
-"""Build the settings from defaults, a preset, a TOML file and flags, each overriding those before it."""
+"""Build the settings from the layers of defaults, a preset, adapters, a TOML file and flags, and check them."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from engine.config.critic_adapter import critic_adapter_options
-from engine.config.defaults import implied_defaults, preset_options
+from engine.config.critic_adapter import critic_adapter_options, suits_starter_critic
+from engine.config.defaults import DEFAULTS, benchmark_options, critic_options, gate_options, preset_options
+from engine.config.layers import Layers
 from engine.config.own_files import read_own_files
 from engine.config.sources import resolve_adapter, resolve_experience
 from engine.config.user_files import read_toml
@@ -19,6 +20,7 @@ from engine.core.setting_values import environment_name, known_method
 from engine.core.settings import Settings, flag
 from engine.models.functions import name_function
 from engine.store import Store
+from engine.store.adapters import STARTER
 from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
 from envs.registry import Benchmark, find_benchmark, is_location
@@ -36,41 +38,55 @@ def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[
 
 def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Path | None = None) -> Settings:
     """`db` is where to look for a run that an option names."""
-    given = given_options(flags, config)
+    layers = Layers()
+    layers.add("default", DEFAULTS)
+    layers.add("file", given_options({}, config))
+    layers.add("flag", given_options(flags))
 
-    def chosen(key: str) -> str:
-        return str(given.get(key, Settings.model_fields[key].default)).strip().lower()
+    env = environment_name(layers.text("env"))
+    layers.respell("env", env := anchored(env) if is_location(env) else env)
+    benchmark, method = find_benchmark(env), find_method(known_method(layers.text("method").lower()))
+    layers.add("benchmark", {"split": _implied_split(layers.merged(), benchmark)})
+    layers.add("benchmark", benchmark_options(benchmark, method))
+    layers.add("method", method.defaults)
+    layers.add("critic", critic_options(layers.text("critic")))
+    layers.add("preset", preset_options(layers.text("preset").lower(), env))
+    _add_adapters(layers, env, db)
+    settings = validated(layers.merged())
+    layers.add("gate", gate_options(settings.gate) | read_own_files(settings))
+    settings = validated(layers.merged())
 
-    env = environment_name(str(given.get("env", chosen("env"))).strip())
-    given["env"] = anchored(env) if is_location(env) else env
-    benchmark, method = find_benchmark(given["env"]), find_method(known_method(chosen("method")))
-    defaults = {"split": _implied_split(given, benchmark)} | implied_defaults(benchmark, method, chosen("critic"))
-    if "critic_adapter" in given:
-        given["critic_adapter"] = str(given["critic_adapter"])
-    preset = preset_options(chosen("preset"), given["env"])
-    recorded = {}
-    if chosen("adapter") == "none":
-        given.pop("adapter", None)
-    else:
-        given["adapter"], adapter = resolve_adapter(str(given["adapter"]).strip(), given["env"], db)
-        recorded = {name: value for name, value in recorded_settings(adapter).items() if value is not None}
-    settings = validated(defaults | preset | recorded | given)
-    taught = critic_adapter_options(settings, given, db)
-    given["critic_adapter"] = taught.get("critic_adapter")
-    settings = validated(defaults | preset | taught | recorded | read_own_files(settings) | given)
-    _check_method(settings, method, unchanged=validated(defaults))
+    _check_method(settings, method)
     if settings.thought_turns:
         settings = validated(settings.model_dump() | {"think": False})
     if benchmark.built_in:
         _check_selection(settings, benchmark)
     if settings.hosted_critic and settings.critic_choice == "score":
         raise BadInputError("A hosted critic gives no scores, so its answer is parsed. Leave out --critic-choice.")
-    if settings.critic_budget and settings.gate not in ("sag", "entropy") and not settings.has_own_gate:
+    if settings.critic_budget and settings.gate not in ("sag", STARTER, "entropy") and not settings.has_own_gate:
         raise BadInputError(f"--critic-budget sets tau, which --gate {settings.gate} cannot use. Leave one out.")
     if settings.experience and db:
         with closing(Store(db, create=False)) as store:
             settings = resolve_experience(settings, store)
     return settings
+
+
+def _add_adapters(layers: Layers, env: str, db: Path | None) -> None:
+    """Each role's adapter by its lasting name, with what it records. The starters come as a set, with their gate."""
+    name = None
+    if layers.text("adapter").lower() != "none":
+        name, adapter = resolve_adapter(layers.text("adapter"), env, db)
+        layers.add("adapter", {key: value for key, value in recorded_settings(adapter).items() if value is not None})
+    layers.respell("adapter", name)
+    if layers.source("critic_adapter") != "default":
+        layers.respell("critic_adapter", layers.text("critic_adapter"))
+    if suits_starter_critic(validated(layers.merged())):
+        layers.add("starter", {"critic_adapter": STARTER})
+    name, taught = critic_adapter_options(validated(layers.merged()), db)
+    layers.respell("critic_adapter", name)
+    layers.add("critic adapter", taught)
+    if name == STARTER:
+        layers.add("starter", {"gate": STARTER})
 
 
 def validated(options: Mapping[str, Any]) -> Settings:
@@ -109,11 +125,11 @@ def _implied_split(given: Mapping[str, Any], benchmark: Benchmark) -> str:
     return next((hint for hint in hints if hint in benchmark.splits), (*benchmark.splits, "test")[0])
 
 
-def _check_method(settings: Settings, method: Method, unchanged: Settings) -> None:
-    named = f"--method {settings.method}"
-    for name in Settings.model_fields:
+def _check_method(settings: Settings, method: Method) -> None:
+    named, unchanged = f"--method {settings.method}", {**DEFAULTS, **method.defaults}
+    for name, field in Settings.model_fields.items():
         takers = [other for other, described in METHODS.items() if name in described.options]
-        if takers and name not in method.options and getattr(settings, name) != getattr(unchanged, name):
+        if takers and name not in method.options and getattr(settings, name) != unchanged.get(name, field.default):
             raise BadInputError(f"{flag(name)} is for {', '.join(takers)}, not {named}. Leave it out.")
     if settings.hosted_actor and method.local_because:
         raise BadInputError(

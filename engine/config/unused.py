@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from engine.config.defaults import implied_defaults, preset_options
+from engine.config.defaults import DEFAULTS, benchmark_options, critic_options, gate_options, preset_options
 from engine.core.method_table import find_method
 from engine.core.settings import ActorSettings, GateSettings, Settings, flag
 
 _LOCAL_MODEL = ("device", "dtype", "quantize", "speculate", "length_norm")
 _CRITIC_PROMPT = ("critic_prompt", "critic_recall", "show_proposal")
-_CRITIC_MODEL = ("critic_choice", "critic_repeats", "critic_device", *_CRITIC_PROMPT, "rationale_tokens")
+_CRITIC_SCORES = ("critic_repeats", "critic_weight")
+_CRITIC_MODEL = ("critic_choice", *_CRITIC_SCORES, "critic_device", *_CRITIC_PROMPT, "rationale_tokens")
 _TRAINING = ("sft_target", "sft_steps", "sft_pairs", "learning_rate", "max_grad_norm")
 _NEW_ADAPTER = ("lora_rank", "lora_alpha", "lora_dropout")
 _Unused = Iterator[tuple[str, Iterable[str]]]
@@ -19,8 +20,9 @@ def unused_options(settings: Settings, *, steerable: bool = False) -> list[str]:
     usual = {name: field.default for name, field in Settings.model_fields.items()}
     # These hold the text of a file, whose own option gets the warning.
     usual |= settings.model_dump(include={"gate_fit", "instruction_text"})
-    usual |= implied_defaults(settings.benchmark, find_method(settings.method), settings.critic)
-    usual |= preset_options(settings.preset, settings.env)
+    method = find_method(settings.method)
+    usual |= {**DEFAULTS, **benchmark_options(settings.benchmark, method), **method.defaults}
+    usual |= critic_options(settings.critic) | gate_options(settings.gate) | preset_options(settings.preset, settings.env)
     warnings: dict[str, str] = {}
     for cause, names in [*_by_tasks(settings), *_by_models(settings), *([] if steerable else _unattended(settings))]:
         for name in names:
@@ -50,6 +52,9 @@ def _by_models(settings: Settings) -> _Unused:
     method = f"--method {settings.method}"
     if not find_method(settings.method).uses_model:
         yield method, [name for name in ActorSettings.model_fields if name not in ("method", "batch")]
+    # An adapter records it, whichever method plays.
+    if not settings.adapter and not (settings.think and find_method(settings.method).is_sags_actor):
+        yield method if settings.think else "--no-think", ["always_think"]
     if not settings.has_critic:
         yield method, [*GateSettings.model_fields, "critic", *_CRITIC_MODEL]
     if settings.hosted_actor:
@@ -61,7 +66,7 @@ def _by_models(settings: Settings) -> _Unused:
     if settings.hosted_critic:
         yield "A hosted --critic", ["critic_device"]
     if settings.critic_choice == "parse":
-        yield "A critic whose answer is parsed", ["critic_repeats"]
+        yield "A critic whose answer is parsed", _CRITIC_SCORES
     if not settings.hosted_role:
         yield "A run with no hosted model", ["api_base", "api_timeout", "api_retries", "input_price", "max_cost"]
     if settings.adapter:
@@ -74,9 +79,9 @@ def _unattended(settings: Settings) -> _Unused:
     gate = f"--gate {settings.gate}"
     # A critic's adapter brings settings of its own, which nobody typed.
     if not (settings.critic_adapter or settings.has_own_gate):
-        if settings.gate not in ("sag", "margin", "entropy"):
+        if settings.gate not in ("sag", "starter", "margin", "entropy"):
             yield gate, ["tau"]
-        if settings.gate not in ("sag", "margin"):
+        if settings.gate not in ("sag", "starter", "margin"):
             yield gate, ["delta"]
         if settings.gate == "never" and not settings.ask_when_stuck:
             yield gate, ["cooldown", "critic", *_CRITIC_MODEL]

@@ -45,6 +45,8 @@ def _sag_score(gate: "Gate") -> float:
 
 RULES: dict[str, Rule] = {
     "sag": _sag_score,
+    # The same rule under a name that brings other defaults.
+    "starter": _sag_score,
     "entropy": lambda gate: gate.entropy,
     "margin": lambda gate: float(gate.narrow),
     "always": lambda gate: True,

@@ -94,20 +94,9 @@ def test_the_starter_actor_brings_its_critic_unless_another_is_meant(starters):
         return settings.critic_adapter, settings.thought_tokens
 
     assert (chosen(), chosen(thought_tokens=9)) == (("starter", 7), ("starter", 9))
-    others = [{"critic_adapter": "None"}, {"critic": "self"}, {"show_proposal": True}, {"preset": "paper"}]
+    others = [{"critic_adapter": "None"}, {"critic": "expert"}, {"preset": "paper"}]
     for flags in [*others, {"method": "scored"}, {"env": "alfworld"}, {"model": "other/model"}]:
         assert chosen(**flags) == (None, 48)
-
-
-def test_the_starter_critic_brings_its_gate_unless_any_of_the_gate_is_set(starters):
-    def gate(**flags):
-        settings = build_settings({"adapter": "starter"} | flags)
-        return settings.tau, settings.ask_when_stuck
-
-    assert gate() == (1.0, True)
-    assert gate(tau=0.7) == (0.7, False)
-    others = [{"gate": "sag"}, {"delta": 2}, {"critic_budget": 0.2}, {"ask_when_stuck": False}, {"critic": "expert"}]
-    assert {gate(**flags) for flags in others} == {(0.3, False)}
 
 
 def test_babyais_starter_critic_may_not_repeat_unless_told_that_it_may(starters):

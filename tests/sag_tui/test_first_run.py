@@ -26,7 +26,7 @@ def test_no_starter_is_larger_than_4_mb():
     assert max(sum(file.stat().st_size for file in folder.iterdir()) for folder in folders) <= 4e6
 
 
-@pytest.mark.parametrize("given", [{"adapter": "none"}, {"model": "mine"}, {"think": False}, {"env": "webshop"}, {}])
+@pytest.mark.parametrize("given", [{"adapter": "none"}, {"model": "mine"}, {"method": "cer"}, {"env": "webshop"}, {}])
 def test_it_gives_way_to_the_users_choices_and_to_a_card(given, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda program: None if given else f"/usr/bin/{program}")
     assert with_starter(given) == (given, None)

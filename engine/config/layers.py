@@ -1,0 +1,36 @@
+"""Ordered layers of options, in which a later layer beats an earlier one, key by key.
+
+A layer may depend on the value that another option resolves to, but never on which layer gave that value. So typing
+an option with the value that it would have had anyway changes nothing.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+from engine.core.settings import Settings
+
+Source = Literal[
+    "default", "benchmark", "method", "critic", "gate", "starter", "preset", "critic adapter", "adapter", "file", "flag"
+]
+
+
+class Layers:
+    def __init__(self) -> None:
+        self._layers: dict[Source, dict[str, Any]] = {source: {} for source in get_args(Source)}
+
+    def add(self, source: Source, options: Mapping[str, Any]) -> None:
+        self._layers[source] |= options
+
+    def respell(self, name: str, value: Any) -> None:
+        """Put the stored form of an option's value in the place of the one that was given."""
+        self._layers[self.source(name)][name] = value
+
+    def source(self, name: str) -> Source:
+        return next((source for source, layer in reversed(self._layers.items()) if name in layer), "default")
+
+    def merged(self) -> dict[str, Any]:
+        return {name: value for layer in self._layers.values() for name, value in layer.items()}
+
+    def text(self, name: str) -> str:
+        """An option as it stands before it is validated."""
+        return str(self.merged().get(name, Settings.model_fields[name].default)).strip()
