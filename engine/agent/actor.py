@@ -37,11 +37,11 @@ async def think(context: StepContext, call: Call, prompt: Prompt) -> Prompt:
     settings, step, chat = context.settings, context.step, context.actor.chat
     if not settings.think:
         return prompt
-    cue = Fragment("", ())
+    cue, acting = Fragment("", ()), _first_words(chat, ACTION_CUE)
     if settings.chooses_to_think:
-        cue = await call.likeliest(prompt, [_first_words(chat, ACTION_CUE), _first_words(chat, THOUGHT_CUE)])
-        if cue == _first_words(chat, ACTION_CUE):
-            return prompt.then(cue)
+        cue = await call.likeliest(prompt, [acting, _first_words(chat, THOUGHT_CUE)])
+        if cue == acting:
+            return prompt.then(acting)
     step.thought, thought = await call.generate_line(
         prompt.then(cue),
         settings.thought_tokens,
@@ -77,17 +77,23 @@ def attach_prompts(episode: Episode, briefing: Briefing, settings: Settings, act
         if settings.think:
             if settings.chooses_to_think and not shows_thought(step.number):
                 step.thought = None
-            step.prompt = step.prompt.then(thought_fragment(actor.chat, step.thought, cued=not settings.chooses_to_think))
+            step.prompt = with_thought(actor.chat, step.prompt, step.thought)
         retold.steps.append(step)
     return retold
 
 
-def thought_fragment(chat: ChatFormat, thought: str | None, *, cued: bool = True) -> Fragment:
-    """Someone else's reasoning, as if the actor had written it. Unless the prompt is `cued` for it, there may be none."""
-    line = chat.encode(f" {chat.quote(thought or '')}\n{ACTION_CUE}")
-    if cued:
-        return line
-    return _first_words(chat, THOUGHT_CUE) + line if thought else _first_words(chat, ACTION_CUE)
+def with_thought(chat: ChatFormat, prompt: Prompt, thought: str | None) -> Prompt:
+    """The prompt up to its action, with someone else's reasoning as if the actor had written it."""
+    if prompt.fragments[-1].text.endswith(THOUGHT_CUE):
+        return prompt.then(thought_fragment(chat, thought or ""))
+    if not thought:
+        return prompt.then(_first_words(chat, ACTION_CUE))
+    return prompt.then(_first_words(chat, THOUGHT_CUE) + thought_fragment(chat, thought))
+
+
+def thought_fragment(chat: ChatFormat, thought: str) -> Fragment:
+    """A line of reasoning that follows its cue, and the cue of the action."""
+    return chat.encode(f" {chat.quote(thought)}\n{ACTION_CUE}")
 
 
 def _first_words(chat: ChatFormat, cue: str) -> Fragment:

@@ -1,5 +1,6 @@
 """What a run consists of. The loop fills these in, the store keeps them, and every display reads them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -33,6 +34,11 @@ class ScoredAction:
 def top_action(actions: list[ScoredAction]) -> ScoredAction:
     """Ties go to the first in the environment's order."""
     return max(actions, key=lambda action: action.score)
+
+
+def probabilities(actions: Iterable[ScoredAction]) -> dict[str, float]:
+    """Each action's, from the likeliest down."""
+    return {action.text: action.prob for action in sorted(actions, key=lambda action: -action.score)}
 
 
 @dataclass

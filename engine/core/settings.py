@@ -94,7 +94,9 @@ class ActorSettings(BaseModel):
 
 class GateSettings(BaseModel):
     gate: Annotated[str, AfterValidator(known_gate)] = option(
-        "sag, entropy, margin, always, never, random:P, a fitted FILE.json, or FILE.py:NAME.", "sag", metavar="RULE"
+        "sag, starter, entropy, margin, always, never, random:P, a fitted FILE.json, or FILE.py:NAME.",
+        "sag",
+        metavar="RULE",
     )
     gate_fit: str | None = None
     """A fitted gate's JSON, so that the stored run does not depend on the file."""
@@ -123,6 +125,9 @@ class CriticSettings(BaseModel):
     critic_repeats: bool = option("Let the critic choose an action that has already answered this observation.", True)
     critic_choice: Annotated[Literal["score", "parse"], Folded] = option(
         "score the actions after the rationale, or parse one from free text.", "score", metavar="HOW"
+    )
+    critic_weight: float = option(
+        "The critic's share of the vote against the actor. At 1 its action always runs.", 0.2, gt=0, le=1
     )
     critic_device: Name | None = option("The critic's device. Default: the actor's.", None)
     critic_prompt: UserPath | None = option("A text file that replaces the critic's role prompt.", None)

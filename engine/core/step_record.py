@@ -1,12 +1,13 @@
 """A step as the dict that `export` prints, and that a user's gate or critic is given."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from engine.core.loops import times_taken
-from engine.core.records import Episode, Note, Step
+from engine.core.records import Critique, Episode, Note, ScoredAction, Step
 
-CRITIC_FIELDS = ("action", "rationale", "parsed", "simulated", "error")
+CRITIC_FIELDS = ("action", "rationale", "parsed", "simulated", "error", "outweighed")
 
 
 def step_record(episode: Episode, step: Step, *, with_prompts: bool = False) -> dict[str, Any]:
@@ -21,14 +22,14 @@ def step_record(episode: Episode, step: Step, *, with_prompts: bool = False) -> 
         "goal": episode.goal,
         "observation": step.observation.text,
         "thought": step.thought,
-        "actions": _actions(step, with_prompts),
+        "actions": _actions(step, step.scores, with_prompts),
         "entropy": gate and gate.entropy,
         "margin": gate.margin if gate and math.isfinite(gate.margin) else None,
         "gate_score": gate and gate.score,
         "gate_open": gate and gate.open,
         "tau": gate.tau if gate and math.isfinite(gate.tau) else None,
         "delta": gate and gate.delta,
-        "critic": critique and {name: getattr(critique, name) for name in CRITIC_FIELDS},
+        "critic": critique and _critic(step, critique, with_prompts),
         "actor_action": step.actor_action,
         "proposed_action": step.proposed_action,
         "action": step.action,
@@ -55,8 +56,13 @@ def step_record(episode: Episode, step: Step, *, with_prompts: bool = False) -> 
     return record
 
 
-def _actions(step: Step, with_prompts: bool) -> list[dict[str, Any]]:
-    scores = {action.text: action for action in step.scores}
+def _critic(step: Step, critique: Critique, with_prompts: bool) -> dict[str, Any]:
+    actions = _actions(step, critique.scores, with_prompts) if critique.scores else None
+    return {name: getattr(critique, name) for name in CRITIC_FIELDS} | {"actions": actions}
+
+
+def _actions(step: Step, distribution: Sequence[ScoredAction], with_prompts: bool) -> list[dict[str, Any]]:
+    scores = {action.text: action for action in distribution}
     actions = []
     for text in step.observation.actions:
         scored = scores.get(text)

@@ -27,6 +27,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "critic_repeats": True,
     "paced_budget": False,
     "always_think": True,
+    "critic_weight": 1.0,
 }
 
 

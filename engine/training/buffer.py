@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 
-from engine.agent.actor import thought_fragment
+from engine.agent.actor import with_thought
 from engine.core.prompt import Prompt
 from engine.core.records import Episode, Step
 from engine.core.segments import Segment
@@ -45,12 +45,12 @@ def _overruling_rationale(step: Step) -> str | None:
     return step.critique.rationale if overruled and step.critique else None
 
 
-def _pair(step: Step, chat: ChatFormat, with_thought: bool, rationale: str | None = None) -> Segment:
+def _pair(step: Step, chat: ChatFormat, with_thoughts: bool, rationale: str | None = None) -> Segment:
     assert step.prompt is not None and step.action is not None
     prompt = step.prompt
     before_thought = Prompt(prompt.fragments[:-1])
     if rationale:
-        prompt = before_thought.then(thought_fragment(chat, rationale))
+        prompt = with_thought(chat, before_thought, rationale)
     tokens = prompt.tokens + chat.action(step.action).tokens
-    first_target = len(before_thought.tokens if with_thought else prompt.tokens)
+    first_target = len(before_thought.tokens if with_thoughts else prompt.tokens)
     return Segment(tokens, tuple(range(first_target, len(tokens))), pairs=1)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from engine.agent.actor import thought_fragment
+from engine.agent.actor import thought_fragment, with_thought
 from engine.agent.context import EpisodeModels, StepContext
 from engine.agent.critics.local import LocalCritic
 from engine.core.actions import verb_of
@@ -31,7 +31,7 @@ def relabelled_for_actor(episode: Episode, advice: Sequence[Advice | None], sess
         assert step.prompt is not None
         prompt = step.prompt
         if step.thought is not None:
-            prompt = Prompt(prompt.fragments[:-1]).then(thought_fragment(session.chat, right.reason))
+            prompt = with_thought(session.chat, Prompt(prompt.fragments[:-1]), right.reason)
         examples.append(_example(step, prompt, right))
     return examples
 

@@ -1,6 +1,6 @@
 """A local model as the critic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.agent.actor import ACTION_CUE, CUE_TOKENS, longest_action
 from engine.agent.context import StepContext
@@ -10,6 +10,7 @@ from engine.core.events import Writing
 from engine.core.loops import times_taken
 from engine.core.prompt import Prompt, fit_history
 from engine.core.records import Critique, top_action
+from engine.core.weighing import is_outweighed
 from engine.models.calls import ModelSession
 
 
@@ -36,7 +37,11 @@ class LocalCritic:
         if not (settings.critic_repeats or hint):
             new = [one for one in scores if not times_taken(context.history, step.observation.text, one.text)]
             allowed = new or scores
-        return Critique(top_action(allowed).text, rationale, hint=hint, prompt=prompt, scores=tuple(scores))
+        critique = Critique(top_action(allowed).text, rationale, hint=hint, prompt=prompt, scores=tuple(scores))
+        # A person who gives a hint wants it followed, and an actor that goes round in circles is sure of nothing.
+        if hint or times_taken(context.history, step.observation.text, step.actor_action):
+            return critique
+        return replace(critique, outweighed=is_outweighed(step, critique, settings.critic_weight))
 
     def prompt(self, context: StepContext, hint: str | None = None) -> Prompt:
         """The prompt up to the rationale's cue, with as much history as leaves room for the answer."""
