@@ -41,6 +41,9 @@ _TINY = {
 _ACTIONS = [f"go to {place} {number}" for place in ("shelf", "drawer", "cabinet") for number in range(1, 11)]
 _ROOM = f"You may {', '.join(_ACTIONS)}."
 _BATCH, _TOKENS = 3, 24
+# A step that suits a large model moves a small one's loss by less than bfloat16's rounding, so the steps grow.
+_LEARNING_RATES = (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 5e-3, 5e-3)
+_CLEAR_FALL = 0.05
 # For the error of a gradient, relative to its length.
 _GRADIENT_TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.25}
 
@@ -120,16 +123,20 @@ class _Trial:
         return ok, f"in a batch of {_BATCH}, {rates[0]} on new text and {rates[1]} on text seen before; {off}"
 
     async def training(self) -> tuple[bool, str]:
-        """Two optimiser steps, and then a gradient with checkpointed layers against the plain path's."""
+        """Optimiser steps until the loss has clearly fallen, and then a gradient against the plain path's."""
         work, prompt = self.model.scheduler.work, self._prompt().tokens
         answers = [prompt + self.model.chat.action(action).tokens for action in _ACTIONS[::15]]
         pack = Pack.of([Segment(tokens, tuple(range(len(prompt), len(tokens))), 1) for tokens in answers])
         trainer = await work(Trainer, self.model, self.settings, None, 0)
-        first, started = await trainer.learn([pack], 1e-4), time.perf_counter()
-        second, rate = await trainer.learn([pack], 1e-4), trainer.training_tokens / 2 / (time.perf_counter() - started)
+        losses, started = [await trainer.learn([pack], _LEARNING_RATES[0])], time.perf_counter()
+        for learning_rate in _LEARNING_RATES[1:]:
+            losses.append(await trainer.learn([pack], learning_rate))
+            if losses[-1] < (1 - _CLEAR_FALL) * losses[0]:
+                break
+        rate = trainer.training_tokens * (1 - 1 / len(losses)) / (time.perf_counter() - started)
         error, allowed = await work(self._gradient_error, pack), _GRADIENT_TOLERANCES[self.model.network.module.dtype]
-        detail = f"{rate:,.0f} tokens/s; a step took the loss from {first:.3f} to {second:.3f}"
-        return second < first and error <= allowed, f"{detail}; gradient off by {error:.1e} (limit {allowed:g})"
+        detail = f"{rate:,.0f} tokens/s; training took the loss from {losses[0]:.3f} to {losses[-1]:.3f}"
+        return losses[-1] < losses[0] and error <= allowed, f"{detail}; gradient off by {error:.1e} (limit {allowed:g})"
 
     def _prompt(self) -> Prompt:
         chat = self.model.chat

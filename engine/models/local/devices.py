@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import platform
-from importlib.util import find_spec
 from typing import Any
 
 import psutil
@@ -65,31 +64,3 @@ def placement(device: str) -> dict[str, Any]:
         return {"device_map": device}
     room = {torch.device(card).index: int(free_bytes(card) * _WEIGHTS_SHARE) for card in device.split(",")}
     return {"device_map": "balanced", "max_memory": room}
-
-
-def check_quantisation(quantize: str | None) -> None:
-    if quantize and find_spec("bitsandbytes") is None:
-        raise BadInputError('--quantize needs bitsandbytes. Run `pip install ".[quantize]"` in the checkout.')
-
-
-def keep_quantised_layout(module: torch.nn.Module) -> None:
-    """On a CPU with AVX512-BF16, bitsandbytes would repack 4-bit weights for a bfloat16 kernel that has no gradient."""
-    for layer in module.modules():
-        if hasattr(layer, "support_avx512bf16_for_cpu"):
-            layer.support_avx512bf16_for_cpu = False  # type: ignore[assignment]
-
-
-def quantisation(quantize: str | None, dtype: str) -> dict[str, Any]:
-    """Arguments for `from_pretrained`."""
-    if not quantize:
-        return {}
-    from transformers import BitsAndBytesConfig
-
-    return {
-        "quantization_config": BitsAndBytesConfig(
-            load_in_4bit=True,
-            bnb_4bit_quant_type="nf4",
-            bnb_4bit_use_double_quant=True,
-            bnb_4bit_compute_dtype=getattr(torch, dtype),
-        )
-    }

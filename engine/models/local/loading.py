@@ -11,7 +11,15 @@ import torch
 import transformers
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 from safetensors import SafetensorError
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+    PreTrainedConfig,
+)
 
 from engine.core.records import Role
 from engine.core.settings import PAPER_MODEL, Settings
@@ -19,19 +27,12 @@ from engine.models.calls import ModelSession
 from engine.models.chat import ChatFormat
 from engine.models.drafts import Drafter
 from engine.models.local.checkpoint import CheckpointError, check_tokeniser, check_vocabulary, load_whole, other_kind
-from engine.models.local.devices import (
-    check_quantisation,
-    default_dtype,
-    free_bytes,
-    keep_quantised_layout,
-    placement,
-    quantisation,
-    resolve_device,
-)
+from engine.models.local.devices import default_dtype, free_bytes, placement, resolve_device
 from engine.models.local.fast import FastBackend
 from engine.models.local.hub import located, revision
 from engine.models.local.network import Network
 from engine.models.local.plain import PlainBackend
+from engine.models.local.quantising import check_quantisation, keep_quantised_layout, quantisation
 from engine.models.local.trial import enable_fast_path
 from engine.models.scheduler import Scheduler
 from envs.errors import BadInputError, RunError, first_sentence
@@ -46,11 +47,14 @@ class LocalModel:
 
     def __init__(self, name: str, device: str, dtype: str, quantize: str | None = None) -> None:
         self.name = name
-        options = {"dtype": getattr(torch, dtype), **placement(device), **quantisation(quantize, dtype)}
+        loader, config = check_model(name)
+        options = {"dtype": getattr(torch, dtype), **placement(device)}
         with _explaining_failure(name):
-            tokenizer = AutoTokenizer.from_pretrained(located(name), trust_remote_code=False)
+            options |= quantisation(loader, config, quantize, dtype)
+            # Where mistral-common is installed, as beside vLLM, Mistral's would be of a kind that has no template.
+            tokenizer = AutoTokenizer.from_pretrained(located(name), trust_remote_code=False, mistral_format=False)
             check_tokeniser(tokenizer)
-            self.chat, module = ChatFormat(tokenizer), load_whole(AutoModelForCausalLM, name, **options)
+            self.chat, module = ChatFormat(tokenizer), load_whole(loader, name, **options)
             check_vocabulary(tokenizer, self.chat, module)
             self._revision = revision(name)
         if {"disk", "meta"} & set(getattr(module, "hf_device_map", {}).values()):
@@ -119,12 +123,18 @@ def resolve_choices(settings: Settings, loaded: Collection[tuple[str, str]] = ()
     )
 
 
-def check_model(name: str) -> None:
-    """Refuse a name that will not load, before any weights are fetched."""
+def check_model(name: str) -> tuple[Any, PreTrainedConfig]:
+    """The model's loader and config. A name that will not load is refused here, before any weights are fetched."""
     with _explaining_failure(name):
         config = AutoConfig.from_pretrained(located(name), trust_remote_code=False)
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+    causal = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
+    named_causal = causal and causal.__name__ in (config.architectures or ())
+    # TRL and vLLM load a model with its vision tower, and an adapter's layers must have the names that they have there.
+    if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not (named_causal or config.is_encoder_decoder):
+        return AutoModelForImageTextToText, config
+    if causal is None:
         raise BadInputError(f"{name} is a {config.model_type} model, not a causal one. Try {SMALL_MODEL}.")
+    return AutoModelForCausalLM, config
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 from engine.core.adapter_metadata import MERGE_IT, describe, recorded_settings, why_unusable
 from engine.core.records import Adapter, Role
 from engine.core.settings import Settings
+from engine.models.local.adapter_names import named_for
 from engine.models.local.checkpoint import outside_text
 from engine.models.local.decoder import Decoder, suits_decoder
 from engine.models.local.linear import pack_linear_layers
@@ -107,9 +108,10 @@ class Network:
         if reason := why_unusable(adapter):
             raise BadInputError(f"Cannot use the adapter: {reason}.")
         try:
-            weights = self._low_rank_weights(adapter)
+            config, weights = named_for(self.module, adapter)
+            weights = self._low_rank_weights(weights)
             # The saved matrices replace the initial ones, so the cheapest way to draw those will do.
-            self._attach(LoraConfig.from_peft_type(**json.loads(adapter.config) | {"init_lora_weights": True}), role)
+            self._attach(LoraConfig.from_peft_type(**config | {"init_lora_weights": True}), role)
             result: Any = set_peft_model_state_dict(self._peft, weights, _PEFT_NAMES[role])
             own = tuple(self.adapter_parameters(role))
             if result.unexpected_keys or any(name.endswith(own) for name in result.missing_keys):
@@ -121,9 +123,8 @@ class Network:
             fix = MERGE_IT if base in (None, name) else f"Use it with its own base, {base}"
             raise BadInputError(f"The adapter does not fit {name}: {reason}. {fix}.") from None
 
-    def _low_rank_weights(self, adapter: Adapter) -> dict[str, Tensor]:
+    def _low_rank_weights(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """An adapter's own matrices. PEFT may save embeddings beside them, and would load those over the model's."""
-        weights = safetensors.torch.load(adapter.weights)
         if not all(weight.isfinite().all() for weight in weights.values()):
             raise BadInputError("The adapter has weights that are not finite numbers. Train it again.")
         backbone = {_bare(name): one for name, one in self.module.named_parameters(remove_duplicate=False)}

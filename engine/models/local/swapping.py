@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import safetensors.torch
 import torch
 
 from engine.core.prompt import Prompt
 from engine.core.records import Adapter
+from engine.models.local.adapter_names import named_for
 from engine.models.local.loading import LocalModel
 from engine.models.local.network import Network
 from engine.models.requests import Branch, CacheSlot, Reply, Request
@@ -28,7 +28,7 @@ def _swapped_in(network: Network, adapter: Adapter) -> Iterator[None]:
     from peft import set_peft_model_state_dict
 
     kept = [(parameter, parameter.detach().clone()) for parameter in network.adapter_parameters().values()]
-    matrices = {name: weight for name, weight in safetensors.torch.load(adapter.weights).items() if "lora_" in name}
+    matrices = {name: weight for name, weight in named_for(network.module, adapter)[1].items() if "lora_" in name}
     try:
         result: Any = set_peft_model_state_dict(network.module, matrices)
         assert not result.unexpected_keys, "the actor has an adapter of the same run"
