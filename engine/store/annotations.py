@@ -9,7 +9,10 @@ from envs.errors import BadInputError
 
 LONGEST_NOTE = 10_000
 _NOTES = """
-SELECT run, episode, step, text, written_at FROM annotations
+SELECT * FROM (
+    SELECT run, episode, step, text, written_at FROM annotations
+    UNION ALL SELECT run, episode, step, text, written_at FROM displaced_annotations
+)
 WHERE run = ? AND coalesce(episode = ?, 1) AND coalesce(step = ?, 1) ORDER BY episode, step
 """
 

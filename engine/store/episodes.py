@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from engine.core.records import Ending, Episode, Run, Step
 from engine.store.bills import BillRows
 from engine.store.connection import storable, writing
+from engine.store.displaced_notes import displace_notes, restore_notes
 from engine.store.steps import Row, compact_json, insert, read_steps, write_step
+from envs.errors import BadInputError
 from envs.protocol import Observation, Task
 
 _ADD_TO_EPISODE = """
@@ -49,10 +51,11 @@ class EpisodeRows(BillRows):
             self._db.execute("UPDATE episodes SET steered = 1 WHERE run = ? AND ending = 'interrupted'", [run])
 
     def forget_episodes(self, run: Run, numbers: Sequence[int]) -> None:
-        """Delete episodes that are to be played from their start again. What they cost in money stays counted."""
+        """Delete episodes that are to be played from their start again. Their notes and their cost in money stay."""
         with writing(self._db):
             for number in numbers:
                 self._keep_bill(run, number)
+                displace_notes(self._db, run.id, number)
                 self._db.execute("DELETE FROM episodes WHERE run = ? AND episode = ?", [run.id, number])
                 self._db.execute(
                     "DELETE FROM runs WHERE id < 0 AND fork_run = ? AND fork_episode = ?", [run.id, number]
@@ -64,6 +67,8 @@ class EpisodeRows(BillRows):
         """The calls of the `billed` role are on the run's bill already, and move from there to the step."""
         with writing(self._db):
             self._write_step(episode, step, after, ending)
+            if ending:
+                restore_notes(self._db, episode.run, episode.number)
             for call in step.usage:
                 if call.role == billed:
                     self._bill(episode.run, -call.prompt_tokens, -call.output_tokens)
@@ -95,9 +100,13 @@ class EpisodeRows(BillRows):
                 "UPDATE episodes SET ending = ?, error = ? WHERE run = ? AND episode = ?",
                 [episode.ending, storable(episode.error), episode.run, episode.number],
             )
+            if episode.ending != "interrupted":
+                restore_notes(self._db, episode.run, episode.number)
 
     def episode(self, run: int, number: int) -> Episode:
-        (row,) = self._db.query("SELECT * FROM episodes WHERE run = ? AND episode = ?", [run, number])
+        row = next(iter(self.query("SELECT * FROM episodes WHERE run = ? AND episode = ?", [run, number])), None)
+        if row is None:
+            raise BadInputError(f"Run {run} has no episode {number} now. It was deleted, or is being played anew.")
         last = json.loads(row["last_observation"])
         return Episode(
             run=run,

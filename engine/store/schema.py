@@ -329,6 +329,19 @@ DELETE FROM branches WHERE ending = 'error'
 """
 
 
+_DISPLACED_NOTES = """
+CREATE TABLE displaced_annotations ( -- notes whose episode is being played anew. They go back once it ends
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    episode INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    observation TEXT NOT NULL,      -- like the action, of the step that the note was about
+    action TEXT NOT NULL,
+    text TEXT NOT NULL,
+    written_at TEXT NOT NULL
+)
+"""
+
+
 @migrations()
 def m009_critic_scores(db: Database) -> None:
     # JSON: the critic's distribution, as a list with the last five columns of action_scores. Null if it gave none
@@ -337,3 +350,4 @@ def m009_critic_scores(db: Database) -> None:
     db.execute("ALTER TABLE critiques ADD COLUMN outweighed INTEGER NOT NULL DEFAULT 0")
     for statement in _CONTROLS.split(";\n"):
         db.execute(statement)
+    db.execute(_DISPLACED_NOTES)

@@ -4,8 +4,9 @@ import gc
 import os
 import sys
 from collections.abc import Callable
+from io import BufferedWriter, FileIO, TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -35,7 +36,7 @@ def home(
 
 
 def require_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
         raise BadInputError(
             "The inspector needs a terminal. Without one, run with `sag-tui eval` and read with `sag-tui export`."
         )
@@ -46,6 +47,16 @@ def require_terminal() -> None:
         )
 
 
+class _Screen(FileIO):
+    """Drops what a closed terminal refuses. Textual's writer would die of that, and the app wait for it for ever."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
 def open_inspector(db: Path, opening: Callable[["Inspector"], None] | None) -> None:
     # A key's answer waits for the next frame.
     os.environ.setdefault("TEXTUAL_FPS", "120")
@@ -54,6 +65,8 @@ def open_inspector(db: Path, opening: Callable[["Inspector"], None] | None) -> N
     # From here a pause shows, so collections should be small, and should skip all that the imports made.
     gc.freeze()
     gc.set_threshold(2000)
+    screen = BufferedWriter(_Screen(sys.stderr.fileno(), "w", closefd=False))
+    sys.stderr = sys.__stderr__ = TextIOWrapper(screen, sys.stderr.encoding, "backslashreplace")  # type: ignore[misc]
     app = Inspector(db, opening)
     app.run()
     # All is stored and closed by now, and a normal exit would wait for a download or a pass that cannot be stopped.

@@ -1,8 +1,6 @@
 """The commands that open the inspector."""
 
-import sys
 from contextlib import closing
-from importlib import import_module
 from typing import Annotated, Any
 
 import typer
@@ -51,7 +49,6 @@ def replay(
     demo: Annotated[bool, typer.Option("--demo", help="Show the recordings that ship with sag-tui.")] = False,
     db: DbOption = DEFAULT_DB,
 ) -> None:
-    _import_sqlite_utils_alone()
     from engine.store import Store
 
     if demo and run:
@@ -91,14 +88,3 @@ def _playable(settings: Settings) -> tuple[Settings, str | None]:
     starter, _ = _playable(settings.model_copy(update={"split": split}))
     missing = f"No {benchmark_name(settings.env)} data was found"
     return starter, f"{missing}, so this is the {split} split. See `sag-tui doctor`."
-
-
-def _import_sqlite_utils_alone() -> None:
-    """It tries numpy and pandas only to learn their column types, which takes longer than opening a run does."""
-    hidden = [name for name in ("numpy", "pandas") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        import_module("sqlite_utils")
-    finally:
-        for name in hidden:
-            del sys.modules[name]

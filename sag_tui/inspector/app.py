@@ -2,7 +2,8 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from envs.errors import BadInputError
 from sag_tui.demo import demo_store
 from sag_tui.inspector import navigation
 from sag_tui.inspector.loader import AgentLoader
-from sag_tui.inspector.screens.base import COMMON_KEYS, Page
+from sag_tui.inspector.screens.base import COMMON_KEYS, POLL_SECONDS, Page
 from sag_tui.inspector.screens.compare import CompareScreen
 from sag_tui.inspector.screens.differences import DifferencesScreen
 from sag_tui.inspector.screens.home import HomeScreen
@@ -32,6 +33,7 @@ from sag_tui.inspector.screens.runs import RunsScreen
 from sag_tui.inspector.screens.search import SearchScreen
 from sag_tui.inspector.screens.why import WhyDialog
 from sag_tui.inspector.session import Session
+from sag_tui.text import printable
 
 
 class Inspector(App[None]):
@@ -60,6 +62,8 @@ class Inspector(App[None]):
         if not self.is_headless and hasattr(signal, "SIGHUP"):
             for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(stop, self.action_interrupt)
+            # SIGHUP goes only to the terminal's first process, which may not pass it on.
+            self.set_interval(POLL_SECONDS, lambda: None if sys.stdout.isatty() else self.action_interrupt())
         if self._opening:
             self._opening(self)
         else:
@@ -76,13 +80,13 @@ class Inspector(App[None]):
 
     def browse(self, run: str | None = None, episode: int | None = None, step: int | None = None) -> None:
         self._push(
-            lambda: RunScreen(self.store, self.store.run(run)) if run else RunsScreen(self.store, f"Runs in {self._db}")
+            lambda: _reading(self.store, [run], RunScreen) if run else RunsScreen(self.store, f"Runs in {self._db}")
         )
         if run and episode is not None:
-            self._push(lambda: ReplayScreen(self.store, self.store.run(run), episode, step=step))
+            self._push(lambda: _reading(self.store, [run], partial(ReplayScreen, number=episode, step=step)))
 
     def compare_runs(self, a: str, b: str) -> None:
-        self._push(lambda: DifferencesScreen(self.store, self.store.run(a), self.store.run(b)))
+        self._push(lambda: _reading(self.store, [a, b], DifferencesScreen))
 
     def show_demo(self) -> None:
         self.push_screen(RunsScreen(self._demo, "Demo: real recordings of a small model on generated tasks"))
@@ -97,14 +101,13 @@ class Inspector(App[None]):
         self.show_demo()
 
     def on_open_run(self, wanted: navigation.OpenRun) -> None:
-        self._push(lambda: RunScreen(wanted.store, wanted.run))
+        self._push(lambda: _reading(wanted.store, [wanted.run.id], RunScreen))
 
     def on_open_episode(self, wanted: navigation.OpenEpisode) -> None:
-        self._push(
-            lambda: ReplayScreen(
-                wanted.store, wanted.run, wanted.number, wanted.listed, following=wanted.following, step=wanted.step
-            )
+        replay = partial(
+            ReplayScreen, number=wanted.number, listed=wanted.listed, following=wanted.following, step=wanted.step
         )
+        self._push(lambda: _reading(wanted.store, [wanted.run.id], replay))
 
     def on_open_search(self, wanted: navigation.OpenSearch) -> None:
         self.push_screen(SearchScreen(wanted.store))
@@ -118,7 +121,7 @@ class Inspector(App[None]):
         self.push_screen(CompareScreen(wanted))
 
     def on_open_differences(self, wanted: navigation.OpenDifferences) -> None:
-        self.push_screen(DifferencesScreen(wanted.store, wanted.a, wanted.b))
+        self._push(lambda: _reading(wanted.store, [wanted.a.id, wanted.b.id], DifferencesScreen))
 
     def on_open_why(self, wanted: navigation.OpenWhy) -> None:
         if not self._show_rescue(wanted):
@@ -149,4 +152,14 @@ class Inspector(App[None]):
             self.push_screen(make(), then)  # type: ignore[arg-type]
         except BadInputError as error:
             self.clear_notifications()
-            self.notify(str(error), severity="error", markup=False)
+            self.notify(printable(str(error)), severity="error", markup=False)
+
+
+def _reading(store: Store, references: Sequence[str | int], make: Callable[..., Page]) -> Page:
+    """A screen on these runs as they are now. While it is open, nobody can delete them."""
+    runs = [store.run(reference) for reference in references]
+    with ExitStack() as held:
+        held.enter_context(store.reading(*(run.id for run in runs)))
+        page = make(store, *runs)
+        page.held.enter_context(held.pop_all())
+    return page

@@ -1,6 +1,7 @@
 """What every full screen has: a footer of keys, help, and a way back."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import ClassVar
 
@@ -37,6 +38,14 @@ class Page(Screen[None]):
         key("escape", "back", "Back", "Go back to the screen before."),
         key("T", "app.toggle_dark", "Light or dark", "Switch between the light and the dark theme."),
     ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.held = ExitStack()
+        """What is let go of when the screen closes."""
+
+    def on_unmount(self) -> None:
+        self.held.close()
 
     def footer(self) -> Footer:
         return Footer(show_command_palette=False, compact=True)

@@ -12,7 +12,7 @@ from textual.widgets import Input, Label, RadioButton, RadioSet
 
 from engine.config.options import build_settings, validated
 from envs.errors import BadInputError
-from sag_tui.inspector.lines import Drawing
+from sag_tui.inspector.lines import Drawing, one_line
 from sag_tui.inspector.widgets.pane import Pane
 from sag_tui.inspector.widgets.table import Column, Table
 
@@ -29,7 +29,7 @@ class Dialog(ModalScreen[Answer | None]):
 
     def frame(self, keys: str) -> Vertical:
         frame = Vertical(classes="dialog")
-        frame.border_title, frame.border_subtitle = Content(self._title), Content(keys)
+        frame.border_title, frame.border_subtitle = Content(one_line(self._title)), Content(keys)
         return frame
 
 

@@ -23,9 +23,10 @@ from sag_tui.inspector.screens.dialogs import Question, Reader
 from sag_tui.inspector.views.details import prompt_lines, token_lines
 from sag_tui.inspector.widgets import panels
 from sag_tui.inspector.widgets.pane import Note
-from sag_tui.text import agent_name, dollars
+from sag_tui.text import agent_name, dollars, spelled_out
 
 _FAR = 10**9
+_NEW_LINE = "↵"
 _NEED_A_CRITIC = ("ask_critic", "hint", "reject", "gate", "critic_call", "shift", "unshift")
 
 
@@ -149,16 +150,19 @@ class EpisodeScreen(Scrubbable):
             return
         run, episode, step = self.moment.episode.run, self.moment.episode.number, self.moment.index
 
+        shown = spelled_out(self.store.annotations(run, episode).get(step, "")).replace("\n", _NEW_LINE)
+
         def write(text: str | None) -> None:
             try:
-                if text is not None:
-                    self.store.annotate(run, episode, step, text)
+                # What is shown is not always what is stored, so only a change is written.
+                if text is not None and text != shown:
+                    self.store.annotate(run, episode, step, text.replace(_NEW_LINE, "\n"))
                     self.go_to(step)
             except (BadInputError, RunError) as error:
                 self.tell(str(error))
 
-        written, keys = self.store.annotations(run, episode).get(step, ""), "enter saves · empty removes · esc cancels"
-        self.app.push_screen(Question(f"A note on step {step}", written, keys), write)
+        keys = "enter saves · empty removes · esc cancels"
+        self.app.push_screen(Question(f"A note on step {step}", shown, keys), write)
 
     def action_save(self) -> None:
         from sag_tui.sharing import save_page
@@ -169,6 +173,8 @@ class EpisodeScreen(Scrubbable):
                 self.tell(f"Wrote {save_page(self.store, self.store.run(episode.run), episode.number, Path.cwd())}")
             except OSError as error:
                 self.tell(f"Cannot write in this folder: {error.strerror}. Use `sag-tui export` with --output.")
+            except BadInputError as error:
+                self.tell(str(error))
 
     def action_tokens(self) -> None:
         if step := self._scored_step():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ClassVar
 
 from textual.binding import BindingType
@@ -10,6 +11,7 @@ from engine.core.gate import HIGHEST_SCORE
 from engine.core.loops import repeated_steps
 from engine.core.records import Run
 from engine.store import Store
+from envs.errors import BadInputError
 from sag_tui.inspector.moment import Moment, Thresholds
 from sag_tui.inspector.navigation import OpenSearch
 from sag_tui.inspector.screens.base import POLL_SECONDS, key
@@ -58,7 +60,7 @@ class ReplayScreen(EpisodeScreen):
         self._seen = store.change_counter()
         self._episode = store.episode(run.id, number)
         start = self._latest if following else run.origin.step if run.origin else 0
-        self._index = start if step is None else step
+        self._index = start if step is None else min(step, len(self._episode.steps))
         self._what_if: Thresholds | None = None
         self._rates: tuple[float, float] | None = None
 
@@ -135,12 +137,14 @@ class ReplayScreen(EpisodeScreen):
 
     def _reload(self) -> None:
         self._seen, self._run = self.store.change_counter(), self.store.run(self._run.id)
-        if self._following:
-            begun = [episode.number for episode in self.store.episodes(self._run.id) if episode.steps]
-            self._episode = self.store.episode(self._run.id, max(begun, default=self._episode.number))
-            self._index = self._latest
-        elif self._episode.ending is None:
-            self._episode = self.store.episode(self._run.id, self._episode.number)
+        # A run whose world varies begins an unfinished episode again, and for a moment does not have it.
+        with suppress(BadInputError):
+            if self._following:
+                begun = [episode.number for episode in self.store.episodes(self._run.id) if episode.steps]
+                self._episode = self.store.episode(self._run.id, max(begun, default=self._episode.number))
+            elif self._episode.ending in (None, "interrupted"):
+                self._episode = self.store.episode(self._run.id, self._episode.number)
+        self._index = self._latest if self._following else min(self._index, len(self._episode.steps))
         self._redraw()
 
     def _redraw(self) -> None:

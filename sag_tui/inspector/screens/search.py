@@ -7,6 +7,7 @@ from textual.binding import Binding, BindingType
 
 from engine.store import Store
 from engine.store.search import Hit
+from envs.errors import BadInputError
 from sag_tui.inspector.navigation import OpenEpisode
 from sag_tui.inspector.screens.base import Page
 from sag_tui.inspector.widgets.pane import Note
@@ -58,7 +59,10 @@ class SearchScreen(Page):
 
     def on_table_chosen(self, event: Table.Chosen) -> None:
         hit: Hit = event.row
-        self.app.post_message(OpenEpisode(self._store, self._store.run(hit.run), hit.episode, step=hit.step))
+        try:
+            self.app.post_message(OpenEpisode(self._store, self._store.run(hit.run), hit.episode, step=hit.step))
+        except BadInputError as error:
+            self.tell(str(error))
 
     def action_move(self, rows: int) -> None:
         self._table.action_move(rows)

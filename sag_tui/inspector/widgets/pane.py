@@ -9,8 +9,9 @@ from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from sag_tui.inspector.lines import BLANK, Drawing, Line
+from sag_tui.inspector.lines import BLANK, Drawing, Line, one_line
 from sag_tui.inspector.tones import palette
+from sag_tui.text import spelled_out
 
 
 class Pane(ScrollView, can_focus=True):
@@ -26,7 +27,7 @@ class Pane(ScrollView, can_focus=True):
 
     def entitle(self, title: str) -> None:
         if title != self._title:
-            self._title, self.border_title = title, Content(title)
+            self._title, self.border_title = title, Content(one_line(title))
 
     def show(self, drawing: Drawing) -> None:
         self._drawing = drawing
@@ -47,7 +48,7 @@ class Pane(ScrollView, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         width = self.scrollable_content_region.width
-        segments = [Segment(text, self._style(tones)) for text, tones in self._line_at(y)]
+        segments = [Segment(spelled_out(text), self._style(tones)) for text, tones in self._line_at(y)]
         return Strip(segments).adjust_cell_length(width, self._style("")).simplify()
 
     def _line_at(self, y: int) -> Line:

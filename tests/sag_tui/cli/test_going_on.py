@@ -87,6 +87,43 @@ def test_failed_episodes_are_played_again_once_the_cause_is_mended(store, world,
     assert "Add --resume" in sag("eval --retry-errors", status=2).stderr
 
 
+def notes():
+    return [(note["episode"], note["step"], note["text"]) for note in objects(sag("note 1 --json"))[0]["notes"]]
+
+
+def test_a_note_goes_back_on_its_step_after_each_retry(store, world, tmp_path):
+    sag(f"eval --method random {ALL}", world(f"open({str(tmp_path / 'mended')!r}).close()"))
+    sag("note 1 --episode 1 --step 0", "An hour of analysis.")
+    written = store.annotation_rows(1)
+    assert sag_tui.evaluate(resume=1, retry_errors=True)["errors"] == 1
+    assert store.annotations(1, 1) == {0: "An hour of analysis."}
+    (tmp_path / "mended").touch()
+    assert sag_tui.evaluate(resume=1, retry_errors=True)["errors"] == 0
+    assert (store.annotations(1, 1), store.annotation_rows(1)) == ({0: "An hour of analysis."}, written)
+
+
+def test_a_note_says_so_when_its_episode_begins_again_and_differs(store, world):
+    decisions = sag_tui.step_through(env=str(world(text="str(time.time_ns())")), method="random", task="0")
+    next(decisions), next(decisions), decisions.close()
+    sag("note 1 --episode 0 --step 0", "Odd.")
+    action = store.episode(1, 0).steps[0].action
+    sag("eval --resume 1")
+    assert notes() == [(0, 0, f'On step 0 of an earlier play ("{action}"): Odd.')]
+
+
+def test_notes_wait_for_their_episode_and_those_past_its_new_end_go_on_its_last_step(store):
+    run = store.run(add_run(store, [won(step(), step(), step())]))
+    before = store.episode(1, 0)
+    for number, text in enumerate("abc"):
+        store.annotate(1, 0, number, text)
+    store.forget_episodes(run, [0])
+    assert notes() == [(0, 0, "a"), (0, 1, "b"), (0, 2, "c")]
+    again = store.add_episode(1, before.task, before.steps[0].observation, 0)
+    for one, ending in zip(before.steps, [None, "success"], strict=False):
+        store.add_step(again, one, one.observation, ending)
+    assert notes() == [(0, 0, "a"), (0, 1, f'b\nOn step 2 of an earlier play ("{before.steps[2].action}"): c')]
+
+
 def test_an_episode_that_has_a_fork_is_not_played_again(store, world):
     sag(f"eval --method random {ALL}", world("1 / 0"))
     assert store.add_fork(store.run(1).settings, {}, store.episode(1, 1), 0).origin == Origin(1, 1, 0)

@@ -21,10 +21,12 @@ async def test_the_home_screen_leads_to_the_demo_which_leaves_no_trace(tmp_path)
 
 @pytest.mark.slow
 async def test_two_keys_open_a_rescue_with_no_model(monkeypatch):
-    monkeypatch.setattr("engine.agent.agent.load_agent", None)
+    loaded = []
+    monkeypatch.setattr("sag_tui.inspector.loader.load_agent", lambda *given, **_: loaded.append(given))
     async with inspecting(Inspector.show_demo, size=(80, 24)) as person:
         await person.press("enter", "w")
         await person.sees("Original: ✗", "Rescue: ✓", "At step 3, go to dresser 1 wins")
+    assert loaded == []
 
 
 @pytest.mark.slow

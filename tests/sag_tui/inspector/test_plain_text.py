@@ -1,14 +1,18 @@
 """Whatever a model or an environment says must show as it was said."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+import sag_tui
 from engine.core.gate import Gate
 from engine.core.records import Critique
+from sag_tui.cli.completion import run_references
 from sag_tui.inspector.screens.dialogs import Picker
 from sag_tui.inspector.views.gate import arithmetic
 
+from commands import sag
 from helpers import run_with
 from inspecting import inspecting
 
@@ -54,6 +58,69 @@ async def test_awkward_text_shows_in_every_place(store, tiny, text, visible):
         person.app.push_screen(Picker("Run an action", [f"p{text}"]))
         await person.sees(f"p{visible}")
         assert "\x1b" not in person.text()
+
+
+TITLED = """
+from sag_tui import Advice, Observation, Task
+T = "\\x1b]0;TITLE\\x07\\x9b2J"
+class Titled:
+    def tasks(self): return [Task(f"{n}{T}", f"type{T}") for n in range(3)]
+    def reset(self, task):
+        self.task = task
+        return Observation(f"goal{T}", f"text{T}", (f"win{T} it", f"lose{T} it"), world={f"key{T}": f"value{T}"})
+    def step(self, action):
+        if self.task.startswith("2"): raise OSError(T)
+        return Observation(f"goal{T}", f"end{T}", (), float("win" in action), True, "win" in action)
+    def advice(self): return Advice(f"lose{T} it", f"reason{T}")
+"""
+TITLE = "\x1b]0;TITLE\x07\x9b2J"
+
+
+@pytest.fixture
+def titled(tmp_path):
+    """Two runs in which every text would set the terminal's title, and what making them printed."""
+    (world := tmp_path / f"world{TITLE}.py").write_text(TITLED)
+    tasks = ",".join(f"{n}{TITLE}" for n in range(3))
+    made = [
+        sag(f"eval --method {method} --env", world, "--task", tasks, "--name", f"{method}{TITLE}").output
+        for method in ("expert", "random")
+    ]
+    sag_tui.note(1, f"one{TITLE}\ntwo", episode=0, step=0)
+    return "".join(made)
+
+
+def obeyed(text):
+    return "\x1b" in text or "\x9b" in text
+
+
+@pytest.mark.slow
+def test_no_command_prints_an_escape_code(titled):
+    lines = ["runs", "why 1", "diff 1 2", "note 1", "search TITLE", "eval --resume 1", "runs delete 2 --yes"]
+    lines[2:2] = [f"report 1 2 --baseline 1 --format {form}" for form in ("terminal", "markdown", "csv", "latex")]
+    lines[2:2] = [f"export 1 --episode 0 --format {form}" for form in ("jsonl", "csv", "html", "markdown", "atif")]
+    assert not obeyed(titled)
+    assert [line for line in lines if obeyed(sag(line).output)] == []
+    assert run_references(SimpleNamespace(params={})) == ["last", "1"]
+
+
+@pytest.mark.slow
+async def test_no_screen_sends_an_escape_code_and_the_note_box_keeps_its_note(titled, store):
+    async with inspecting(lambda app: app.browse(), size=(160, 48)) as person:
+        for keys, shown in [
+            ([], "expert"),
+            (["d", "down", "d"], "What differs"),
+            (["enter"], "Task: "),
+            (["escape", "escape", "enter", "t"], "3 of 3 · type"),
+            (["enter"], "Task: "),
+            (["m"], "↵two"),
+        ]:
+            await person.press(*keys)
+            await person.sees(shown)
+            assert not obeyed(person.text()), keys
+        await person.press("enter")
+        assert store.annotations(1, 0) == {0: f"one{TITLE}\ntwo"}
+        await person.press("m", "!", "enter")
+        assert store.annotations(1, 0)[0].endswith("\ntwo!")
 
 
 @pytest.mark.slow

@@ -55,6 +55,25 @@ def test_quitting_mid_run_keeps_the_steps_and_leaves_no_process(store, tiny, alf
     assert not any(worker.is_running() for worker in workers)
 
 
+@pytest.mark.parametrize("busy", [False, True], ids=["idle", "drawing"])
+@pytest.mark.parametrize("parent", ["exec", "trap '' HUP;"], ids=["with SIGHUP", "without"])
+def test_it_ends_with_its_terminal_and_keeps_the_steps(store, parent, busy):
+    line = f"{parent} {COMMAND} watch --method random --task test/putnext/1 --max-steps 5000; true"
+    with pexpect.spawn("sh", ["-c", line], dimensions=(30, 100), encoding="utf-8", timeout=120) as child:
+        child.expect("Next: ")
+        processes = [shell := psutil.Process(child.pid), *shell.children()]
+        child.send("r" if busy else " ")
+        child.expect("0 ▸ ")
+        child.ptyproc.fileobj.close()
+        _, left = psutil.wait_procs(processes, timeout=60)
+        for process in left:
+            process.kill()
+        child.ptyproc.terminated = child.ptyproc.closed = True
+    assert left == []
+    assert store.episodes(1)[0].steps > 0
+    assert store.query("SELECT status FROM runs") == [{"status": "interrupted"}]
+
+
 def test_replay_never_loads_torch():
     with terminal("replay", "--demo") as child:
         for shown in ("Demo", "Episodes"):
