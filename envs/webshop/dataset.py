@@ -1,7 +1,7 @@
 """What a run records about the shop it was played in."""
 
 from envs.protocol import Dataset
-from envs.webshop.nouns import APPROXIMATE, HOW_TO_GET_TAGGER, Tagger
+from envs.webshop.nouns import Tagger
 from envs.webshop.prices import PRICE_SEED
 
 OFFICIAL_SIZES = range(1_175_000, 1_185_000)
@@ -19,8 +19,6 @@ def describe_dataset(catalogue_size: int, goal_kind: str, goal_count: int, tagge
         )
     if goal_kind == "synthetic":
         caveats.append("Scores on synthetic goals are not comparable with those on the benchmark's human goals.")
-    if tagger is APPROXIMATE:
-        caveats.append(f"Rewards are approximate without spaCy's tagger: get it with {HOW_TO_GET_TAGGER}.")
     facts = {
         "catalogue_size": catalogue_size,
         "goal_kind": goal_kind,

@@ -11,7 +11,7 @@ from envs.webshop.expert import Expert
 from envs.webshop.files import find_files
 from envs.webshop.goals import Goal
 from envs.webshop.layout import agent_text, snapshot
-from envs.webshop.nouns import find_tagger
+from envs.webshop.nouns import APPROXIMATE, find_tagger
 from envs.webshop.original_text import rich_text, simple_text
 from envs.webshop.queries import instruction_query
 from envs.webshop.reward import Reward, score_purchase
@@ -34,7 +34,7 @@ class WebShop:
         check_options(options)
         self._options = options
         self._files = None if options.split in STARTER_SPLITS else find_files(options)
-        self._tagger = find_tagger()
+        self._tagger = APPROXIMATE if self._files is None else find_tagger()
         self._opened: Catalogue | None = None
 
     def tasks(self) -> list[Task]:

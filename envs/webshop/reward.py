@@ -63,6 +63,8 @@ def _attributes_met(goal: Goal, product: Product) -> int:
 
 
 def _type_factor(target: Product, product: Product, nouns: Callable[[str], list[str]]) -> float:
+    if (product.title, product.query) == (target.title, target.query):
+        return 1.0
     wanted = nouns(target.title)
     title_score = len(set(wanted) & set(nouns(product.title))) / len(wanted) if wanted else 0.2
     if title_score == 0:

@@ -6,7 +6,7 @@ import pytest
 
 from envs.protocol import EnvOptions
 from envs.registry import BENCHMARKS
-from envs.webshop import environment
+from envs.webshop import environment, nouns
 from envs.webshop.cached_catalogue import open_catalogue
 from envs.webshop.files import find_files
 from envs.webshop.nouns import APPROXIMATE
@@ -21,7 +21,8 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def one_tagger_everywhere(monkeypatch):
-    monkeypatch.setattr(environment, "find_tagger", lambda: APPROXIMATE)
+    for module in (environment, nouns):
+        monkeypatch.setattr(module, "find_tagger", lambda: APPROXIMATE)
 
 
 @pytest.fixture(scope="session")

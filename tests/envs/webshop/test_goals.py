@@ -149,9 +149,8 @@ def test_the_dataset_says_why_scores_are_not_the_benchmarks(open_shop, sample):
     dataset = open_shop(data=sample).dataset()
     facts = {"catalogue_size": 874, "goal_kind": "human", "goal_count": 100, "price_seed": 0, "tagger": "approximate"}
     assert dataset.facts == facts
-    partial, approximate = dataset.caveats
+    (partial,) = dataset.caveats
     assert "not the full official one" in partial
-    assert "spacy download en_core_web_sm" in approximate
     assert "starter set" in open_shop("starter").dataset().caveats[0]
     exact = Tagger("en_core_web_sm 3.8.0", APPROXIMATE.nouns)
     assert describe_dataset(1_181_000, "human", 12_087, exact).caveats == ()
