@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from envs.errors import BadInputError, RunError, unknown_name
+from envs.fingerprint import Fingerprint
 from envs.protocol import Advice, Briefing, Dataset, EnvOptions, Observation, Task
 
 Answer = TypeVar("Answer")
@@ -23,7 +24,8 @@ _OURS = Path(__file__).parent
 
 
 class CheckedEnvironment:
-    def __init__(self, world: type, options: EnvOptions) -> None:
+    def __init__(self, world: type, options: EnvOptions, fingerprint: Fingerprint) -> None:
+        self.fingerprint = fingerprint
         self._name, self._options = world.__name__, options
         self._latest: Observation | None = None
         self._own_actions: dict[str, str] = {}

@@ -9,7 +9,9 @@ from pathlib import Path
 from types import ModuleType
 
 from envs.errors import BadInputError
+from envs.generators import drawing_from
 from envs.paths import expanded
+from envs.sources import FILE_MODULE_PREFIX, files_of, forget_edited_modules, is_theirs
 
 ENTRY_POINT_GROUP = "sag_tui.environments"
 GYM_PREFIX = "gym:"
@@ -28,6 +30,18 @@ def split_location(location: str) -> tuple[str, str]:
     return source, name
 
 
+def module_of(location: str) -> ModuleType | None:
+    """The module or file as it was last imported. It may set up a class or a function that it only imports."""
+    source = split_location(location.removeprefix(GYM_PREFIX))[0]
+    return sys.modules.get(FILE_MODULE_PREFIX + Path(source).stem if source.endswith(".py") else source)
+
+
+def package_of(location: str) -> str:
+    """The top package of a module, or nothing for a file."""
+    source = split_location(location.removeprefix(GYM_PREFIX))[0]
+    return "" if source.endswith(".py") else source.partition(".")[0]
+
+
 def anchored(location: str) -> str:
     """With a file's path made absolute, so that a stored run finds it from any folder."""
     if location.startswith(GYM_PREFIX):
@@ -41,7 +55,9 @@ def import_source(source: str) -> ModuleType:
     if source.endswith(".py") and not Path(source).is_file():
         raise BadInputError(f"Cannot import the environment {source}: there is no such file. Check the path.")
     try:
-        return import_file(Path(source)) if source.endswith(".py") else import_nearby(source)
+        # What a file draws as it is run must be the same for each copy of its environment.
+        with drawing_from("import"):
+            return import_code(source)
     except Exception as error:
         raise BadInputError(f"Cannot import the environment {source}: {type(error).__name__}: {error}") from error
 
@@ -59,16 +75,25 @@ def load_class(location: str) -> type:
     raise BadInputError(f"{source} {problem}. Name yours, as in --env {source}:{worlds[0] if worlds else 'MyWorld'}")
 
 
-def import_file(path: Path) -> ModuleType:
+def import_code(source: str) -> ModuleType:
+    """A user's file or module, as it and those that it imports are on the disk now."""
+    forget_edited_modules()
+    module = _import_file(Path(source)) if source.endswith(".py") else _import_nearby(source)
+    if module.__spec__ and is_theirs(module.__spec__):
+        files_of([module.__spec__])  # Notes their text as it was when they ran.
+    return module
+
+
+def _import_file(path: Path) -> ModuleType:
     _search(path.parent)
-    spec = spec_from_file_location(f"sag_tui_world_{path.stem}", path)
+    spec = spec_from_file_location(FILE_MODULE_PREFIX + path.stem, path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 
 
-def import_nearby(name: str) -> ModuleType:
+def _import_nearby(name: str) -> ModuleType:
     _search(Path.cwd())
     return import_module(name)
 

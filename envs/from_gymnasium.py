@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from numbers import Number
 from random import Random
@@ -11,6 +11,7 @@ from typing import Any
 from envs.checked import blame
 from envs.custom import GYM_PREFIX, import_source, split_location
 from envs.errors import BadInputError, unknown_name
+from envs.generators import drawing_from
 from envs.protocol import Advice, Dataset, EnvOptions, Observation, Task
 
 SEEDS = {"test": range(1_000_000), "train": range(1_000_000, 2_000_000)}
@@ -21,7 +22,8 @@ _TASK_ID = re.compile(rf"(?:({'|'.join(SEEDS)})/)?([0-9]{{1,18}})")
 # The keys that are looked for, in `info` and then in an observation that is a dict.
 _ACTIONS, _PLAN = "admissible_commands", "policy_commands"
 _GOAL = ("goal", "objective", "mission")
-_SUCCESS = ("won", "is_success", "success")
+_WON = "won"
+_SUCCESS = (_WON, "is_success", "success")
 _NOT_SHOWN = {_ACTIONS, _PLAN, *_GOAL, *_SUCCESS}
 _DEFAULT_GOAL = "win the game"
 
@@ -35,11 +37,24 @@ def load_gym_class(location: str) -> type:
         # A file is run again for each copy of its environment.
         warnings.filterwarnings("ignore", ".*Overriding environment")
         import_source(source)
-    return type(env_id, (GymEnvironment,), {"id": env_id})
+    return type(env_id, (GymEnvironment,), {"id": env_id, "made_of": list(_registered(env_id))})
+
+
+def _registered(env_id: str) -> Iterator[object]:
+    """What Gymnasium makes an id from. One without a version stands for the latest."""
+    from gymnasium.envs.registration import load_env_creator, registry
+
+    for spec in list(registry.values()):
+        if env_id in (spec.id, spec.id.removesuffix(f"-v{spec.version}")):
+            yield spec.id, spec.kwargs, spec.max_episode_steps, spec.additional_wrappers
+            # What is wrong with an entry point is said when it is made.
+            with suppress(Exception), drawing_from("import"):
+                yield load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
 
 
 class GymEnvironment:
     id: str
+    made_of: list[object]
 
     def __init__(self, options: EnvOptions) -> None:
         if options.split not in SEEDS:
@@ -109,8 +124,9 @@ class GymEnvironment:
         said = {**(seen if isinstance(seen, Mapping) else {}), **info}
         verdict = next((said[key] for key in _SUCCESS if said.get(key) is not None), None)
         self._reports_success |= verdict is not None
-        success = bool(terminated and reward > 0 if verdict is None else verdict)
-        done = terminated or truncated or success
+        # Before the end, `success` may say only that an action worked, or that a goal is met for now.
+        done = terminated or truncated or bool(said.get(_WON))
+        success = done and bool(terminated and reward > 0 if verdict is None else verdict)
         if said.get(_ACTIONS) is None and not done:
             raise BadInputError(
                 f'{self.id} gives no info["{_ACTIONS}"], only the keys {list(info)}. The agent chooses among '

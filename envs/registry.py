@@ -8,14 +8,16 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from envs.checked import CheckedEnvironment
-from envs.custom import GYM_PREFIX, anchored, installed_environments, load_class, split_location
+from envs.custom import GYM_PREFIX, anchored, installed_environments, load_class, module_of, package_of, split_location
 from envs.errors import BadInputError, unknown_name
-from envs.from_gymnasium import SEEDS, load_gym_class
+from envs.fingerprint import Fingerprint, fingerprint
+from envs.from_gymnasium import SEEDS, GymEnvironment, load_gym_class
 from envs.protocol import Environment, EnvOptions
+from envs.sources import forget_edited_modules
 
 _USUAL_SPLIT = "test"
 # Classes imported to learn what they wrap. Opening takes one, so that a user's file runs once for each run.
-_peeked: dict[tuple[str, int | None], type] = {}
+_peeked: dict[tuple[str, int | None, int], type] = {}
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,30 @@ class Benchmark:
     wraps: str | None = None
     """The built-in benchmark inside a user's wrapper."""
 
+    @property
+    def is_users(self) -> bool:
+        """Whether any of its code is the user's."""
+        return bool(self.wraps) or not self.built_in
+
+    def fingerprint(self) -> Fingerprint | None:
+        """Of a user's code as it is now, which is imported but makes no environment."""
+        with redirect_stdout(sys.stderr):
+            return self._fingerprint(self._load()) if self.is_users else None
+
     def open(self, options: EnvOptions) -> Environment:
-        if self.wraps or not self.built_in:
-            load = load_gym_class if self.factory.startswith(GYM_PREFIX) else load_class
-            peeked = _peeked.pop((self.factory, _edited(self.factory)), None)
-            return CheckedEnvironment(peeked or load(self.factory), options)
+        if self.is_users:
+            world = _peeked.pop((self.factory, _edited(self.factory), forget_edited_modules()), None) or self._load()
+            return CheckedEnvironment(world, options, self._fingerprint(world))
         environment: Environment = resolve_name(self.factory)(options)
         return environment
+
+    def _load(self) -> type:
+        return (load_gym_class if self.factory.startswith(GYM_PREFIX) else load_class)(self.factory)
+
+    def _fingerprint(self, world: type) -> Fingerprint:
+        code = world.made_of if issubclass(world, GymEnvironment) else world
+        found = fingerprint(code, beside=module_of(self.factory), package=package_of(self.factory))
+        return replace(found, seeded=found.seeded or bool(self.wraps))
 
 
 BENCHMARKS = {
@@ -171,5 +190,5 @@ def _edited(location: str) -> int | None:
 def _wrapped_by(location: str, edited: int | None) -> str | None:
     """`edited` is there to miss the cache once a file has changed."""
     with redirect_stdout(sys.stderr):
-        world = _peeked[location, edited] = load_class(location)
+        world = _peeked[location, edited, forget_edited_modules()] = load_class(location)
     return next((name for name in BENCHMARKS if name == getattr(world, "wraps", None)), None)

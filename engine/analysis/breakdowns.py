@@ -28,8 +28,8 @@ def easy_steps(reference: RunData) -> int:
 def by_difficulty(played: RunData, reference: RunData) -> Metrics:
     """Tasks that the reference did not play are in neither part."""
     limit = easy_steps(reference)
-    is_easy = {task: won(episode) and episode.steps <= limit for task, episode in reference.by_task.items()}
+    is_easy = [(ours, won(theirs) and theirs.steps <= limit) for ours, theirs in played.common_with(reference)]
     return {
-        name: metrics_of([episode for task, episode in played.by_task.items() if is_easy.get(task) is easy])
+        name: metrics_of([episode for episode, kind in is_easy if kind is easy])
         for name, easy in (("easy", True), ("hard", False))
     }

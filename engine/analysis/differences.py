@@ -5,40 +5,50 @@ from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
-from engine.analysis.run_data import Metrics, won
+from engine.analysis.run_data import Metrics, TaskKey, won
+from engine.analysis.sameness import adapters_of, began_alike, starts_of, world_of
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
+from engine.store.summaries import settled
 
-_VERSIONED = ("python", "platform", "packages", "actor", "critic", "embedder", "functions")
+_VERSIONED = ("python", "platform", "packages", "actor", "critic", "embedder")
+_Pair = tuple[EpisodeSummary, EpisodeSummary]
 
 
 def differences(store: Store, a: Run, b: Run) -> Metrics:
     """Each setting, version or fact that differs has its two values as `a` and `b`."""
     parts = {"settings": _settings, "versions": lambda run: _versions(store, run), "data": _data}
     differing = {name: _differing(part(a), part(b)) for name, part in parts.items()}
-    return {"a": a.id, "b": b.id, **differing, "tasks": common_tasks(store, a, b)}
+    ours, theirs = _by_task(store, a), _by_task(store, b)
+    our_starts, their_starts = starts_of(store, a), starts_of(store, b)
+    common = []
+    for one, other in ((one, theirs[key]) for key, one in ours.items() if key in theirs):
+        starts = our_starts.get(one.number), their_starts.get(other.number)
+        if began_alike(*starts):
+            common.append((one, other))
+        else:
+            shown = [f"{one.task.id}: {' '.join(start or ())}" for start in starts]
+            differing["data"].setdefault("first_start", dict(zip("ab", shown, strict=True)))
+    if not differing["settings"] and (parting := _first_other_task(a, b)):
+        differing["data"]["first_task"] = parting
+    return {"a": a.id, "b": b.id, **differing, "tasks": _compared(store, a, b, common)}
 
 
-def common_tasks(store: Store, a: Run, b: Run) -> list[Metrics]:
-    """The tasks that both played to the end: flipped outcomes first, then those whose actions part."""
-    # In another environment or split an id may mean another task, so there the goals must agree too.
-    same_world = (a.settings.env, a.settings.split) == (b.settings.env, b.settings.split)
-    ours, theirs = (_by_task(store, run, with_goal=not same_world) for run in (a, b))
+def _first_other_task(a: Run, b: Run) -> Metrics | None:
+    """A fork's one task is among its original's."""
+    pairs = () if a.origin or b.origin else zip(a.tasks, b.tasks, strict=False)
+    return next(({"a": ours.id, "b": theirs.id} for ours, theirs in pairs if ours != theirs), None)
+
+
+def _compared(store: Store, a: Run, b: Run, common: list[_Pair]) -> list[Metrics]:
+    """Flipped outcomes first, then the tasks whose actions part."""
     our_actions, their_actions = _actions(store, a), _actions(store, b)
     tasks = []
-    for key, one in ours.items():
-        if other := theirs.get(key):
-            pairs = zip_longest(our_actions[one.number], their_actions[other.number])
-            parting, actions = next(
-                ((at, pair) for at, pair in enumerate(pairs) if pair[0] != pair[1]), (None, [None] * 2)
-            )
-            facts = {
-                "task": one.task.id,
-                "goal": one.goal,
-                "flipped": won(one) != won(other),
-                "first_difference": parting,
-            }
-            tasks.append(facts | {"a": _side(one, actions[0]), "b": _side(other, actions[1])})
+    for one, other in common:
+        pairs = zip_longest(our_actions[one.number], their_actions[other.number])
+        parting, actions = next(((at, pair) for at, pair in enumerate(pairs) if pair[0] != pair[1]), (None, [None] * 2))
+        facts = {"task": one.task.id, "goal": one.goal, "flipped": won(one) != won(other), "first_difference": parting}
+        tasks.append(facts | {"a": _side(one, actions[0]), "b": _side(other, actions[1])})
     return sorted(tasks, key=lambda task: (not task["flipped"], task["first_difference"] is None))
 
 
@@ -46,11 +56,10 @@ def _side(episode: EpisodeSummary, action: str | None) -> Metrics:
     return {"episode": episode.number, "ending": episode.ending, "steps": episode.steps, "action": action}
 
 
-def _by_task(store: Store, run: Run, *, with_goal: bool) -> dict[tuple[str, str], EpisodeSummary]:
-    first: dict[tuple[str, str], EpisodeSummary] = {}
-    for episode in store.episodes(run.id):
-        if episode.complete:
-            first.setdefault((episode.task.id, episode.goal if with_goal else ""), episode)
+def _by_task(store: Store, run: Run) -> dict[TaskKey, EpisodeSummary]:
+    world, first = world_of(store, run), dict[TaskKey, EpisodeSummary]()
+    for episode in settled(store.episodes(run.id)):
+        first.setdefault((world, run.settings.split, episode.task.id), episode)
     return first
 
 
@@ -66,10 +75,13 @@ def _settings(run: Run) -> dict[str, Any]:
 
 
 def _versions(store: Store, run: Run) -> dict[str, Any]:
-    """An adapter goes by a hash of its weights, since a folder's name can come to mean others."""
-    query = "SELECT starting_adapter AS adapter, critic_adapter FROM runs WHERE id = ?"
-    (adapters,) = store.query(query, [store.root(run.id).id])
-    return dict(_flattened({name: run.provenance.get(name) for name in _VERSIONED})) | adapters
+    """A user's code has a hash for each of its files, and one for the values that are bound to it."""
+    code = {"world": run.provenance.get("world") or {}, **run.provenance.get("functions", {})}
+    # An earlier release's run has one hash for a function, and no parts.
+    functions = {role: one for role, one in run.provenance.get("functions", {}).items() if "parts" not in one}
+    versions = {name: run.provenance.get(name) for name in _VERSIONED} | {"functions": functions}
+    parts = {role: one.get("parts", {}) for role, one in code.items()}
+    return dict([*_flattened(versions), *_flattened(parts)]) | adapters_of(store, run)
 
 
 def _data(run: Run) -> dict[str, Any]:

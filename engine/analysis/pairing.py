@@ -3,21 +3,16 @@
 from engine.analysis.metrics import totals
 from engine.analysis.run_data import Metrics, RunData, won
 from engine.analysis.statistics import efficiency, mcnemar_p, ratio
-from engine.core.records import EpisodeSummary
-
-
-def _on_common_tasks(played: RunData, other: RunData) -> list[tuple[EpisodeSummary, EpisodeSummary]]:
-    return [(episode, other.by_task[task]) for task, episode in played.by_task.items() if task in other.by_task]
 
 
 def efficiency_against(played: RunData, baseline: RunData) -> float | None:
-    common = _on_common_tasks(played, baseline)
+    common = played.common_with(baseline)
     ours, theirs = totals([episode for episode, _ in common]), totals([episode for _, episode in common])
     return efficiency(ours.success_rate, ours.tokens, theirs.success_rate, theirs.tokens)
 
 
 def pair(played: RunData, other: RunData) -> Metrics:
-    common = _on_common_tasks(played, other)
+    common = played.common_with(other)
     flipped = [
         {
             "task": ours.task.id,

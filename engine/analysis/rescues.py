@@ -9,6 +9,7 @@ from engine.core.cost import hosted_cost
 from engine.core.loops import loop_starts, repeated_steps
 from engine.core.records import Episode, EpisodeSummary, Rollout, Run
 from engine.store import Store
+from engine.store.summaries import settled
 from envs.errors import BadInputError
 
 
@@ -18,7 +19,8 @@ def is_lost(episode: EpisodeSummary) -> bool:
 
 
 def lost_episodes(store: Store, run: Run, only: int | None = None) -> list[EpisodeSummary]:
-    episodes = [episode for episode in store.episodes(run.id) if only in (None, episode.number)]
+    stored = store.episodes(run.id)
+    episodes = settled(stored) if only is None else [episode for episode in stored if episode.number == only]
     lost = list(filter(is_lost, episodes))
     if only is not None and not lost:
         if episodes and episodes[0].ending == "error":
@@ -50,7 +52,7 @@ def rescue_findings(store: Store, run: Run, only: int | None = None) -> Metrics:
     ]
     cost = None if run.settings.input_price is None else hosted_cost(run.settings, *store.branch_bill(run.id))
     work = {name: sum(getattr(rollout, name) for rollout in rollouts) for name in ("tokens", "seconds")}
-    errors = sum(episode.ending == "error" for episode in store.episodes(run.id)) if only is None else 0
+    errors = sum(episode.ending == "error" for episode in settled(store.episodes(run.id))) if only is None else 0
     summary = _summary(episodes) | {"errors": errors} | work | {"cost": cost}
     return {"run": run.id, "summary": summary, "episodes": episodes}
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from engine.analysis.metrics import counted, summarise, totals
+from engine.analysis.sameness import Start, adapters_of, began_alike, starts_of, world_of
 from engine.analysis.statistics import wilson_interval
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
@@ -19,18 +20,33 @@ class RunData:
     run: Run
     summary: Metrics
     episodes: list[EpisodeSummary]
+    world: str
+    starts: dict[int, Start]
+    adapters: dict[str, str | None]
 
     @classmethod
     def read(cls, store: Store, run: Run) -> "RunData":
-        return cls(run, summarise(store, run), counted(store.episodes(run.id)))
+        made_of = world_of(store, run), starts_of(store, run), adapters_of(store, run)
+        return cls(run, summarise(store, run), counted(store.episodes(run.id)), *made_of)
 
     @cached_property
     def by_task(self) -> dict[TaskKey, EpisodeSummary]:
-        """The first episode on each task. An id may mean another task in another environment or split."""
+        """The first episode on each task. An id may mean another task in another world or split."""
         first: dict[TaskKey, EpisodeSummary] = {}
         for episode in self.episodes:
-            first.setdefault((self.run.settings.env, self.run.settings.split, episode.task.id), episode)
+            first.setdefault((self.world, self.run.settings.split, episode.task.id), episode)
         return first
+
+    def common_with(self, other: "RunData") -> list[tuple[EpisodeSummary, EpisodeSummary]]:
+        """Each run's episode on the tasks that both played, in the same world and from the same start."""
+        pairs = [(ours, other.by_task[task]) for task, ours in self.by_task.items() if task in other.by_task]
+        return [
+            pair for pair in pairs if began_alike(self.starts.get(pair[0].number), other.starts.get(pair[1].number))
+        ]
+
+    def began_otherwise(self, other: "RunData") -> int:
+        """How many tasks have one id in both runs, but another goal or first observation."""
+        return len(self.by_task.keys() & other.by_task.keys()) - len(self.common_with(other))
 
 
 def won(episode: EpisodeSummary) -> bool:

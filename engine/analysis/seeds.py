@@ -11,12 +11,41 @@ _PER_EPISODE = ("critic_calls", "tokens", "computed_tokens", "seconds")
 
 
 def repeats(runs: Sequence[RunData]) -> list[list[RunData]]:
+    """The groups of runs that are one experiment under several seeds."""
+    return [group for alike in with_same_settings(runs) for group in experiments(alike) if len(group) > 1]
+
+
+def with_same_settings(runs: Sequence[RunData]) -> list[list[RunData]]:
     groups = defaultdict(list)
     for played in runs:
         if played.episodes:
             run = played.run
             groups[run.settings.model_dump_json(exclude=_FREE_TO_DIFFER), repr(run.unknown_settings)].append(played)
-    return [group for group in groups.values() if len(group) > 1]
+    return list(groups.values())
+
+
+def experiments(alike: Sequence[RunData]) -> list[list[RunData]]:
+    """Runs with the same settings, parted by what those settings stood for when each was played."""
+    groups: list[list[RunData]] = []
+    for played in alike:
+        if group := next((group for group in groups if all(_is_repeat(played, one) for one in group)), None):
+            group.append(played)
+        else:
+            groups.append([played])
+    return groups
+
+
+def _is_repeat(played: RunData, other: RunData) -> bool:
+    # A world that draws from the run's seed is meant to begin otherwise under another.
+    seeded = (played.run.provenance.get("world") or {}).get("seeded")
+    may_vary = seeded and played.run.settings.seed != other.run.settings.seed
+    return _made_of(played) == _made_of(other) and (may_vary or not played.began_otherwise(other))
+
+
+def _made_of(played: RunData) -> list[object]:
+    provenance = played.run.provenance
+    revisions = [(provenance.get(role) or {}).get("revision") for role in ("actor", "critic", "embedder")]
+    return [played.world, provenance.get("functions") or {}, played.adapters, revisions, played.summary["dataset"]]
 
 
 def over_seeds(group: Sequence[RunData]) -> Metrics:

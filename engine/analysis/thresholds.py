@@ -26,8 +26,9 @@ def thresholds(store: Store, played: RunData) -> Metrics | None:
     taus = list(_TAUS)
     if any(step["own_scale"] for step in steps):
         taus = sorted({float(f"{scores[int((1 - share) * len(scores))]:.3g}") for share in _SHARES})
-    # A budget's first episode has no scores to go by, and never asks.
-    chosen = [step["tau"] for step in steps if step["episode"]] if played.run.settings.critic_budget else []
+    # A budget shuts the gate with the highest tau, as in its first episode.
+    settings = played.run.settings
+    chosen = [step["tau"] for step in steps if step["tau"] < settings.highest_tau] if settings.critic_budget else []
     return {
         "call_rates": [{"tau": tau, "rate": 1 - bisect_right(free, tau) / len(steps)} for tau in taus],
         "budget_tau": {"last": chosen[-1], "lowest": min(chosen), "highest": max(chosen)} if chosen else None,

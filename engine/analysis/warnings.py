@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from hashlib import sha256
+from itertools import combinations, pairwise
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from engine.analysis.run_data import Metrics, RunData
-from engine.analysis.seeds import repeats
+from engine.analysis.seeds import experiments, repeats, with_same_settings
 from engine.analysis.shortfalls import shortfalls
 from engine.core.fitted_gate import FittedGate
 from engine.core.stored_settings import describe_unknown
@@ -53,6 +54,17 @@ def _mismatches(runs: Sequence[RunData]) -> Iterator[Metrics]:
         sizes = "; ".join(f"{len(tasks)} in {_named(group)}" for tasks, group in task_sets.items())
         common = len(frozenset.intersection(*task_sets))
         yield _warning("different_tasks", runs, f"Different tasks: {sizes}. Common to all: {common}.")
+    for pair in combinations(runs, 2):
+        if unlike := pair[0].began_otherwise(pair[1]):
+            began = f"{unlike} with the same id began with another goal or first observation, and are not paired"
+            yield _warning("different_tasks", pair, f"Different tasks in {_named(pair)}: {began}.")
+            break
+    for alike in with_same_settings(runs):
+        if len(experiments(alike)) > 1:
+            unlike_in = "have the same settings but other code, weights or tasks, so not all are averaged as seeds"
+            yield _warning(
+                "different_sources", alike, f"{_named(alike, 'Run')} {unlike_in}. `sag-tui diff` says which."
+            )
     yield from differing("different_data", "data", _data)
     yield from differing("different_step_caps", "step caps", lambda played: played.run.settings.max_steps)
     for group in repeats(runs):
@@ -64,6 +76,8 @@ def _mismatches(runs: Sequence[RunData]) -> Iterator[Metrics]:
 def _data(played: RunData) -> str:
     settings = played.run.settings
     facts = [f"{name} {value}" for name, value in sorted(played.summary["dataset"].items())]
+    if played.run.provenance.get("world"):
+        facts.append(f"code {sha256(played.world.encode()).hexdigest()[:8]}")
     details = [*facts, settings.data and f"from {settings.data}", settings.all_actions and "all actions offered"]
     said = ", ".join(detail for detail in details if detail)
     return f"{settings.env} {settings.split}{f' ({said})' if said else ''}"
@@ -106,7 +120,8 @@ def _remarks(played: RunData) -> Iterator[tuple[str, str]]:
 def _fitted_on(played: RunData) -> int:
     with suppress(ValidationError):  # There is no fitted gate, or it is a later release's.
         fitted = FittedGate.model_validate_json(played.run.settings.gate_fit or "").fitted_on
-        return sum((fitted.env, fitted.split, task) in played.by_task for task in set(fitted.tasks))
+        if (fitted.env, fitted.split) == (played.run.settings.env, played.run.settings.split):
+            return len({task for *_, task in played.by_task}.intersection(fitted.tasks))
     return 0
 
 

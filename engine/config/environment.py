@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from engine.core.settings import TaskSettings
 from envs.errors import RunError
+from envs.generators import OwnDraws
 from envs.protocol import Environment, EnvOptions
 from envs.registry import find_benchmark
 
@@ -23,4 +25,6 @@ def open_environment(
     settings: TaskSettings, on_progress: Callable[[str, float], None] = lambda doing, share: None
 ) -> Environment:
     chosen = settings.split, settings.task_type, settings.data, settings.seed, settings.episodes
-    return find_benchmark(settings.env).open(EnvOptions(*chosen, settings.all_actions, settings.goals, on_progress))
+    benchmark = find_benchmark(settings.env)
+    make = partial(benchmark.open, EnvOptions(*chosen, settings.all_actions, settings.goals, on_progress))
+    return OwnDraws(make, settings.env, settings.seed) if benchmark.is_users else make()

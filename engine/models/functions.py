@@ -9,8 +9,9 @@ from types import ModuleType
 from typing import Any
 
 from engine.core.daemon import DaemonThread
-from envs.custom import import_file, import_nearby, split_location
+from envs.custom import import_code, module_of, package_of, split_location
 from envs.errors import BadInputError, RunError
+from envs.fingerprint import fingerprint
 
 _UNSAVED = "<python>"
 _Function = Callable[..., Any]
@@ -45,6 +46,8 @@ class UserFunction:
         inner = inspect.unwrap(getattr(self._function, "func", self._function))
         self._code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
         self.digest = self._digest()
+        module = None if function and known == location else module_of(location)
+        self.parts = fingerprint(self._function, beside=module, package=package_of(location)).parts
         try:
             inspect.signature(self._function).bind("step", "history")
         except (TypeError, ValueError):
@@ -98,7 +101,7 @@ class UserFunction:
             raise BadInputError(f"Cannot import the {role} from {source}: there is no such file. Check the path.")
         try:
             if source not in imported:
-                imported[source] = import_file(Path(source)) if source.endswith(".py") else import_nearby(source)
+                imported[source] = import_code(source)
         except (Exception, SystemExit) as error:
             place = _place(error, source) or source
             raise BadInputError(f"Cannot import the {role}. {place}: {type(error).__name__}: {error}") from error

@@ -9,6 +9,7 @@ from typing import Any
 from engine.agent.agent import Agent
 from engine.config.environment import exit_as_error
 from engine.core.release import VERSION
+from engine.run.identity import world_provenance
 from engine.store.liveness import this_process
 from envs.protocol import Dataset, Environment
 
@@ -32,5 +33,9 @@ def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str]
         "added_bos": agent.actor.chat.added_bos if agent.actor else None,
         "critic": agent.critic.provenance() if agent.critic else None,
         "embedder": agent.embedder.provenance() if agent.embedder else None,
-        "functions": {role: {"name": one.location, "sha256": one.digest} for role, one in agent.functions.items()},
+        "world": world_provenance(environment),
+        "functions": {
+            role: {"name": one.location, "sha256": one.digest, "parts": one.parts}
+            for role, one in agent.functions.items()
+        },
     }

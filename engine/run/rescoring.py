@@ -44,7 +44,10 @@ def scoring_settings(store: Store, episode: Episode) -> Settings:
 
 async def prepare_actor(agent: Agent, store: Store, episode: Episode, predecessor: Predecessor) -> None:
     """Ready an agent that did not play the episode for `rescore`, or refuse it. No episode may be in play."""
-    await EpisodeStarter(agent, store.root(episode.run), store).activate(predecessor.version)
+    root = store.root(episode.run)
+    # Scoring a stored prompt needs no world, so that may have changed.
+    root = replace(root, provenance=root.provenance | {"world": None})
+    await EpisodeStarter(agent, root, store).activate(predecessor.version)
 
 
 async def rescore(step: Step, predecessor: Predecessor, agent: Agent) -> Step:

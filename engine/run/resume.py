@@ -3,19 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
-from engine.agent.agent import Agent
+from engine.agent.agent import Agent, load_functions
 from engine.config.options import validated
+from engine.config.own_files import read_own_files
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import BRANCH_OPTIONS, Settings, flag
 from engine.core.stored_settings import describe_unknown
+from engine.run.identity import check_same_functions, check_same_world
 from engine.store import Store
+from envs.custom import anchored
 from envs.errors import BadInputError
 from envs.protocol import Task
-from envs.registry import find_benchmark
+from envs.registry import find_benchmark, is_location
 
 _MAY_CHANGE = {*BRANCH_OPTIONS, "speculate"}
 _CHOSEN_AT_THE_START = ("model", "dtype", "learning_rate")
+# A file counts by its text, which a run stores in another setting.
+_PROMPTS = {"instruction": "instruction_text", "critic_prompt": "critic_role"}
 
 
 def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Settings:
@@ -30,13 +35,32 @@ def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Sett
     more_room = (
         {"max_context"} if wanted.max_context > stored.max_context and not store.query(shortened, [run.id]) else set()
     )
-    for name in given.keys() - _MAY_CHANGE - more_room:
+    for name in given.keys() - _MAY_CHANGE - more_room - _PROMPTS.keys():
         if (now := getattr(wanted, name)) != (then := getattr(stored, name)):
             raise BadInputError(
                 f"{flag(name)} is {then} in run {run.id}, and {now} would change the experiment. "
                 "Leave it out, or start a new run."
             )
-    return wanted
+    _check_named_again(run, wanted, given)
+    return wanted.model_copy(update=stored.model_dump(include=set(_PROMPTS)))
+
+
+def _check_named_again(run: Run, wanted: Settings, given: Mapping[str, Any]) -> None:
+    """The files and functions that were given again must be what they were, even if nothing is left to play."""
+    left_out = {
+        name: Settings.model_fields[name].default for name in (*_PROMPTS, "gate", "critic") if name not in given
+    }
+    named = wanted.model_copy(update=left_out)
+    texts = read_own_files(named)
+    for name, text in {**_PROMPTS, "gate": "gate_fit"}.items():
+        if text in texts and texts[text] != getattr(run.settings, text):
+            raise BadInputError(
+                f"{flag(name)} {getattr(named, name)} does not hold what run {run.id} was made with. "
+                "Leave it out to go on as the run began, or start a new run."
+            )
+    check_same_functions(run, load_functions(named))
+    if "env" in given:
+        check_same_world(run)
 
 
 def predated_options(run: Run) -> dict[str, Any]:
@@ -50,14 +74,15 @@ def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
     check_playable(run)
     asked, stored = wanted.model_dump(), run.settings.model_dump()
     left_open = {name for name in _CHOSEN_AT_THE_START if asked[name] in (None, "auto")}
-    # A prompt counts by its text, wherever its file now is.
-    fixed = asked.keys() - _MAY_CHANGE - left_open - {"critic_prompt", "instruction"}
+    fixed = asked.keys() - _MAY_CHANGE - left_open - _PROMPTS.keys()
     if changed := [name for name in asked if name in fixed and asked[name] != stored[name]]:
         differences = "; ".join(f"{name} is {stored[name]!r} there and {asked[name]!r} here" for name in changed)
         raise BadInputError(
             f"Run {run.id} has this name and other settings: {differences}. Change the sweep's name or its --db, "
             "or move the run aside with `sag-tui runs rename`."
         )
+    check_same_world(run)
+    check_same_functions(run, load_functions(wanted))
     return run.settings.model_copy(update={name: getattr(wanted, name) for name in _MAY_CHANGE})
 
 
@@ -76,13 +101,7 @@ def check_playable(run: Run) -> None:
 
 
 def check_same_models(run: Run, agent: Agent) -> None:
-    """A model's name can come to mean other weights, and a function's other code."""
-    for name, function in agent.functions.items():
-        if (stored := run.provenance.get("functions", {}).get(name)) and stored["sha256"] != function.digest:
-            raise BadInputError(
-                f"The source of the {name} {function.location} has changed since run {run.id} was made. "
-                "Put it back, or start a new run."
-            )
+    """A model's name can come to mean other weights."""
     for role, model in [("actor", agent.actor), ("critic", agent.critic), ("embedder", agent.embedder)]:
         then = (run.provenance.get(role) or {}).get("revision")
         if model and then and (now := model.provenance())["revision"] != then:
@@ -129,11 +148,13 @@ def check_resumable(store: Store, run: Run) -> None:
 
 
 def _as_stored(given: Mapping[str, Any], store: Store, run: Run) -> dict[str, str | None]:
-    """Other runs are stored by id and folders by their whole path, however they were given."""
+    """Other runs are stored by id, and files and folders by their whole path, however they were given."""
     settled: dict[str, str | None] = {}
     for option, role in ADAPTER_OPTIONS.items():
         if (name := str(given.get(option, "")).strip()) and name != getattr(run.settings, option):
             settled[option] = None if name.lower() == "none" else store.named_adapter(name, run.settings.env, role)[0]
+    if is_location(env := str(given.get("env", "")).strip()):
+        settled["env"] = anchored(env)
     if "experience" in given:
         settled["experience"] = str(store.run(given["experience"]).id)
     return settled

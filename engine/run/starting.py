@@ -8,6 +8,7 @@ from engine.agent.experience import Experience
 from engine.core.events import Driver
 from engine.core.records import Episode, Run
 from engine.core.settings import Settings
+from engine.run.identity import check_same_copy, check_same_functions, check_same_world
 from engine.run.loop import EpisodeLoop, StepLog
 from engine.run.resume import check_playable, check_same_models
 from engine.run.threaded import ThreadedEnvironment
@@ -16,10 +17,13 @@ from envs.protocol import Observation
 
 
 class EpisodeStarter:
-    """Starts the episodes of a run and of its forks. Creating one refuses an agent that is not the run's."""
+    """Starts the episodes of a run and of its forks. Creating one refuses what did not make the run."""
 
     def __init__(self, agent: Agent, root: Run, store: Store) -> None:
         check_playable(root)
+        if store.episodes(root.id):
+            check_same_world(root)
+        check_same_functions(root, agent.functions)
         check_same_models(root, agent)
         self._agent, self._root, self._store = agent, root, store
         self._experience = Experience(root, store)
@@ -57,5 +61,6 @@ class EpisodeStarter:
         log: StepLog,
         trunks: Trunks | None = None,
     ) -> EpisodeLoop:
+        check_same_copy(self._root, world.fingerprint)
         briefing = brief(await world.briefing(), episode, self._root, self._store)
         return EpisodeLoop(settings, world, briefing, self._agent.episode_models(trunks), log, driver, self._experience)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from engine.config.environment import exit_as_error
 from engine.core.daemon import DaemonThread
 from envs.errors import BadInputError, RunError
+from envs.fingerprint import Fingerprint
 from envs.protocol import Advice, Briefing, Environment, Observation
 
 Result = TypeVar("Result")
@@ -24,6 +25,7 @@ class ThreadedEnvironment:
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
+        self.fingerprint: Fingerprint | None = getattr(environment, "fingerprint", None)
         self._thread = DaemonThread("environment")
 
     async def reset(self, task_id: str) -> Observation:

@@ -108,6 +108,25 @@ def test_success_is_read_from_the_info_or_else_guessed_with_a_caveat(varied, cha
     assert (run["successes"], bool(run["caveats"]), run["errors"]) == (successes, guessed, 0)
 
 
+@pytest.mark.parametrize(
+    ("flag", "ends", "ending"),
+    [
+        ('"success": self.steps < 3', "False, self.steps == 3", ("step_limit", 3)),
+        ('"success": self.steps < 3', "self.steps == 3, False", ("failure", 3)),
+        ('"is_success": self.steps != 2', "False, self.steps == 3", ("success", 3)),
+        ('"success": True', "False, False", ("step_limit", 5)),
+        ('"success": True, "won": False', "self.steps == 3, False", ("failure", 3)),
+    ],
+)
+def test_a_success_flag_is_read_when_the_episode_ends(varied, store, flag, ends, ending):
+    counting = "won = action == self.way_out", "self.steps += 1", "super().reset(seed=seed)", "self.steps = 0"
+    answer = '"You are out." if won else ', "", "float(won), won, False", f"0, {ends}", '"won": won', flag
+    summary(
+        varied(*counting, *answer, '"goal": "get out"', '"success": True'), "--method random --episodes 2 --max-steps 5"
+    )
+    assert {(episode.ending, episode.steps) for episode in store.episodes(1)} == {ending}
+
+
 def test_truncation_ends_an_episode_at_the_step_cap(varied, store):
     summary(varied("Doors())", "Doors(), max_episode_steps=2)", "action == self.way_out", "False"))
     assert {(episode.ending, episode.steps) for episode in store.episodes(1)} == {("step_limit", 2)}

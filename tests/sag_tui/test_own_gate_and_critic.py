@@ -141,17 +141,17 @@ def test_a_file_that_does_not_parse_is_named_with_its_line(own, guess):
     assert "Mine.py, line 2: SyntaxError" in guess("--gate Mine.py:even", status=2).stderr
 
 
-def test_callables_serve_and_a_run_that_failed_resumes_when_given_them_again(guess):
-    mended = []
+def test_callables_serve_and_a_run_that_failed_resumes_when_given_them_again(guess, tmp_path):
+    mended = tmp_path / "mended"
 
     def gate(step, history):
-        if step["step"] == 2 and not mended:
+        if step["step"] == 2 and not mended.exists():
             raise SystemExit
         return np.bool_(True)
 
     with pytest.raises(sag_tui.RunError, match=r"test_own_gate_and_critic.py, line \d+.*SystemExit"):
         sag_tui.evaluate(**guess.options, task="9", gate=gate, critic=lambda step, history: "guess 1")
-    mended.append(True)
+    mended.touch()
     assert sag_tui.evaluate(resume=1, gate=gate)["critic_calls"] == 4
 
 

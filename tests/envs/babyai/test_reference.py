@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from envs.babyai import describe
 from envs.babyai.scenario import Scenario, Thing
+from envs.babyai.sentences import describe
 from envs.babyai.view import read_cell
 
 
