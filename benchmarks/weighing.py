@@ -99,7 +99,9 @@ def flags() -> ArgumentParser:
 
 async def measure(options: Namespace) -> None:
     names = "device", "dtype", "env", "task_type", "gate", "episodes", "max_steps"
-    settings = build_settings({name: getattr(options, name) for name in names} | {"adapter": "starter", "split": "train"})
+    settings = build_settings(
+        {name: getattr(options, name) for name in names} | {"adapter": "starter", "split": "train"}
+    )
     agent, tally = load_agent(settings), Counter[tuple[str, bool, bool]]()
     for role in ("actor", "critic"):
         agent.check_adapter(find_adapter("starter", settings.env, None, role)[1], role)

@@ -105,7 +105,9 @@ async def _fill_blank(context: StepContext, call: Call, prompt: Prompt, chat: Ch
     observation, wanted = context.step.observation, context.settings.queries
     assert observation.blank is not None
     before, after = observation.blank
-    written = await call.alternatives(prompt.then(chat.encode(f" {before}")), wanted, _QUERY_TOKENS, stop=after)
+    written = await call.alternatives(
+        prompt.then(chat.encode(f" {chat.quote(before)}")), wanted, _QUERY_TOKENS, stop=after
+    )
     offered = [action for action in observation.actions if action.startswith(before)]
     queries = list(dict.fromkeys([*(f"{before}{words}{after}" for words in written), *offered]))[:wanted]
     others = [action for action in observation.actions if action not in offered]
@@ -140,7 +142,7 @@ def build_prompt(
     if history:
         last = history[-1]
         assert last.prompt is not None and last.action is not None
-        grown = last.prompt.then(chat.action(last.action), next_turn(context, step.observation.text, cue))
+        grown = last.prompt.then(chat.past_action(last.action), next_turn(context, step.observation.text, cue))
         prefix, later, dropped_before = grown.fragments[0], grown.fragments[_OPENING_FRAGMENTS:], last.dropped_turns
     else:
         prefix, later, dropped_before = _fitting_prefix(context, prefix_end), (), 0

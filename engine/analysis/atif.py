@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.core.cost import hosted_cost
+from engine.core.cost import Bill, hosted_cost
 from engine.core.records import Episode, Run, Step
 from engine.core.release import VERSION
 from engine.core.settings import Settings
@@ -78,5 +78,5 @@ def _metrics(steps: Sequence[Step], settings: Settings) -> Record:
     }
     if settings.input_price is not None:
         billed = [call for call in calls if call.role == settings.hosted_role]
-        metrics["cost_usd"] = sum(hosted_cost(settings, call.prompt_tokens, call.output_tokens) for call in billed)
+        metrics["cost_usd"] = hosted_cost(settings, Bill.of(billed))
     return metrics

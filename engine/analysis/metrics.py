@@ -71,8 +71,8 @@ def pass_rates(episodes: Sequence[EpisodeSummary], attempts: int) -> dict[str, f
 def hosted_usage(store: Store, run: Run) -> dict[str, Any]:
     """What a hosted model cost, over every reply: money is spent whether or not a step or an episode counts."""
     settings = run.settings
-    prompt, output, estimated, failed = store.hosted_usage(run)
-    cost = None if settings.input_price is None else hosted_cost(settings, prompt, output)
+    estimated, failed = store.hosted_faults(run)
+    cost = None if settings.input_price is None else hosted_cost(settings, store.hosted_bill(run))
     return {"cost": cost, "critic_failures": failed, "estimated_calls": estimated}
 
 

@@ -13,7 +13,7 @@ from engine.store import Store
 from envs.errors import BadInputError
 
 TASK_OPTIONS = ("env", "data", "task_type", "episodes", "max_steps", "goals", "all_actions")
-PROMPT_OPTIONS = ("model", "think", "thought_tokens", "demos", "max_context")
+PROMPT_OPTIONS = ("model", "think", "always_think", "thought_tokens", "demos", "max_context")
 _WHILE_PLAYING = ("critic", "gate", "tau", "delta", "ask_when_stuck")
 CRITIC_OPTIONS = ("critic_adapter", "critic_prompt", "critic_recall", "rationale_tokens", *_WHILE_PLAYING)
 LEARNING_RATE = 5e-4

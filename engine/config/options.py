@@ -19,6 +19,7 @@ from engine.core.method_table import METHODS, Method, find_method
 from engine.core.setting_values import environment_name, known_method
 from engine.core.settings import Settings, flag
 from engine.models.functions import name_function
+from engine.models.hosted.keys import KEY_VARIABLE, holds_key, name_server
 from engine.store import Store
 from engine.store.adapters import STARTER
 from envs.custom import anchored
@@ -33,6 +34,11 @@ def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[
     given |= {role: name_function(given[role], role) for role in ("gate", "critic") if callable(given.get(role))}
     for key in given.keys() - Settings.model_fields.keys():
         raise unknown_name("setting", key, Settings.model_fields)
+    for key, value in given.items():
+        if holds_key(str(value)):
+            raise BadInputError(f"{flag(key)} is stored, so it may hold no key. Put that in ${KEY_VARIABLE} alone.")
+    if isinstance(address := given.get("api_base"), str):
+        name_server(address)
     return given
 
 
@@ -102,7 +108,7 @@ def _check_fits_together(settings: Settings) -> None:
     if not (0 <= settings.tau <= HIGHEST_SCORE or settings.has_own_gate):
         raise BadInputError(f"--tau cannot be {settings.tau:g}: it should be from 0 to {HIGHEST_SCORE:g}.")
     if (settings.input_price is None) != (settings.output_price is None) or (
-        settings.max_cost and settings.input_price is None
+        (settings.max_cost or settings.cached_price is not None) and settings.input_price is None
     ):
         raise BadInputError("A cost needs both --input-price and --output-price, in dollars a million tokens.")
     if not (settings.hosted_actor or settings.critic.startswith("api:")) and (

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from engine.config.defaults import DEFAULTS, benchmark_options, critic_options, gate_options, preset_options
 from engine.core.method_table import find_method
-from engine.core.settings import ActorSettings, GateSettings, Settings, flag
+from engine.core.settings import ActorSettings, GateSettings, HostedSettings, Settings, flag
 
 _LOCAL_MODEL = ("device", "dtype", "quantize", "speculate", "length_norm")
 _CRITIC_PROMPT = ("critic_prompt", "critic_recall", "show_proposal")
@@ -22,7 +22,9 @@ def unused_options(settings: Settings, *, steerable: bool = False) -> list[str]:
     usual |= settings.model_dump(include={"gate_fit", "instruction_text"})
     method = find_method(settings.method)
     usual |= {**DEFAULTS, **benchmark_options(settings.benchmark, method), **method.defaults}
-    usual |= critic_options(settings.critic) | gate_options(settings.gate) | preset_options(settings.preset, settings.env)
+    usual |= (
+        critic_options(settings.critic) | gate_options(settings.gate) | preset_options(settings.preset, settings.env)
+    )
     warnings: dict[str, str] = {}
     for cause, names in [*_by_tasks(settings), *_by_models(settings), *([] if steerable else _unattended(settings))]:
         for name in names:
@@ -68,7 +70,7 @@ def _by_models(settings: Settings) -> _Unused:
     if settings.critic_choice == "parse":
         yield "A critic whose answer is parsed", _CRITIC_SCORES
     if not settings.hosted_role:
-        yield "A run with no hosted model", ["api_base", "api_timeout", "api_retries", "input_price", "max_cost"]
+        yield "A run with no hosted model", list(HostedSettings.model_fields)
     if settings.adapter:
         yield "A run that starts from --adapter", _NEW_ADAPTER
     if settings.critic_budget and not settings.gate_fit:

@@ -58,6 +58,10 @@ class Usage:
     """Tokens that a local model chose, the ones that end a line included."""
     generation_passes: int = 0
     """Forward passes that chose them. Drafts make these fewer."""
+    cached_tokens: int = 0
+    """Of the prompt's, those that a server read from its cache."""
+    cache_write_tokens: int = 0
+    """Of the prompt's, those that a server charges for writing to its cache."""
 
     @property
     def tokens(self) -> int:

@@ -90,10 +90,10 @@ def known_model(model: str) -> str:
 
 def server_address(url: str) -> str:
     parts = urlsplit(url)
-    if parts.username or parts.password or parts.query:
+    if parts.username or parts.password or parts.query or parts.fragment:
         raise BadInputError("--api-base is stored, so it may hold no password or query. Put a key in $OPENAI_API_KEY.")
     if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise BadInputError(f"--api-base {url} is not a URL. It should look like http://localhost:8000/v1.")
+        raise BadInputError("--api-base is not a URL. It should look like http://localhost:8000/v1.")
     return url
 
 

@@ -27,6 +27,7 @@ PAPER_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 # The options that say where and how fast a run or its branches are played, and not what is played.
 BRANCH_OPTIONS = ("batch", "device", "critic_device", "data", "api_base", "api_timeout", "api_retries", "max_cost")
+PRICE_OPTIONS = ("input_price", "output_price", "cached_price")
 
 
 def option(description: str, default: Any = ..., *, metavar: str | None = None, **limits: Any) -> Any:
@@ -166,9 +167,12 @@ class HostedSettings(BaseModel):
         "An OpenAI-compatible server. The key comes from $OPENAI_API_KEY.", None, metavar="URL"
     )
     api_timeout: float = option("Seconds to wait for each attempt.", 60.0, gt=0)
-    api_retries: int = option("Further attempts after a time-out, a 429 or a 5xx.", 2, ge=0, le=10)
+    api_retries: int = option("Further attempts after a time-out or a 5xx; with 0, none after a 429.", 2, ge=0, le=10)
     input_price: float | None = option("Dollars for a million prompt tokens.", None, ge=0)
     output_price: float | None = option("Dollars for a million output tokens.", None, ge=0)
+    cached_price: float | None = option(
+        "Dollars for a million cached prompt tokens. Default: a quarter of the input price.", None, ge=0
+    )
     max_cost: float | None = option("Stop before the run costs more dollars than this.", None, gt=0)
 
 

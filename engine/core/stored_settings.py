@@ -28,6 +28,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "paced_budget": False,
     "always_think": True,
     "critic_weight": 1.0,
+    "cached_price": None,
 }
 
 

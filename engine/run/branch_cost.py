@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.config.options import validated
-from engine.core.cost import hosted_cost
+from engine.core.cost import cost_at_most, hosted_cost
 from engine.core.records import Run
 from engine.core.settings import Settings
 from engine.run.resume import check_playable
@@ -33,7 +33,8 @@ def forecast(store: Store, run: Run, starts: Sequence[tuple[int, int]]) -> Forec
     scale = steps / max(1, sum(episode.steps for episode in alike))
     dollars = None
     if settings.input_price is not None:
-        dollars = _run_cost(store, run) * steps / max(1, sum(episode.steps for episode in episodes.values()))
+        played = sum(episode.steps for episode in episodes.values())
+        dollars = hosted_cost(settings, store.hosted_bill(run)) * steps / max(1, played)
     tokens, seconds = sum(episode.tokens for episode in alike), sum(episode.seconds for episode in alike)
     return Forecast(len(starts), steps, scale * tokens, scale * seconds, dollars)
 
@@ -44,9 +45,6 @@ def branch_settings(store: Store, run: Run, given: Mapping[str, Any]) -> Setting
     store.check_writable()
     options = run.settings.model_dump() | {"batch": None, "sft_every": 0}
     if run.settings.max_cost:
-        options["max_cost"] = max(_LEAST_LIMIT, run.settings.max_cost - _run_cost(store, run))
+        spent = cost_at_most(run.settings, store.hosted_bill(run))
+        options["max_cost"] = max(_LEAST_LIMIT, run.settings.max_cost - spent)
     return validated(options | dict(given))
-
-
-def _run_cost(store: Store, run: Run) -> float:
-    return hosted_cost(run.settings, *store.hosted_usage(run)[:2])

@@ -12,7 +12,6 @@ from engine.agent.agent import Agent, Trunks
 from engine.agent.context import StepContext
 from engine.agent.critics import consult_critic
 from engine.config.environment import open_environment
-from engine.core.cost import hosted_cost
 from engine.core.daemon import DaemonThread
 from engine.core.events import Driver
 from engine.core.prompt import ContextOverflowError
@@ -68,8 +67,8 @@ class Brancher:
         self._room = asyncio.Semaphore(self._batch)
         self.warnings: list[str] = []
         if hosted := agent.hosted:
-            hosted.spent = hosted_cost(agent.settings, *store.branch_bill(run.id))
-            hosted.on_billed = partial(store.add_to_branch_bill, run.id)
+            hosted.budget.bill = store.branch_bill(run.id)
+            hosted.budget.on_billed = partial(store.add_to_branch_bill, run.id)
             hosted.on_notice = self.warnings.append
 
     @property

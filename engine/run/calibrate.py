@@ -102,7 +102,9 @@ class Calibration:
         described = self.settings.model_dump_json(include=CriticSettings.model_fields.keys() - {"critic_device"})
         function = load_functions(self.settings).get("critic")
         weights = self._critic_adapter.weights if self._critic_adapter else b""
-        return hashlib.sha256(f"{described}{function and sorted(function.parts.items())}".encode() + weights).hexdigest()[:12]
+        return hashlib.sha256(
+            f"{described}{function and sorted(function.parts.items())}".encode() + weights
+        ).hexdigest()[:12]
 
     def _values(self) -> list[CallValue]:
         stored = self.store.call_values(self.run.id, self._critic)

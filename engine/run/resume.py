@@ -12,6 +12,7 @@ from engine.core.settings import BRANCH_OPTIONS, Settings, flag
 from engine.core.stored_settings import describe_unknown
 from engine.run.identity import check_same_functions, check_same_world
 from engine.store import Store
+from engine.store.adapters import STARTER
 from envs.custom import anchored
 from envs.errors import BadInputError
 from envs.protocol import Task
@@ -66,6 +67,10 @@ def _check_named_again(run: Run, wanted: Settings, given: Mapping[str, Any]) -> 
 def predated_options(run: Run) -> dict[str, Any]:
     """The options that would make this run today, of those that did not exist when it was made."""
     then = run.settings.model_dump(include=set(run.predates))
+    # The starters' gate had no name then: it was the paper's, with their options.
+    if "always_think" in then and run.settings.critic_adapter == STARTER:
+        gate = run.settings.model_dump(include={"gate", "tau", "ask_when_stuck"})
+        then |= gate if gate == {"gate": "sag", "tau": 1, "ask_when_stuck": True} else {}
     return {name: "none" if name in ADAPTER_OPTIONS else value for name, value in then.items()}
 
 

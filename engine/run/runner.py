@@ -10,7 +10,6 @@ from engine.agent.agent import Agent
 from engine.config.environment import open_environment
 from engine.config.sources import leaks, resolve_experience
 from engine.config.unused import other_splits
-from engine.core.cost import hosted_cost
 from engine.core.daemon import DaemonThread
 from engine.core.events import Driver, EpisodeEnded
 from engine.core.prompt import ContextOverflowError
@@ -58,7 +57,7 @@ class Runner:
         self._seen = SeenTasks(self.run, store)
         self._taus: dict[int, float] = {}
         if agent.hosted:
-            agent.hosted.spent = hosted_cost(settings, *store.hosted_usage(self.run)[:2])
+            agent.hosted.budget.bill = store.hosted_bill(self.run)
 
     def forget_errors(self) -> None:
         """Put the episodes that an error ended or stopped back among those to play."""

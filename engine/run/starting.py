@@ -47,7 +47,7 @@ class EpisodeStarter:
     ) -> None:
         """Play a stored episode to its end, in a world that has just given `observation`."""
         if hosted := self._agent.hosted:
-            hosted.on_billed = partial(self._store.add_to_bill, episode.run)
+            hosted.budget.on_billed = partial(self._store.add_to_bill, episode.run)
             hosted.on_notice = partial(self._store.add_notice, episode.run)
         loop = await self.loop(episode, world, settings, driver, self._store)
         await loop.play(episode, observation)

@@ -16,10 +16,6 @@ WHERE run = :run AND critic = :critic AND NOT unproven
     AND episode NOT IN (SELECT episode FROM unrepeated WHERE run = :run AND search = :search)
 ORDER BY episode, step
 """
-_ADD_TO_BILL = """
-UPDATE runs SET branch_prompt_tokens = branch_prompt_tokens + ?, branch_output_tokens = branch_output_tokens + ?
-WHERE id = ?
-"""
 
 
 def calibration_of(critic: str) -> str:
@@ -93,13 +89,3 @@ class BranchRows(EpisodeRows):
         """The reason, by episode."""
         query = "SELECT episode, reason FROM unrepeated WHERE run = ? AND search = ?"
         return dict(self._db.execute(query, [run, search]))
-
-    def add_to_branch_bill(self, run: int, prompt_tokens: int, output_tokens: int) -> None:
-        with writing(self._db):
-            self._db.execute(_ADD_TO_BILL, [prompt_tokens, output_tokens, run])
-
-    def branch_bill(self, run: int) -> tuple[int, int]:
-        """The hosted prompt and output tokens of all the run's branches, finished or not."""
-        query = "SELECT branch_prompt_tokens, branch_output_tokens FROM runs WHERE id = ?"
-        bill: tuple[int, int] = self._db.execute(query, [run]).fetchone()
-        return bill

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from engine.core.cost import Bill
 from engine.core.records import Ending, Episode, Run, Step
 from engine.store.bills import BillRows
 from engine.store.connection import storable, writing
@@ -69,9 +70,8 @@ class EpisodeRows(BillRows):
             self._write_step(episode, step, after, ending)
             if ending:
                 restore_notes(self._db, episode.run, episode.number)
-            for call in step.usage:
-                if call.role == billed:
-                    self._bill(episode.run, -call.prompt_tokens, -call.output_tokens)
+            if billed:
+                self._bill(episode.run, Bill() - Bill.of(call for call in step.usage if call.role == billed))
 
     def _write_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
         changes = {

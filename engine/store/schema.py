@@ -348,6 +348,18 @@ def m009_critic_scores(db: Database) -> None:
     db.execute("ALTER TABLE critiques ADD COLUMN scores TEXT")
     # 1 if it named another action, but the actor was too sure of its own to give way
     db.execute("ALTER TABLE critiques ADD COLUMN outweighed INTEGER NOT NULL DEFAULT 0")
+    # of a hosted model's prompt tokens, those that the server read from its cache
+    db.execute("ALTER TABLE calls ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0")
+    # and those that it charged for writing there
+    db.execute("ALTER TABLE calls ADD COLUMN cache_write_tokens INTEGER NOT NULL DEFAULT 0")
+    # of billed_prompt_tokens, those that the server read from its cache
+    db.execute("ALTER TABLE runs ADD COLUMN billed_cached_tokens INTEGER NOT NULL DEFAULT 0")
+    # and those that it charged for writing there
+    db.execute("ALTER TABLE runs ADD COLUMN billed_cache_write_tokens INTEGER NOT NULL DEFAULT 0")
+    # of branch_prompt_tokens, those that the server read from its cache
+    db.execute("ALTER TABLE runs ADD COLUMN branch_cached_tokens INTEGER NOT NULL DEFAULT 0")
+    # and those that it charged for writing there
+    db.execute("ALTER TABLE runs ADD COLUMN branch_cache_write_tokens INTEGER NOT NULL DEFAULT 0")
     for statement in _CONTROLS.split(";\n"):
         db.execute(statement)
     db.execute(_DISPLACED_NOTES)

@@ -9,6 +9,7 @@ from engine.core.events import Driver, EpisodeEnded, Event
 from engine.core.records import Run
 from engine.core.release import VERSION
 from engine.core.settings import Settings
+from engine.models.hosted.keys import name_server
 from engine.run.opening import OpenRun, open_run
 from engine.store import Store
 from engine.store.remote import RemoteStore
@@ -27,6 +28,8 @@ def play_job(job: Job, store: RemoteStore) -> str | None:
     host = socket.gethostname()
     if job.release != VERSION:
         return f"{host} has sag-tui {VERSION}, not {job.release}. Install the same release on every node."
+    # A job's settings are those of the user's sweep file.
+    name_server(job.settings.api_base or "")
     try:
         store.say(f"{'Resuming' if job.resumed else 'Starting'} on {host}.")
         with open_run(job.settings, lambda: cast(Store, store), job.resumed) as opened:

@@ -11,7 +11,7 @@ from engine.analysis.rescues import rescue_findings
 from engine.analysis.suspects import suspects
 from engine.config.options import given_options
 from engine.config.other_critic import CRITIC_OPTIONS
-from engine.core.settings import BRANCH_OPTIONS, Settings
+from engine.core.settings import BRANCH_OPTIONS, PRICE_OPTIONS, Settings
 from engine.run.calibrate import SAMPLES, Calibration
 from engine.run.why import ROLLOUTS, Search
 from envs.errors import BadInputError, unknown_name
@@ -54,7 +54,7 @@ def calibrate(
     **options: Any,
 ) -> Record:
     """Fit a gate as `sag-tui calibrate` does, and return what `calibrate --json` prints."""
-    given = _only(options, *BRANCH_OPTIONS, *CRITIC_OPTIONS, "input_price", "output_price")
+    given = _only(options, *BRANCH_OPTIONS, *CRITIC_OPTIONS, *PRICE_OPTIONS)
 
     async def fit() -> Record:
         with stored_runs(db) as store:

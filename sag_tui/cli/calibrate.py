@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from engine.config.other_critic import CRITIC_OPTIONS
-from engine.core.settings import BRANCH_OPTIONS
+from engine.core.settings import BRANCH_OPTIONS, PRICE_OPTIONS
 from sag_tui.cli.branching import MAX_COST_HELP, play_aloud
 from sag_tui.cli.options import DbOption, JsonOption, RunArgument
 from sag_tui.cli.output import console, print_json, say
@@ -19,7 +19,7 @@ from sag_tui.text import critic_name, forecast_words, plural, printable
 
 
 @with_settings(
-    *(*CRITIC_OPTIONS, *BRANCH_OPTIONS, "input_price", "output_price"),
+    *(*CRITIC_OPTIONS, *BRANCH_OPTIONS, *PRICE_OPTIONS),
     critic="self, a second model, api:MODEL, FILE.py:NAME or expert:P. Default: the run's.",
     batch="Branches played at once. Default: up to 8.",
     max_cost=MAX_COST_HELP,

@@ -1,7 +1,7 @@
 """A hosted model as the critic."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from engine.agent.actor import ACTION_CUE
 from engine.agent.context import StepContext
@@ -28,15 +28,19 @@ class HostedCritic:
         system, *user = map(ANY_MODEL.quote, [brief.system, task, *brief.turns[dropped:], brief.question])
 
         started = time.perf_counter()
-        reply = await self.model.ask([("system", system), ("user", "".join(user))], max_tokens)
+        reply = await self.model.ask([("system", system), ("user", "".join(user))], max_tokens, answers=_concludes)
         seconds = time.perf_counter() - started
-        step.usage.append(
-            Usage("critic", reply.prompt_tokens, reply.output_tokens, seconds=seconds, estimated=reply.estimated)
-        )
+        step.usage.append(Usage("critic", **asdict(reply.bill), seconds=seconds, estimated=reply.estimated))
         rationale, answer = split_reply(ANY_MODEL.unquote(reply.text))
         prompt = Prompt(tuple(Fragment(text, ()) for text in [f"{system}\n\n", *user]))
         action = parse_action(answer, step.observation.actions)
         return Critique(action, rationale, answer=answer, hint=hint, prompt=prompt, error=reply.error)
+
+
+def _concludes(reply: str) -> bool:
+    """An action before the rationale may be the proposal, quoted."""
+    cues = [cue for cue, text in sections(reply, RATIONALE_CUE, ACTION_CUE) if text]
+    return cues[-2:] == [RATIONALE_CUE, ACTION_CUE]
 
 
 def split_reply(reply: str) -> tuple[str, str]:

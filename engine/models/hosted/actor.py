@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -12,7 +12,7 @@ from engine.core.records import Step
 from engine.models.chat import ChatFormat
 from engine.models.generation import Completion, OnText, Sampler
 from engine.models.hosted.client import HostedModel
-from engine.models.hosted.cues import parse_thought_and_action, sections
+from engine.models.hosted.cues import parse_thought_and_action, sections, states_action
 from engine.models.quoting import ANY_MODEL
 
 _ROLE = re.compile(r"<\|(system|user|assistant)\|>\n")
@@ -77,7 +77,8 @@ class HostedCall:
         chat = self._session.chat
         *messages, (_, begun) = chat.messages(prompt)
         if self._reply is None:
-            self._reply = await self._fetch(messages, 2 * max_tokens, sampler.temperature if sampler else 0)
+            answers = states_action if stop == "\n" else bool
+            self._reply = await self._fetch(messages, 2 * max_tokens, sampler.temperature if sampler else 0, answers)
         if stop == "\n":
             thought, action = parse_thought_and_action(self._reply, self._observation)
             text = f" {action}" if begun else f"Action: {action}" if thought is None else f"Thought: {thought}"
@@ -87,13 +88,14 @@ class HostedCall:
             await on_text(text.strip())
         return Completion(chat, rest=chat.quote(text))
 
-    async def _fetch(self, messages: list[tuple[str, str]], max_tokens: int, temperature: float) -> str:
+    async def _fetch(
+        self, messages: list[tuple[str, str]], max_tokens: int, temperature: float, answers: Callable[[str], bool]
+    ) -> str:
         """A failure is not the agent's, so it wastes no step: ask again, until the model gives up on the run."""
         usage, started = self._usage, time.perf_counter()
         while True:
-            reply = await self._session.model.ask(messages, max_tokens, temperature)
-            usage.prompt_tokens += reply.prompt_tokens
-            usage.output_tokens += reply.output_tokens
+            reply = await self._session.model.ask(messages, max_tokens, temperature, answers)
+            reply.bill.add_to(usage)
             usage.estimated |= reply.estimated
             if not reply.error:
                 usage.seconds = time.perf_counter() - started

@@ -8,7 +8,11 @@ import httpx2
 import openai
 
 from engine.core.settings import HostedSettings
-from engine.models.hosted.replies import HostedReply, read_reply
+from engine.models.hosted.rate_limit import named_wait
+from engine.models.hosted.replies import Failure, HostedReply, read_reply
+
+_GATEWAY_TIMEOUTS = (504, 524)
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.LocalProtocolError)
 
 
 class Connection:
@@ -19,18 +23,19 @@ class Connection:
             base_url=settings.api_base,
             api_key=key or "none",
             timeout=settings.api_timeout,
-            max_retries=settings.api_retries,
+            max_retries=0,
             http_client=_DeadlineClient(timeout=settings.api_timeout),
         )
 
     async def complete(self, request: dict[str, Any]) -> HostedReply:
-        """The answer to a chat request, after any retries. A failure is a reply with an error."""
+        """One attempt at a chat request. A failure is a reply with an error."""
         try:
             response = await self._client.chat.completions.with_raw_response.create(**request)
         except openai.APIStatusError as error:
-            # The error's own text leaves out all of the body but its message, such as which parameter was refused.
-            said = json.dumps(error.body, ensure_ascii=False)
-            return HostedReply(error=f"{type(error).__name__} {error.status_code}: {said}")
+            return _refusal(error)
+        except openai.APIConnectionError as error:
+            failure = Failure.PASSING if isinstance(error.__cause__, _NEVER_SENT) else Failure.UNANSWERED
+            return HostedReply(error=f"{type(error).__name__}: {error}", failure=failure)
         # A key that no header can hold is a ValueError.
         except (openai.OpenAIError, ValueError) as error:
             return HostedReply(error=f"{type(error).__name__}: {error}")
@@ -38,6 +43,20 @@ class Connection:
 
     async def close(self) -> None:
         await self._client.close()
+
+
+def _refusal(error: openai.APIStatusError) -> HostedReply:
+    # The error's own text leaves out all of the body but its message, such as which parameter was refused.
+    status, said = error.status_code, json.dumps(error.body, ensure_ascii=False)
+    wait, failure = named_wait(error.response.headers, said), None
+    # OpenAI also answers 429 when the account is empty, or when one request is past the limit, and no wait mends those.
+    if status == 429 and "insufficient_quota" not in said and "Request too large" not in said:
+        failure = Failure.RATE_LIMITED
+    elif status in _GATEWAY_TIMEOUTS:
+        failure = Failure.UNANSWERED
+    elif status in (408, 409) or status >= 500:
+        failure = Failure.PASSING
+    return HostedReply(error=f"{type(error).__name__} {status}: {said}", failure=failure, wait=wait)
 
 
 class _DeadlineClient(openai.DefaultAsyncHttpxClient):

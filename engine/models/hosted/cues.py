@@ -36,3 +36,7 @@ def parse_thought_and_action(reply: str, observation: Observation) -> tuple[str 
 
 def _undecorated(line: str, observation: Observation) -> str:
     return line if line in observation.actions else line.strip("`* ")
+
+
+def states_action(reply: str) -> bool:
+    return any(cue and text for cue, text in sections(reply, "Action:"))

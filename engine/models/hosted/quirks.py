@@ -18,7 +18,7 @@ class Quirk(Enum):
     OTHER_LIMIT_NAME = ""
     FIXED_TEMPERATURE = "refuses the temperature, so it samples at its own."
     NO_SYSTEM_ROLE = "refuses a system message, so that text begins the first user message."
-    REASONS = f"reasons before it answers, so a reply may take {REASONING_TOKENS:,} tokens more."
+    NEEDS_ROOM = f"reasons or writes at length before it answers, so a reply may take {REASONING_TOKENS:,} tokens more."
 
 
 _UNKNOWN = "unsupported|not support|unknown|unrecogni|not permitted|not allowed"
@@ -35,7 +35,7 @@ def quirks_shown(reply: HostedReply) -> list[Quirk]:
     if reply.error is None:
         return []
     if reply.written is not None:
-        return [Quirk.REASONS] if reply.cut_off else []
+        return [Quirk.NEEDS_ROOM] if reply.cut_off else []
     return [quirk for quirk, sign in _SIGNS.items() if re.search(sign, reply.error, re.IGNORECASE | re.DOTALL)]
 
 

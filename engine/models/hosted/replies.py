@@ -2,11 +2,15 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from engine.core.cost import Bill
+from engine.models.hosted.examples import without_examples
 from engine.models.reasoning import without_reasoning
 
 # Code fences, the tags that some models put around an answer, and control tokens that a server let through.
@@ -14,23 +18,38 @@ _WRAPPING = re.compile(r"```(?:\w+(?=\n))?|</?(?:answer|response)>|<\|\w+\|>")
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
+class Failure(Enum):
+    """Those that another attempt may get past."""
+
+    PASSING = auto()
+    RATE_LIMITED = auto()
+    UNANSWERED = auto()
+    """The server may have done the work, and may charge for it."""
+
+
 @dataclass(frozen=True)
 class HostedReply:
     text: str = ""
     """The answer, without any reasoning before it."""
     error: str | None = None
-    prompt_tokens: int = 0
-    output_tokens: int = 0
+    bill: Bill = field(default_factory=Bill)
     estimated: bool = False
     """The server gave no token counts."""
     written: str | None = None
     """All that the model wrote, reasoning included. None if no model answered."""
     cut_off: bool = False
     """It reached the limit on its tokens."""
+    failure: Failure | None = None
+    wait: float | None = None
+    """The seconds that the server asks for before another attempt."""
+    prompt_read: int = 0
+    """The prompt's tokens by the server's count, where `bill` may be that of several requests."""
 
 
 class _Details(BaseModel):
     reasoning_tokens: _Count | None = None
+    cached_tokens: _Count | None = None
+    cache_write_tokens: _Count | None = None
 
 
 class _Usage(BaseModel):
@@ -38,6 +57,11 @@ class _Usage(BaseModel):
     completion_tokens: _Count | None = None
     total_tokens: _Count | None = None
     completion_tokens_details: _Details | None = None
+    prompt_tokens_details: _Details | None = None
+    prompt_cache_hit_tokens: _Count | None = None
+    """DeepSeek's name for the cached ones."""
+    cache_creation_input_tokens: _Count | None = None
+    """LiteLLM's name for those written to the cache."""
 
 
 def read_reply(body: str) -> HostedReply:
@@ -53,11 +77,20 @@ def read_reply(body: str) -> HostedReply:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
             content, reason = _text_of(message.get("content")), choice.get("finish_reason")
             written = str(message.get("reasoning") or message.get("reasoning_content") or "") + content
-            text, cut_off = _WRAPPING.sub("", without_reasoning(content)).strip(), reason == "length"
+            text, cut_off = without_examples(without_reasoning(content)), reason == "length"
+            # The last line of a reply that was cut off may be "go to desk 1" for "go to desk 12".
+            text = _WRAPPING.sub("", text.rpartition("\n")[0] if cut_off else text).strip()
             failure = "" if text else f"The reply was empty ({message.get('refusal') or f'finish_reason: {reason}'})."
         case _:
             failure = f"The reply was empty or no chat completion: {body.strip()}"
-    return HostedReply(text, failure or None, *_billed_tokens(fields), written=written, cut_off=cut_off)
+    return HostedReply(text, failure or None, _bill_of(fields), written=written, cut_off=cut_off)
+
+
+def without_stub(reply: HostedReply, answers: Callable[[str], bool]) -> HostedReply:
+    """A reply that was cut off before it held the answer is a failure."""
+    if reply.cut_off and not (reply.text and answers(reply.text)):
+        return replace(reply, text="", error="The reply was cut off before its answer (finish_reason: length).")
+    return reply
 
 
 def _text_of(content: Any) -> str:
@@ -70,16 +103,19 @@ def _text_of(content: Any) -> str:
     return ""
 
 
-def _billed_tokens(fields: Any) -> tuple[int, int]:
-    """Prompt and output tokens, or zeros. OpenAI counts reasoning among the completion's; xAI and Gemini do not."""
+def _bill_of(fields: Any) -> Bill:
+    """Empty if the server gave no counts. OpenAI counts reasoning among the completion's; xAI and Gemini do not."""
     try:
         usage = _Usage.model_validate(fields["usage"])
     except (ValidationError, LookupError, TypeError):
-        return 0, 0
+        return Bill()
     if usage.completion_tokens is None and usage.total_tokens is None:
-        return 0, 0
+        return Bill()
     completion = usage.completion_tokens or 0
     reasoning = (usage.completion_tokens_details or _Details()).reasoning_tokens or 0
     if reasoning > completion:
         completion += reasoning
-    return usage.prompt_tokens, max(completion, (usage.total_tokens or 0) - usage.prompt_tokens)
+    prompt, cache = usage.prompt_tokens, usage.prompt_tokens_details or _Details()
+    written = min(prompt, cache.cache_write_tokens or usage.cache_creation_input_tokens or 0)
+    read = min(prompt - written, cache.cached_tokens or usage.prompt_cache_hit_tokens or 0)
+    return Bill(prompt, max(completion, (usage.total_tokens or 0) - prompt), read, written)

@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from engine.agent.agent import Agent
-from engine.core.cost import hosted_cost
+from engine.core.cost import Bill, hosted_cost
 from engine.core.records import Origin, Rollout, Run, Step
 from engine.core.settings import Settings
 from engine.store import Store
@@ -122,7 +122,7 @@ class EpisodeScreen(Scrubbable):
                 for call in step.usage
                 if call.role == settings.hosted_role
             ]
-            facts.append(dollars(sum(hosted_cost(settings, call.prompt_tokens, call.output_tokens) for call in calls)))
+            facts.append(dollars(hosted_cost(settings, Bill.of(calls))))
         if self.size.width >= 140:
             facts.insert(0, agent_name(settings))
         self._head(f"Task: {episode.goal}", " · ".join(facts))
