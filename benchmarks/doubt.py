@@ -73,6 +73,7 @@ class Reading:
 def flags() -> ArgumentParser:
     parser = common_flags(__doc__)
     parser.add_argument("--env", default="babyai", help="as for eval")
+    parser.add_argument("--data", help="as for eval")
     parser.add_argument("--split", default="train", help="as for eval")
     parser.add_argument("--task-type", help="as for eval")
     parser.add_argument("--states", type=positive, default=30, help="at least so many")
@@ -83,7 +84,7 @@ def flags() -> ArgumentParser:
 
 
 async def measure(options: Namespace, loaded: LoadedModels | None = None) -> None:
-    names = "model", "device", "dtype", "env", "split", "task_type", "max_steps"
+    names = "model", "device", "dtype", "env", "data", "split", "task_type", "max_steps"
     given = {name: getattr(options, name) for name in names}
     settings, loaded = build_settings(given), {} if loaded is None else loaded
     with closing(open_environment(settings)) as environment:

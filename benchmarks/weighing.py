@@ -73,7 +73,8 @@ async def settle(context: StepContext, rule: str) -> str:
     critique, proposed = step.critiques[0], str(step.actor_action)
     advised = str(critique.action)
     if name == CONTINUE:
-        assert isinstance(critic := context.models.critic, LocalCritic) and critique.prompt is not None
+        critic = context.models.critic
+        assert isinstance(critic, LocalCritic) and critique.prompt is not None
         best = top_action(await critic.session.call(step).score(critique.prompt, [advised, CONTINUE]))
         return proposed if best.text == CONTINUE else advised
     if name == "critic" or times_taken(context.history, step.observation.text, proposed):

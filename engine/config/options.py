@@ -16,10 +16,11 @@ from engine.config.user_files import read_toml
 from engine.core.adapter_metadata import recorded_settings
 from engine.core.gate import HIGHEST_SCORE
 from engine.core.method_table import METHODS, Method, find_method
+from engine.core.secrets import KEY_VARIABLE, holds_key
 from engine.core.setting_values import environment_name, known_method
 from engine.core.settings import Settings, flag
 from engine.models.functions import name_function
-from engine.models.hosted.keys import KEY_VARIABLE, holds_key, name_server
+from engine.models.hosted.keys import name_server
 from engine.store import Store
 from engine.store.adapters import STARTER
 from envs.custom import anchored

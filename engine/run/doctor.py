@@ -10,8 +10,8 @@ from pathlib import Path
 
 from engine.config.environment import open_environment
 from engine.config.options import build_settings
+from engine.core.secrets import KEY_VARIABLE
 from engine.core.settings import Settings
-from engine.models.hosted.keys import KEY_VARIABLE
 from engine.models.local.hub import is_downloaded
 from engine.store import Store
 from envs.errors import BadInputError, RunError

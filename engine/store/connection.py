@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 from sqlite_utils import Database
 
+from engine.core.secrets import without_key
 from engine.store.damage import damaged, reports_damage
 from engine.store.schema import APPLICATION_ID, migrations
 from envs.errors import BadInputError, RunError
@@ -47,8 +48,10 @@ def is_writable(path: Path) -> bool:
 
 
 def storable(value: Any) -> Any:
-    """The value with any lone surrogate spelled out, since SQLite's text is UTF-8."""
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) and not value.isascii() else value
+    """The value without the user's key, and with any lone surrogate spelled out, since SQLite's text is UTF-8."""
+    if not isinstance(value, str):
+        return value
+    return without_key(value if value.isascii() else value.encode(errors="backslashreplace").decode())
 
 
 @contextmanager

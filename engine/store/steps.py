@@ -172,7 +172,7 @@ def _critique_columns(db: Database, critique: Critique) -> Row:
 
 def _read_critique(row: Row, prompts: PromptReader) -> Critique:
     scores = tuple(_scored(score, score["tokens"]) for score in json.loads(row["scores"] or "[]"))
-    flags = {name: bool(row[name]) for name in ("simulated", "outweighed")}
+    flags: Row = {name: bool(row[name]) for name in ("simulated", "outweighed")}
     return Critique(**row | flags | {"prompt": prompts.read(row["prompt"]), "scores": scores})
 
 

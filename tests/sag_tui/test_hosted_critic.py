@@ -160,7 +160,7 @@ def test_a_real_server(smol, tiny):
     ) as server:
         try:
             assert any("Uvicorn running" in line for line in server.stdout)
-            flags = f"--critic api:{smol} --api-base http://127.0.0.1:{port}/v1 --max-steps 1 --rationale-tokens 1"
+            flags = f"--critic api:{smol} --api-base http://127.0.0.1:{port}/v1 --max-steps 1"
             (summary,) = objects(sag(f"{EVAL} {flags} --input-price 1 --output-price 1 --json --model", tiny()))
         finally:
             server.kill()

@@ -9,9 +9,10 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from engine.core.cost import Bill
+from engine.core.secrets import KEY_VARIABLE, own_key, without_key
 from engine.core.settings import Settings
 from engine.models.hosted.budget import Budget
-from engine.models.hosted.keys import KEY_VARIABLE, key_for, own_key, without_key
+from engine.models.hosted.keys import key_for
 from engine.models.hosted.quirks import REASONING_TOKENS, Messages, Quirk, chat_request, quirks_shown
 from engine.models.hosted.rate_limit import RateLimit, pause_after
 from engine.models.hosted.replies import Failure, HostedReply, without_stub

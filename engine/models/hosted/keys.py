@@ -2,27 +2,12 @@
 
 import hashlib
 import os
-import re
 from contextlib import suppress
 
+from engine.core.secrets import own_key
 from envs.cache import cache_folder
 
-KEY_VARIABLE = "OPENAI_API_KEY"
-_KEY_LIKE = re.compile(r"(?<![A-Za-z0-9])sk-[\w-]{20,}")
 _named: set[str] = set()
-
-
-def own_key() -> str:
-    return os.environ.get(KEY_VARIABLE, "").strip()
-
-
-def without_key(text: str) -> str:
-    """A placeholder such as `x` is no secret."""
-    return text.replace(key, "[key]") if len(key := own_key()) >= 8 else text
-
-
-def holds_key(text: str) -> bool:
-    return without_key(text) != text or bool(_KEY_LIKE.search(text))
 
 
 def name_server(address: str) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from engine.core.cost import Bill
-from engine.models.hosted.examples import without_examples
+from engine.models.hosted.examples import without_examples, without_placeholders
 from engine.models.reasoning import without_reasoning
 
 # Code fences, the tags that some models put around an answer, and control tokens that a server let through.
@@ -77,7 +77,7 @@ def read_reply(body: str) -> HostedReply:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
             content, reason = _text_of(message.get("content")), choice.get("finish_reason")
             written = str(message.get("reasoning") or message.get("reasoning_content") or "") + content
-            text, cut_off = without_examples(without_reasoning(content)), reason == "length"
+            text, cut_off = without_examples(without_reasoning(without_placeholders(content))), reason == "length"
             # The last line of a reply that was cut off may be "go to desk 1" for "go to desk 12".
             text = _WRAPPING.sub("", text.rpartition("\n")[0] if cut_off else text).strip()
             failure = "" if text else f"The reply was empty ({message.get('refusal') or f'finish_reason: {reason}'})."

@@ -4,6 +4,7 @@ from engine.models.hosted.quirks import Messages
 
 _PADDING = "Read all of what follows with care, please. "
 _NOISE_TOKENS = 4
+_LOW_RATE = 0.75
 # No server's context is smaller, and each is a multiple of it.
 _CONTEXT_UNIT = 512
 
@@ -19,17 +20,18 @@ class PromptCounts:
 
     def __init__(self) -> None:
         self._longest_whole = 0
-        self._tokens_per_estimate = 0.75
+        self._tokens_per_estimate = _LOW_RATE
         self._seen: set[int] = set()
 
     def looks_cut(self, estimated: int, counted: int) -> bool:
         """`estimated` is our count of the prompt, and `counted` the server's."""
         if len(self._seen) < 2:
             self._seen.add(counted)
-        # A proxy that reports one made-up count for every prompt says nothing.
-        if estimated <= self._longest_whole or counted < (0.9 if len(self._seen) > 1 else 2) * _CONTEXT_UNIT:
+        # Until two counts differ, they may be a proxy's placeholder.
+        least, rate = (0.9, self._tokens_per_estimate) if len(self._seen) > 1 else (2, _LOW_RATE)
+        if estimated <= self._longest_whole or counted < least * _CONTEXT_UNIT:
             return False
-        if counted % _CONTEXT_UNIT == 0 or counted < 0.98 * self._tokens_per_estimate * estimated:
+        if counted % _CONTEXT_UNIT == 0 or counted < 0.98 * rate * estimated:
             return True
         self._read_whole(estimated, counted)
         return False

@@ -40,6 +40,6 @@ def named_for(module: PreTrainedModel, adapter: Adapter) -> tuple[dict[str, Any]
     config |= {"target_modules": sorted(whole.values()), "target_parameters": stacked or None}
     for option in ("rank_pattern", "alpha_pattern"):
         given = config.get(option) or {}
-        in_full = {new: given[key] for old, new in whole.items() if (key := get_pattern_key(given, old)) in given}
+        in_full = {new: given[key] for old, new in whole.items() if (key := get_pattern_key([*given], old)) in given}
         config[option] = in_full | {moved(key) or key: value for key, value in given.items()}
     return config, {_PEFT + new: one for key, one in weights.items() if (new := moved(key.removeprefix(_PEFT)))}

@@ -127,7 +127,7 @@ def check_model(name: str) -> tuple[Any, PreTrainedConfig]:
     """The model's loader and config. A name that will not load is refused here, before any weights are fetched."""
     with _explaining_failure(name):
         config = AutoConfig.from_pretrained(located(name), trust_remote_code=False)
-    causal = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
+    causal: Any = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
     named_causal = causal and causal.__name__ in (config.architectures or ())
     # TRL and vLLM load a model with its vision tower, and an adapter's layers must have the names that they have there.
     if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not (named_causal or config.is_encoder_decoder):

@@ -44,7 +44,7 @@ class Page(Screen[None]):
         self.held = ExitStack()
         """What is let go of when the screen closes."""
 
-    def on_unmount(self) -> None:
+    async def on_unmount(self) -> None:
         self.held.close()
 
     def footer(self) -> Footer:

@@ -5,16 +5,14 @@ import json
 import pytest
 
 from engine.agent.critics.hosted import split_reply
-from engine.config.options import build_settings
-from engine.models.hosted.actor import estimated_tokens
-from engine.models.hosted.client import HostedModel
+from engine.core.cost import Bill
 from engine.models.hosted.cues import parse_thought_and_action
 from engine.models.hosted.quirks import REASONING_TOKENS
 from engine.models.hosted.replies import read_reply
 from envs.errors import BudgetSpentError, RunHaltedError
 from envs.protocol import Observation
 
-from fake_server import TRICKLE, answer, serving
+from fake_server import TRICKLE, answer
 
 SEEN = Observation("leave", "A hall.", ("open door", "wait", "*sigh*"))
 MOVE = "Thought: It is shut.\nAction: open door"
@@ -47,6 +45,13 @@ def text_of(content, **more):
         "1. **thought**: It is shut.\n2. **action: open door**",
         "### Thought:\nIt is shut.\n\n### Action:\n```\nopen door\n```",
         "Thought: It is shut.\nopen door",
+        f"The form is:\n```\nThought: <reasoning>\nAction: <command>\n```\n{MOVE}",
+        f"Thought: [your thought]\nAction: [one action]\n\n{MOVE}",
+        f"The example went like this:\nThought: Hm.\nAction: wait\n\n{MOVE}",
+        f"> Thought: Hm.\n> Action: wait\n\n{MOVE}",
+        f"I reply in lines, for example: Action: wait\n{MOVE}",
+        f"Format:\n```\nThought: Hm.\nAction: wait\n```\nMine:\n```\n{MOVE}\n```",
+        f"Here it is in the format that you asked for:\n{MOVE}",
     ],
 )
 def test_the_move_is_found_whatever_surrounds_it(content):
@@ -70,6 +75,11 @@ def test_a_reply_that_lacks_a_part_is_not_improved_on(reply, move):
 
 def test_a_critics_preamble_and_reasoning_are_no_part_of_its_rationale():
     content = f"<think>{DRAFT}</think>Sure:\n```\nRationale: It is shut.\nAction: open door\n```"
+    assert split_reply(text_of(content)) == ("It is shut.", "open door")
+
+
+def test_an_example_after_the_critics_answer_is_not_its_answer():
+    content = "Rationale: It is shut.\nAction: open door\n\nLater, for example:\nAction: wait"
     assert split_reply(text_of(content)) == ("It is shut.", "open door")
 
 
@@ -107,29 +117,7 @@ def test_a_body_without_an_answer_is_a_failure_in_the_servers_words(body, said):
 )
 def test_reasoning_tokens_count_once_wherever_the_server_puts_them(usage, output):
     reply = read_reply(json.dumps(answer(MOVE, {"prompt_tokens": 20} | usage)[1]))
-    assert (reply.prompt_tokens, reply.output_tokens) == (20, output)
-
-
-@pytest.fixture
-def server():
-    with serving() as server:
-        yield server
-
-
-@pytest.fixture
-async def hosted(server):
-    made = []
-
-    def make(**flags):
-        given = {"method": "react", "model": "api:m", "api_base": server.base, "api_retries": 0}
-        made.append(model := HostedModel("m", build_settings(given | flags), estimated_tokens))
-        model.notices = set()
-        model.on_notice = model.notices.add
-        return model
-
-    yield make
-    for model in made:
-        await model.close()
+    assert reply.bill == Bill(20, output)
 
 
 @pytest.mark.slow
@@ -153,7 +141,7 @@ async def test_a_trickle_of_bytes_times_out_and_is_retried(server, hosted):
 async def test_counts_that_make_no_sense_are_estimated(server, hosted, usage):
     server.script = [answer("12345678", usage, reasoning_content="1234")]
     reply = await hosted().ask(MESSAGES, 9)
-    assert (reply.prompt_tokens, reply.output_tokens, reply.estimated) == (3, 3, True)
+    assert (reply.bill, reply.estimated) == (Bill(3, 3), True)
 
 
 async def test_broken_text_can_be_sent_back(server, hosted):
@@ -179,7 +167,7 @@ def choosy(request):
 async def test_a_choosy_server_is_learnt_once_and_the_user_is_told(server, hosted):
     server.respond, model = choosy, hosted()
     first, second = await model.ask(MESSAGES, 9), await model.ask(MESSAGES, 9)
-    assert (first.text, first.prompt_tokens, second.prompt_tokens, len(server.requests)) == (MOVE, 2000, 1000, 6)
+    assert (first.text, first.bill, second.bill, len(server.requests)) == (MOVE, Bill(2000, 20), Bill(1000, 10), 6)
     assert server.requests[-1] == {
         "model": "m",
         "messages": [{"role": "user", "content": "Play.\n\nA hall."}],
@@ -235,4 +223,4 @@ async def test_the_budget_allows_for_reasoning_that_ignores_the_limit(server, ho
     with pytest.raises(BudgetSpentError):
         for _ in range(3):
             await model.ask(MESSAGES, 9)
-    assert model.spent == pytest.approx(0.8)
+    assert model.budget.bill == Bill(2, 800)
