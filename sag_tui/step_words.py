@@ -1,7 +1,7 @@
 """What the gate and the critic decided at a step, in words, for the inspector and an episode's page alike."""
 
 from engine.core.gate import RULES, Gate
-from engine.core.records import Critique, Step
+from engine.core.records import Critique, Step, probabilities
 
 
 def arithmetic(gate: Gate, *, would: bool = False) -> str:
@@ -41,6 +41,22 @@ def verdict(step: Step, critique: Critique) -> str:
         words = f"The call failed: {critique.error}"
     elif not critique.parsed:
         words = f"Could not be parsed: “{critique.answer}”" if critique.answer is not None else "Named no action"
+    elif critique.action == step.actor_action:
+        words = "Agreed"
     else:
-        words = "Agreed" if critique.action == step.actor_action else f"Overruled: {critique.action}"
+        outcome = "Wanted, but was outweighed" if critique.outweighed else "Overruled"
+        words = f"{outcome}: {critique.action}{_sureness(step, critique)}"
     return f"{words} (simulated)" if critique.simulated else words
+
+
+def _sureness(step: Step, critique: Critique) -> str:
+    """How sure each side was of its own action."""
+    actor, critic = probabilities(step.scores), probabilities(critique.scores)
+    if step.actor_action not in actor or critique.action not in critic:
+        return ""
+    return f" ({critic[critique.action]:.0%} sure, against the actor's {actor[step.actor_action]:.0%})"
+
+
+def scored_when(step: Step) -> str:
+    """Which distribution the gate read. A thought that names its action leaves little doubt."""
+    return "scored after the thought" if step.thought else "scored with no thought"

@@ -24,6 +24,7 @@ _CRITIC_VERDICTS = """
 SELECT episode, CASE
     WHEN critiques.action IS NULL THEN 'unanswered'
     WHEN critiques.action = actor_action THEN 'agreed'
+    WHEN outweighed THEN 'outweighed'
     WHEN critiques.action = expert_action THEN 'helped'
     WHEN actor_action = expert_action THEN 'hurt'
     WHEN expert_action IS NULL THEN 'unjudged'
@@ -35,7 +36,7 @@ SELECT episode, min(step) AS step FROM steps
 WHERE run = :run AND episode IN (SELECT episode FROM episodes WHERE run = :run AND repeats)
 GROUP BY episode, attempt, observation, action HAVING count(*) > 1
 """
-VERDICTS = ("agreed", "helped", "hurt", "neither", "unjudged", "unanswered")
+VERDICTS = ("agreed", "outweighed", "helped", "hurt", "neither", "unjudged", "unanswered")
 
 
 def judge_decisions(store: Store, played: RunData) -> Metrics:
@@ -64,7 +65,7 @@ def judge_decisions(store: Store, played: RunData) -> Metrics:
 
 
 def _critic_quality(verdicts: Counter[str]) -> Metrics:
-    changed = verdicts.total() - verdicts["agreed"] - verdicts["unanswered"]
+    changed = verdicts.total() - verdicts["agreed"] - verdicts["outweighed"] - verdicts["unanswered"]
     return {"calls": verdicts.total(), "changed": changed} | {name: verdicts[name] for name in VERDICTS}
 
 

@@ -6,6 +6,7 @@ from engine.analysis.breakdowns import by_difficulty, easy_steps, thirds
 from engine.analysis.decisions import judge_decisions
 from engine.analysis.learning import by_adapter, learns
 from engine.analysis.pairing import efficiency_against, pair
+from engine.analysis.payoff import critic_payoff
 from engine.analysis.run_data import Metrics, RunData, with_success_interval
 from engine.analysis.seeds import over_seeds, repeats
 from engine.analysis.thresholds import losses, measured_values, thresholds
@@ -52,6 +53,7 @@ def _run_figures(store: Store, played: RunData, baseline: RunData | None, refere
         "by_adapter": by_adapter(played.episodes, store.updates(played.run.id)),
         "thirds": thirds(played),
         **judge_decisions(store, played),
+        "critic_payoff": critic_payoff(store, played),
         "losses": losses(store, played),
         "thresholds": thresholds(store, played),
         "call_values": measured_values(store, played),

@@ -34,7 +34,7 @@ def warnings_about(store: Store, runs: Sequence[RunData]) -> list[Metrics]:
 def agreeable_critics(runs: Sequence[RunData], figures: Sequence[Metrics]) -> Iterator[Metrics]:
     """A warning for each run whose critic almost always agreed. `figures` has each run's `critic_quality`."""
     for played, quality in zip(runs, (run["critic_quality"] for run in figures), strict=True):
-        answers = quality["agreed"] + quality["changed"] if quality else 0
+        answers = quality["calls"] - quality["unanswered"] if quality else 0
         if answers >= _FEWEST_ANSWERS and quality["agreed"] / answers >= _ALMOST_ALWAYS:
             changes = f"It changed the action in {quality['changed']} of {answers} answers, so asking it did little."
             yield _warning(

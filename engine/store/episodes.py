@@ -88,7 +88,7 @@ class EpisodeRows(BillRows):
             "invalid": step.invalid,
             "embedded_tokens": step.embedded_tokens,
             "ending": ending,
-            "last_observation": compact_json(vars(after)),
+            "last_observation": storable(compact_json(vars(after))),
         }
         write_step(self._db, episode.run, episode.number, step)
         self._db.execute(_ADD_TO_EPISODE, changes)

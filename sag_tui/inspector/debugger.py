@@ -144,7 +144,7 @@ class Debugger(Driver):
         assert self.episode is not None
         earlier = [past for past in self.episode.steps if past.attempt == step.attempt]
         reached = {
-            Until.CRITIC_DISAGREES: step.action != step.actor_action,
+            Until.CRITIC_DISAGREES: step.action != step.actor_action or any(one.outweighed for one in step.critiques),
             Until.AGENT_REPEATS: times_taken(earlier, step.observation.text, step.action) > 0,
         }
         return await self._wait(Hold.ACTION) if self._stops(reached) else None

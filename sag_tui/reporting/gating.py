@@ -15,15 +15,27 @@ _AUROC_NOTE = (
 _HARMS = {"rescue": "another action here wins", "loop": "looped", "lost": "episode lost"}
 _DETECTION_NOTE = "Missed mistakes had the gate shut; confident ones also scored at most tau."
 _CRITIC_NOTE = (
-    "The critic agreed with the actor or changed its action. A change helped if it was to the expert's action, hurt if "
-    "it was from it, or did neither; without advice it is unjudged. A call that gave no admissible action is "
-    "unanswered."
+    "The critic agreed with the actor, was outweighed by it, or changed its action. A change helped if it was to the "
+    "expert's action, hurt if it was from it, or did neither; without advice it is unjudged. A call that gave no "
+    "admissible action is unanswered."
 )
+_PAYOFF_NOTE = (
+    "Against a run of the same actor with --gate never, on the tasks that both played. It saved those that only this "
+    "run won, and spoiled those that only the actor alone won. The test is McNemar's."
+)
+_SIGNIFICANT = 0.05
 
 
 def gate(subjects: Subjects) -> Section:
     judged = [(label, run) for label, run in subjects if run["gate_quality"]]
     tables = [
+        *table(
+            "payoff",
+            "Does the critic pay?",
+            (_payoff_cells(label, run["critic_payoff"]) for label, run in subjects if run["critic_payoff"]),
+            words=2,
+            note=_PAYOFF_NOTE,
+        ),
         *table("signal", "Does ambiguity find mistakes?", (_signal_cells(*run) for run in judged), note=_AUROC_NOTE),
         *table("caught", "What the gate caught", (_detection_cells(*run) for run in judged), note=_DETECTION_NOTE),
         *table(
@@ -43,6 +55,22 @@ def gate(subjects: Subjects) -> Section:
     ]
     plots = subjects.plot("Disagreement with the expert", "quartile of the gate score", _disagreement, _QUARTILES)
     return Section("The gate", tables, plots)
+
+
+def _payoff_cells(label: str, payoff: Metrics) -> Cells:
+    if payoff["against"] is None:
+        answer = "unknown: play it again with --gate never"
+    elif payoff["p_value"] >= _SIGNIFICANT:
+        answer = "not shown either way"
+    else:
+        answer = "yes" if payoff["saved"] > payoff["spoiled"] else "no, it costs games"
+    return {
+        "run": label,
+        "pays": answer,
+        "against run": shown(payoff["against"], "d"),
+        **{name: shown(payoff[name], ",") for name in ("tasks", "saved", "spoiled")},
+        "p": shown(payoff["p_value"], ".2g"),
+    }
 
 
 def _ambiguity_cells(part: tuple[str, str, Metrics]) -> Cells:
@@ -80,8 +108,10 @@ def _detection_cells(label: str, run: Metrics) -> Cells:
 
 
 def _critic_cells(label: str, quality: Metrics) -> Cells:
-    cells = {name: _count_of(quality[name], quality["calls"]) for name in ("agreed", "changed", *VERDICTS)}
-    rare = {name: MISSING for name in ("unjudged", "unanswered") if not quality[name]}
+    cells = {
+        name: _count_of(quality[name], quality["calls"]) for name in ("agreed", "outweighed", "changed", *VERDICTS)
+    }
+    rare = {name: MISSING for name in ("outweighed", "unjudged", "unanswered") if not quality[name]}
     return {"run": label, "calls": f"{quality['calls']:,}"} | cells | rare
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from engine.analysis.export import answer_to
 from engine.core.endings import describe_ending
 from engine.core.loops import repeated_steps
-from engine.core.records import Episode, Run, Step
+from engine.core.records import Episode, Run, Step, probabilities
 from engine.store import Store
 from sag_tui.step_words import arithmetic, verdict
 from sag_tui.text import abbreviated, agent_name, critic_name, gate_name, origin_words, plural, world_name
@@ -19,6 +19,7 @@ _CHOSEN_BY = {"critic": "the critic overruled", "human": "a person chose", "sear
 class Bar:
     action: str
     prob: float | None
+    critic_prob: float | None
     marks: list[str]
     """Who wanted it: actor, critic or expert. `wins` is a rescue's."""
     ran: bool
@@ -36,6 +37,10 @@ class StepStory:
     before_bars: list[tuple[str, str]]
     after_bars: list[tuple[str, str]]
     """Each a label and its text."""
+
+    @property
+    def has_critic_bars(self) -> bool:
+        return any(bar.critic_prob is not None for bar in self.bars)
 
 
 @dataclass(frozen=True)
@@ -118,16 +123,15 @@ def _step(step: Step, notes: Mapping[int, str], repeats: bool, winning: str | No
 
 def _bars(step: Step, winning: str | None) -> tuple[list[Bar], str]:
     """The likeliest actions, and any other that somebody wanted."""
-    probs = {action.text: action.prob for action in sorted(step.scores, key=lambda action: -action.score)}
+    probs = probabilities(step.scores)
     critics = step.critique.action if step.critique else None
     wanted = {"actor": step.actor_action, "critic": critics, "expert": step.expert_action, "wins": winning}
     marked = [action for action in [step.action, *wanted.values()] if action is not None]
     ranked = dict.fromkeys([*(probs or step.observation.actions), *marked])
     shown = [action for rank, action in enumerate(ranked) if rank < _MOST_BARS or action in marked]
-    bars = [
-        Bar(action, probs.get(action), [who for who, one in wanted.items() if one == action], action == step.action)
-        for action in shown
-    ]
+    critic_probs = probabilities(step.critique.scores) if step.critique else {}
+    marks = {action: [who for who, one in wanted.items() if one == action] for action in shown}
+    bars = [Bar(one, probs.get(one), critic_probs.get(one), marks[one], one == step.action) for one in shown]
     left = [action for action in ranked if action not in shown]
     share = f", together {sum(probs.get(action, 0) for action in left):.1%}" if probs else ""
     return bars, f"{plural(len(left), 'other action')}{share}" if left else ""

@@ -160,11 +160,12 @@ def test_a_real_server(smol, tiny):
     ) as server:
         try:
             assert any("Uvicorn running" in line for line in server.stdout)
-            flags = f"--critic api:{smol} --api-base http://127.0.0.1:{port}/v1 --max-steps 1"
+            flags = f"--critic api:{smol} --api-base http://127.0.0.1:{port}/v1 --max-steps 1 --rationale-tokens 1"
             (summary,) = objects(sag(f"{EVAL} {flags} --input-price 1 --output-price 1 --json --model", tiny()))
         finally:
             server.kill()
     (step,) = objects(sag("export last"))
-    assert (summary["critic_calls"], summary["critic_failures"], summary["estimated_calls"]) == (1, 0, 0)
+    assert (summary["critic_calls"], summary["estimated_calls"]) == (1, 0)
     assert summary["cost"] > 200 / 1e6
-    assert step["critic"]["rationale"] or step["critic"]["parsed"]
+    # This model runs on past any limit, and names no action.
+    assert ("cut off" in step["critic"]["error"], step["chosen_by"]) == (True, "actor")

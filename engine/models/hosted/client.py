@@ -13,7 +13,7 @@ from engine.core.secrets import KEY_VARIABLE, own_key, without_key
 from engine.core.settings import Settings
 from engine.models.hosted.budget import Budget
 from engine.models.hosted.keys import key_for
-from engine.models.hosted.quirks import REASONING_TOKENS, Messages, Quirk, chat_request, quirks_shown
+from engine.models.hosted.quirks import Messages, Quirk, chat_request, quirks_shown, with_room
 from engine.models.hosted.rate_limit import RateLimit, pause_after
 from engine.models.hosted.replies import Failure, HostedReply, without_stub
 from engine.models.hosted.truncation import PromptCounts, padded
@@ -88,7 +88,7 @@ class HostedModel:
         """Ask, and ask again for each quirk that the server shows. They are kept only if they lead to an answer."""
         quirks, bill = set(self._quirks), Bill()
         while True:
-            limit = max_tokens + REASONING_TOKENS * (Quirk.NEEDS_ROOM in quirks)
+            limit = with_room(max_tokens, quirks)
             reply = without_stub(await self._persist(messages, limit, temperature, quirks), answers)
             bill += reply.bill
             if not (untried := [quirk for quirk in quirks_shown(reply) if quirk not in quirks]):

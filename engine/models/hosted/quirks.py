@@ -8,6 +8,7 @@ from typing import Any
 from engine.models.hosted.replies import HostedReply
 
 REASONING_TOKENS = 4096
+_WORDY_FACTOR = 4
 Messages = Sequence[tuple[str, str]]
 """Roles and texts."""
 
@@ -18,7 +19,8 @@ class Quirk(Enum):
     OTHER_LIMIT_NAME = ""
     FIXED_TEMPERATURE = "refuses the temperature, so it samples at its own."
     NO_SYSTEM_ROLE = "refuses a system message, so that text begins the first user message."
-    NEEDS_ROOM = f"reasons or writes at length before it answers, so a reply may take {REASONING_TOKENS:,} tokens more."
+    REASONS = f"reasons before it answers, so a reply may take {REASONING_TOKENS:,} tokens more."
+    WORDY = f"writes at length before its action, so a reply may take {_WORDY_FACTOR} times the tokens."
 
 
 _UNKNOWN = "unsupported|not support|unknown|unrecogni|not permitted|not allowed"
@@ -35,8 +37,12 @@ def quirks_shown(reply: HostedReply) -> list[Quirk]:
     if reply.error is None:
         return []
     if reply.written is not None:
-        return [Quirk.NEEDS_ROOM] if reply.cut_off else []
+        return [Quirk.WORDY if reply.mostly_shown else Quirk.REASONS] if reply.cut_off else []
     return [quirk for quirk, sign in _SIGNS.items() if re.search(sign, reply.error, re.IGNORECASE | re.DOTALL)]
+
+
+def with_room(max_tokens: int, quirks: Set[Quirk]) -> int:
+    return max_tokens * (_WORDY_FACTOR if Quirk.WORDY in quirks else 1) + REASONING_TOKENS * (Quirk.REASONS in quirks)
 
 
 def chat_request(

@@ -39,6 +39,8 @@ class HostedReply:
     """All that the model wrote, reasoning included. None if no model answered."""
     cut_off: bool = False
     """It reached the limit on its tokens."""
+    mostly_shown: bool = False
+    """Most of its tokens went on the answer, and not on reasoning."""
     failure: Failure | None = None
     wait: float | None = None
     """The seconds that the server asks for before another attempt."""
@@ -70,20 +72,22 @@ def read_reply(body: str) -> HostedReply:
         fields = json.loads(body)
     except (ValueError, RecursionError):
         fields = None
-    text, written, cut_off = "", None, False
+    text, written, cut_off, shown, bill = "", None, False, "", _bill_of(fields)
     match fields:
         case {"error": error} | {"choices": [{"error": error}, *_]} if error:
             failure = f"The server sent an error: {json.dumps(error, ensure_ascii=False)}"
         case {"choices": [{"message": dict(message)} as choice, *_]}:
             content, reason = _text_of(message.get("content")), choice.get("finish_reason")
             written = str(message.get("reasoning") or message.get("reasoning_content") or "") + content
-            text, cut_off = without_examples(without_reasoning(without_placeholders(content))), reason == "length"
+            shown, cut_off = without_reasoning(without_placeholders(content)), reason == "length"
+            text = without_examples(shown)
             # The last line of a reply that was cut off may be "go to desk 1" for "go to desk 12".
             text = _WRAPPING.sub("", text.rpartition("\n")[0] if cut_off else text).strip()
             failure = "" if text else f"The reply was empty ({message.get('refusal') or f'finish_reason: {reason}'})."
         case _:
             failure = f"The reply was empty or no chat completion: {body.strip()}"
-    return HostedReply(text, failure or None, _bill_of(fields), written=written, cut_off=cut_off)
+    mostly_shown = len(shown) > max(2 * bill.output_tokens, len(written or "") / 2)
+    return HostedReply(text, failure or None, bill, written=written, cut_off=cut_off, mostly_shown=mostly_shown)
 
 
 def without_stub(reply: HostedReply, answers: Callable[[str], bool]) -> HostedReply:

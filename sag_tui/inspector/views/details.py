@@ -1,15 +1,24 @@
 """What opens on demand: each token's log-probability, and the exact prompts."""
 
+from collections.abc import Sequence
+
 from engine.core.prompt import Prompt
-from engine.core.records import Step
+from engine.core.records import ScoredAction, Step
 from sag_tui.inspector.lines import BLANK, Line, bar, fit, paragraph
 from sag_tui.text import plural, spelled_out
 
 
 def token_lines(step: Step, width: int) -> list[Line]:
+    lines = _tokens(step.scores, "actor", width)
+    if step.critique and step.critique.scores:
+        lines += [BLANK, [("The critic's scores", "critic bold")], *_tokens(step.critique.scores, "critic", width)]
+    return lines
+
+
+def _tokens(scores: Sequence[ScoredAction], tone: str, width: int) -> list[Line]:
     lines: list[Line] = []
-    for action in sorted(step.scores, key=lambda action: -action.score):
-        lines += paragraph(action.text, width, "bold", (f"{action.logprob:9.3f} {action.prob:6.1%}  ", "actor bold"))
+    for action in sorted(scores, key=lambda action: -action.score):
+        lines += paragraph(action.text, width, "bold", (f"{action.logprob:9.3f} {action.prob:6.1%}  ", f"{tone} bold"))
         for text, token, logprob in zip(action.token_texts, action.token_ids, action.token_logprobs, strict=True):
             surprise = bar(min(1, -logprob / 10), 10)
             lines.append([(f"{logprob:9.3f} {token:6}  ", "muted"), (fit(repr(text), 22), ""), (surprise, "muted")])

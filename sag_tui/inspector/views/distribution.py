@@ -1,18 +1,20 @@
-"""The admissible actions as sorted bars."""
+"""The admissible actions as sorted bars: the actor's, and beside them the critic's if it scored them."""
 
 from rich.cells import cell_len
 
-from engine.core.records import Step
+from engine.core.records import Step, probabilities
 from sag_tui.inspector.lines import Line, bar, fit, one_line
 
-_MARKS_WIDTH, _PERCENT_WIDTH, _SHORTEST_BAR = 5, 7, 6
+_MARKS_WIDTH, _SHORTEST_BAR = 5, 6
+_ROOM_FOR_DECIMALS = 60
 
 
 def distribution_lines(step: Step, width: int, height: int, winning: str | None = None) -> list[Line]:
-    probs = {action.text: action.prob for action in sorted(step.scores, key=lambda action: -action.score)}
+    probs = probabilities(step.scores)
     ranked = list(probs or step.observation.actions)
     typed = [one for one in dict.fromkeys([step.action, step.expert_action, winning]) if one and one not in ranked]
     critics = step.critique.action if step.critique else None
+    critic_probs = probabilities(step.critique.scores) if step.critique else {}
 
     # A marked action that ranks too low to be seen moves up to the last rows in view, with its rank.
     marked = {step.actor_action, critics, step.action, step.expert_action, winning}
@@ -21,10 +23,13 @@ def distribution_lines(step: Step, width: int, height: int, winning: str | None 
     lifted = [action for action in actions[room:] if action in marked]
     order = actions[:room] + lifted + [action for action in actions[room:] if action not in marked]
 
-    room_for_text = width - _MARKS_WIDTH - (_PERCENT_WIDTH + _SHORTEST_BAR + 1 if probs else 0)
+    sides = bool(probs) + bool(critic_probs)
+    figure = "5.0%" if sides > 1 and width < _ROOM_FOR_DECIMALS else "7.1%"
+    room_for_bars = width - _MARKS_WIDTH - sides * (len(format(1, figure)) + 1)
     labels = {action: f"#{ranked.index(action) + 1} {action}" for action in lifted if action in probs}
-    text_width = min(room_for_text, max(cell_len(one_line(labels.get(action, action))) for action in order))
-    bar_width = width - _MARKS_WIDTH - text_width - _PERCENT_WIDTH - 1
+    longest = max(cell_len(one_line(labels.get(action, action))) for action in order)
+    text_width = min(room_for_bars - _SHORTEST_BAR * bool(sides), longest)
+    bar_width = (room_for_bars - text_width) // max(1, sides)
     lines: list[Line] = []
     for action in order:
         runs = action == step.action
@@ -41,6 +46,9 @@ def distribution_lines(step: Step, width: int, height: int, winning: str | None 
             (fit(labels.get(action, action), text_width), "bold" if runs else ""),
         ]
         if action in probs:
-            line += [(" " + bar(probs[action], bar_width), tone), (f"{probs[action]:{_PERCENT_WIDTH}.1%}", "")]
+            line += [(" " + bar(probs[action], bar_width), "actor" if critic_probs else tone)]
+            line += [(format(probs[action], figure), "")]
+        if action in critic_probs:
+            line += [(f" {bar(critic_probs[action], bar_width)}{critic_probs[action]:{figure}}", "critic")]
         lines.append(line)
     return lines

@@ -70,6 +70,8 @@ def _mark(step: Step) -> Span | None:
         return None
     if not step.critique.parsed:
         return "u", "critic"
+    if step.critique.outweighed:
+        return "o", "critic"
     return ("c", "critic") if step.critique.action == step.actor_action else ("C", "critic bold")
 
 

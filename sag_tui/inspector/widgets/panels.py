@@ -14,6 +14,7 @@ from sag_tui.inspector.views.timeline import Window, timeline_lines
 from sag_tui.inspector.views.transcript import transcript_lines
 from sag_tui.inspector.views.world import world_lines
 from sag_tui.inspector.widgets.pane import Pane
+from sag_tui.step_words import scored_when
 from sag_tui.text import abbreviated, duration
 
 _ROOMY = 50
@@ -63,7 +64,8 @@ class ActionsPanel(Panel):
     TITLE = "Actions"
     HELP = (
         "The actor's probability for each admissible action: a softmax over the summed log-probabilities of its "
-        "tokens and an end marker. ▷ is about to run. E is the expert's advice, which the agent never "
+        "tokens and an end marker. Once a critic has scored them, its own stand to the right. "
+        "▷ is about to run. E is the expert's advice, which the agent never "
         "sees, and ★ an action that `why` found to win. A marked action from far down the list shows with its rank."
     )
 
@@ -88,6 +90,7 @@ class GatePanel(Panel):
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
         step = moment.step
+        self.entitle(f"{self.TITLE}  {scored_when(step)}" if step and step.gate else self.TITLE)
         return gate_lines(step.gate, moment.what_if, width) if step and step.gate else []
 
 
@@ -95,16 +98,19 @@ class VerdictPanel(GatePanel):
     """The gate without its meters, where there is room for only half the width."""
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
-        gate = moment.step.gate if moment.step else None
-        self.entitle(f"{self.TITLE} {'open' if gate.open else 'shut'}" if gate else self.TITLE)
-        return verdict_lines(gate, None, width) if gate else []
+        if not (moment.step and (gate := moment.step.gate)):
+            self.entitle(self.TITLE)
+            return []
+        self.entitle(f"{self.TITLE} {'open' if gate.open else 'shut'}  {scored_when(moment.step)}")
+        return verdict_lines(gate, None, width)
 
 
 class ReasoningPanel(Panel):
     TITLE = "Reasoning"
     HELP = (
-        "The actor's thought and the critic's rationale. The critic agrees, overrules, or cannot be parsed, and then "
-        "the actor's action runs. A simulated critic is the environment's expert, not a model. Other methods show "
+        "The actor's thought and the critic's rationale. The critic agrees or overrules. If a surer actor outweighs "
+        "it, or it cannot be parsed, the actor's action runs. "
+        "A simulated critic is the environment's expert, not a model. Other methods show "
         "their deliberation here: votes, reflections, rollouts, retrieved examples and values."
     )
 
@@ -117,9 +123,9 @@ class ReasoningPanel(Panel):
 class TimelinePanel(Panel, can_focus=False):
     TITLE = "Timeline"
     HELP = (
-        "Each step's gate score, from 0 to 2. Below it: c the critic agreed, C it overruled, u it was unparsed, "
-        "P a person steered, ? other thresholds would ask, ! an invalid command, ↺ the end of a failed attempt. "
-        "r repeats an earlier step, which makes a loop; ✎ has a note; at ★ another action wins. "
+        "Each step's gate score, from 0 to 2. Below it: c the critic agreed, C it overruled, o it was outweighed, "
+        "u it was unparsed, P a person steered, ? other thresholds would ask, ! an invalid command, ↺ the end of a "
+        "failed attempt. r repeats an earlier step, which makes a loop; ✎ has a note; at ★ another action wins. "
         "Click a step to go there. Tokens count every prompt whole, as the paper does; computed tokens are those "
         "really put through a model."
     )

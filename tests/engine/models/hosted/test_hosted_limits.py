@@ -119,6 +119,12 @@ async def test_a_stub_is_asked_for_again_with_room(server, hosted, stub):
     assert [request["max_tokens"] > 9 for request in server.requests] == [False, True]
 
 
+async def test_a_model_that_runs_on_gets_less_room_than_one_that_reasons(server, hosted):
+    server.respond = lambda request: answer("Well, it depends.\n" * 9, finish="length")
+    assert "cut off" in (await hosted().ask(MESSAGES, 9, answers=states_action)).error
+    assert [request["max_tokens"] for request in server.requests] == [9, 36]
+
+
 async def test_a_reply_that_is_cut_after_its_answer_stands(server, hosted):
     server.script = [answer(f"{MOVE}\nObservation: On the", finish="length")]
     assert ((await hosted().ask(MESSAGES, 9, answers=states_action)).text, len(server.requests)) == (MOVE, 1)
