@@ -78,6 +78,9 @@ async def run_scripted(store, model, driver=None, **flags):
     settings = build_settings({"env": GUESS, "batch": 1, "demos": 0} | flags)
     environment = open_environment(settings)
     embedder = load_embedder(flags["embedder"]) if "embedder" in flags else None
-    runner = Runner(Agent(settings, model, embedder=embedder), environment, choose_tasks(settings, environment), store)
+    agent = Agent(
+        settings, model, model if settings.has_critic and settings.critic == "self" else None, embedder=embedder
+    )
+    runner = Runner(agent, environment, choose_tasks(settings, environment), store)
     await runner.play_all(driver or Driver())
     return [store.episode(runner.run.id, summary.number) for summary in store.episodes(runner.run.id)]
