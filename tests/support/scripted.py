@@ -33,7 +33,8 @@ class ScriptedModel:
     def __init__(self, say, rate=lambda prompt, text: -1.0):
         self.say, self.rate = say, rate
         self.chat, self.scheduler = ChatFormat(build_tokenizer(CHATML)), Scheduler(self, ThreadPoolExecutor(1))
-        self.network = SimpleNamespace(weights_version=self.weights_version, load_adapter=lambda *adapter: None)
+        self.network = SimpleNamespace(weights_version=self.weights_version)
+        self.network.activate = self.network.load_adapter = lambda *adapter: None
         self.requests, self._unsaid = [], {}
 
     def weights_version(self, role):
