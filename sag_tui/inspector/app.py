@@ -1,8 +1,8 @@
 """The app: it owns the stores and the loaded models, and opens the screens."""
 
 import asyncio
+import os
 import signal
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
@@ -35,6 +35,8 @@ from sag_tui.inspector.screens.why import WhyDialog
 from sag_tui.inspector.session import Session
 from sag_tui.text import printable
 
+_STDIN = 0
+
 
 class Inspector(App[None]):
     TITLE = "sag-tui"
@@ -63,7 +65,7 @@ class Inspector(App[None]):
             for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(stop, self.action_interrupt)
             # SIGHUP goes only to the terminal's first process, which may not pass it on.
-            self.set_interval(POLL_SECONDS, lambda: None if sys.stdout.isatty() else self.action_interrupt())
+            self.set_interval(POLL_SECONDS, lambda: None if os.isatty(_STDIN) else self.action_interrupt())
         if self._opening:
             self._opening(self)
         else:
