@@ -42,8 +42,6 @@ WAYS: dict[str, dict[str, Any]] = {
     "none": {"think": False},
 }
 TAKE_STOCK = "Your reasoning only takes stock of what is known so far. It never says what you will do."
-# ALFWorld's expert gives this reason only when it goes to look for something that it has not seen.
-GUESSING = "likely place"
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Reading:
     opens: bool
     is_guess: bool
     is_right: bool
-    """It is the expert's action or, on a guess, a visit to any place that is new."""
+    """It is the expert's action or, on one of ALFWorld's guesses, a visit to any place that is new."""
 
 
 def flags() -> ArgumentParser:
@@ -127,7 +125,8 @@ async def follow(walk: Walk, agent: Agent, way: str) -> list[Reading]:
         # A thought that led elsewhere would teach the actor that actions ignore thoughts. Only examples give a style.
         if step.thought and step.actor_action != advice.action and way != "stock" and briefing.demonstrations:
             assert step.prompt is not None
-            step.prompt = with_thought(context.actor.chat, Prompt(step.prompt.fragments[:-1]), advice.reason)
+            thought = None if settings.chooses_to_think and advice.is_guess else advice.reason
+            step.prompt = with_thought(context.actor.chat, Prompt(step.prompt.fragments[:-1]), thought)
         step.action = advice.action
         episode.steps.append(step)
     return readings
@@ -157,9 +156,9 @@ def taking_stock(briefing: Briefing) -> Briefing:
 def read(way: str, context: StepContext, gated: list[ScoredAction], advice: Advice) -> Reading:
     step, settings, scores = context.step, context.settings, [action.score for action in gated]
     gate = Gate(normalised_entropy(scores), top_two_margin(scores), settings.tau, settings.delta)
-    top, is_guess = str(step.actor_action), GUESSING in advice.reason
+    top, is_guess = str(step.actor_action), advice.is_guess
     is_new_place = top.startswith("go to ") and all(past.action != top for past in context.history)
-    is_right = is_new_place if is_guess else top == advice.action
+    is_right = is_new_place if is_guess and settings.env == "alfworld" else top == advice.action
     place = context.episode.task.id, step.number
     return Reading(way, *place, step.thought, top, advice.action, gate.score, gate.open, is_guess, is_right)
 

@@ -95,6 +95,7 @@ def flags() -> ArgumentParser:
     parser.add_argument("--max-steps", type=positive, default=25, help="as for eval")
     parser.add_argument("--batch", type=positive, default=8, help="as for eval")
     parser.add_argument("--rules", nargs="+", default=RULES, help="which to try; the first is the control")
+    parser.add_argument("--wins-only", action="store_true", help="skip the tasks that the control loses")
     return parser
 
 
@@ -113,6 +114,8 @@ async def measure(options: Namespace) -> None:
         with closing(open_environment(settings)) as environment:
             while waiting:
                 game = Game(agent, ThreadedEnvironment(environment), waiting.pop(0), agent.episode_models())
+                if options.wins_only and not await game.is_won(options.rules[0]):
+                    continue
                 wins = {rule: await game.is_won(rule) for rule in options.rules}
                 tally.update((rule, won, wins[options.rules[0]]) for rule, won in wins.items())
                 print("".join("+" if won else "-" for won in wins.values()), game.task.id, flush=True)
@@ -120,7 +123,7 @@ async def measure(options: Namespace) -> None:
     await asyncio.gather(*(work_through() for _ in range(options.batch)))
     for rule in options.rules:
         kept, saved, spoiled = tally[rule, True, True], tally[rule, True, False], tally[rule, False, True]
-        print(f"{rule:<14} won {kept + saved} of {options.episodes}: saved {saved}, spoiled {spoiled}")
+        print(f"{rule:<14} won {kept + saved} of {tally.total() // len(options.rules)}: saved {saved}, spoiled {spoiled}")
 
 
 if __name__ == "__main__":

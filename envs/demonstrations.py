@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from envs.errors import RunError
@@ -21,7 +21,8 @@ def load_demonstrations(path: Path) -> dict[str, tuple[Demonstration, ...]]:
 
 
 def save_demonstrations(path: Path, by_key: Mapping[str, Sequence[Demonstration]]) -> None:
-    plain = {key: [asdict(demonstration) for demonstration in entries] for key, entries in by_key.items()}
+    briefly = partial(asdict, dict_factory=lambda fields: {name: value for name, value in fields if value is not False})
+    plain = {key: list(map(briefly, entries)) for key, entries in by_key.items()}
     path.write_text(json.dumps(plain, indent=1, ensure_ascii=False) + "\n", encoding="utf-8", newline="\n")
     load_demonstrations.cache_clear()
 
@@ -32,7 +33,7 @@ def record_demonstration(env: Environment, task_id: str, max_steps: int) -> Demo
     goal = observation.goal
     turns: list[Turn] = []
     while not observation.done and len(turns) < max_steps and (advice := env.advice()):
-        turns.append(Turn(observation.text, advice.reason, advice.action))
+        turns.append(Turn(observation.text, advice.reason, advice.action, advice.is_guess))
         observation = env.step(advice.action)
     if not observation.success:
         raise RunError(f"The expert did not win {task_id}: it stopped after {len(turns)} of {max_steps} steps.")

@@ -92,7 +92,7 @@ class GymEnvironment:
         return self._observe(seen, info, reward, terminated=bool(terminated), truncated=any(truncated))
 
     def advice(self) -> Advice | None:
-        return Advice(self._plan[0], f"Next I should {self._plan[0]}.") if self._plan else None
+        return Advice(self._plan[0], f"Next I should {self._plan[0]}.", is_guess=True) if self._plan else None
 
     def dataset(self) -> Dataset:
         guessed = f'{self.id} begins with no info["won"]. Without one, to terminate with a reward above 0 is a success.'

@@ -43,6 +43,8 @@ class Advice:
     """The same as a critic would put it, taking stock of the history first. Without it, `reason` is taught."""
     review_action: str | None = None
     """The action that `review` leads to, where it follows a plainer rule than the expert's. By default, `action`."""
+    is_guess: bool = False
+    """Nothing that the agent has seen settles this action. A thought that named it would hide the actor's doubt."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Turn:
     observation: str
     thought: str
     action: str
+    is_guess: bool = False
+    """As in `Advice`. An actor that chooses when to think is not shown this thought."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
-from engine.agent.briefing import shows_thought
 from engine.agent.context import EpisodeModels, StepContext
 from engine.core.events import Driver, Scored, Thought
 from engine.core.prompt import Fragment, Prompt, turns_to_drop
@@ -75,8 +74,6 @@ def attach_prompts(episode: Episode, briefing: Briefing, settings: Settings, act
         context = StepContext(settings, briefing, retold, step, EpisodeModels(actor), Driver(), advice=None)
         step.prompt = build_prompt(context)
         if settings.think:
-            if settings.chooses_to_think and not shows_thought(step.number):
-                step.thought = None
             step.prompt = with_thought(actor.chat, step.prompt, step.thought)
         retold.steps.append(step)
     return retold

@@ -7,8 +7,6 @@ from engine.core.settings import Settings
 from engine.store import Store
 from envs.protocol import Briefing, Demonstration, Turn
 
-_STEPS_A_THOUGHT = 3
-
 
 def brief(offered: Briefing, episode: Episode, run: Run, store: Store) -> Briefing:
     """As many of the environment's demonstrations as the run wants, then its own successes before this episode."""
@@ -31,18 +29,13 @@ def as_set(offered: Briefing, settings: Settings) -> Briefing:
     """The environment's briefing under --instruction, --demos and --always-think."""
     shown = offered.demonstrations[: settings.demos]
     if settings.chooses_to_think:
-        shown = tuple(map(_thinking_now_and_then, shown))
+        shown = tuple(map(_guessing_without_thought, shown))
     return Briefing(settings.instruction_text or offered.instruction, shown)
 
 
-def shows_thought(step: int) -> bool:
-    """Whether an expert's thought at this step is shown to an actor that chooses, which copies how often it is."""
-    return step % _STEPS_A_THOUGHT == _STEPS_A_THOUGHT - 1
-
-
-def _thinking_now_and_then(shown: Demonstration) -> Demonstration:
-    turns = (turn if shows_thought(step) else replace(turn, thought="") for step, turn in enumerate(shown.turns))
-    return Demonstration(shown.goal, tuple(turns))
+def _guessing_without_thought(shown: Demonstration) -> Demonstration:
+    """The actor copies this: it reasons where that settles the action, and elsewhere lets its doubt show."""
+    return replace(shown, turns=tuple(replace(turn, thought="") if turn.is_guess else turn for turn in shown.turns))
 
 
 def demonstration_of(episode: Episode) -> Demonstration:

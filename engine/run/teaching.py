@@ -121,7 +121,10 @@ class Teaching:
             draw = seeded(settings.seed, "label", episode.task.id)
             return labelled_for_critic(episode, advice, briefing, settings, session, draw)
         if self.lesson.on_policy:
-            return relabelled_for_actor(episode, advice, session)
+            return relabelled_for_actor(episode, advice, settings, session)
+        for step, advised in zip(episode.steps, advice, strict=True):
+            if settings.chooses_to_think and advised and advised.is_guess:
+                step.thought = None
         return attach_prompts(episode, briefing, settings, session).steps
 
     def _hold_out(self, episodes: list[Episode]) -> tuple[list[Episode], list[Episode]]:

@@ -24,14 +24,17 @@ _SHARE_OF_WHOLE_LISTS = 0.1
 _LONG_LIST, _THINNING, _LEAST_OF_A_VERB = 12, 4, 2
 
 
-def relabelled_for_actor(episode: Episode, advice: Sequence[Advice | None], session: ModelSession) -> list[Step]:
+def relabelled_for_actor(
+    episode: Episode, advice: Sequence[Advice | None], settings: Settings, session: ModelSession
+) -> list[Step]:
     """The actor's own steps, each with the expert's thought and action in place of its own."""
     examples = []
     for step, right in _advised(episode, advice):
         assert step.prompt is not None
         prompt = step.prompt
-        if step.thought is not None:
-            prompt = with_thought(session.chat, Prompt(prompt.fragments[:-1]), right.reason)
+        if settings.think:
+            thought = None if settings.chooses_to_think and right.is_guess else right.reason
+            prompt = with_thought(session.chat, Prompt(prompt.fragments[:-1]), thought)
         examples.append(_example(step, prompt, right))
     return examples
 

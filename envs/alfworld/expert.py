@@ -75,8 +75,8 @@ def _search(kind: str, wanted: str, house: House) -> Advice | None:
     found_none = in_view is not None and kind not in map(kind_of, in_view)
     status = f"No {kind} here." if found_none else f"I need {wanted}."
     if kind_of(receptacle) in usual_places(kind):
-        return Advice(f"go to {receptacle}", f"{status} The {receptacle} is a likely place for one.")
-    return Advice(f"go to {receptacle}", f"{status} No likely place is left, so I try {receptacle}.")
+        return Advice(f"go to {receptacle}", f"{status} The {receptacle} is a likely place for one.", is_guess=True)
+    return Advice(f"go to {receptacle}", f"{status} No likely place is left, so I try {receptacle}.", is_guess=True)
 
 
 def _promise(receptacle: str, kind: str, house: House) -> tuple[float, int]:

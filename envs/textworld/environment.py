@@ -69,7 +69,7 @@ class TextWorld:
         if not (self._state["won"] or self._state["lost"]):
             for action in [*self._walkthrough[:1], *self._state["policy_commands"][:1]]:
                 if action in self._state["admissible_commands"]:
-                    return Advice(action, f"Next I should {action}.")
+                    return Advice(action, f"Next I should {action}.", is_guess=True)
         return None
 
     def briefing(self) -> Briefing:

@@ -54,7 +54,7 @@ class Expert:
         fit = (
             "fits the instruction and the price" if aim.asin == self._goal.target.asin else "is the closest I can find"
         )
-        return Advice(click(label), f"{label} {fit}, so I open it.")
+        return Advice(click(label), f"{label} {fit}, so I open it.", is_guess=True)
 
     @cached_property
     def _results_by_query(self) -> dict[str, list[str]]:

@@ -4,9 +4,12 @@ from math import log
 
 import pytest
 
+from engine.agent.briefing import as_set
 from engine.analysis.findings import analyse
 from engine.config.options import build_settings
 from engine.core.step_record import step_record
+from envs.alfworld.briefing import brief
+from envs.alfworld.wording import Wording
 
 from made_up import add_run, lost, step, won
 from scripted import ScriptedModel, run_scripted
@@ -81,3 +84,10 @@ async def test_a_critic_is_judged_against_the_same_actor_alone(store):
     add_run(store, [won()], gate="never")
     payoff = analyse(store, [helped])["runs"][0]["critic_payoff"]
     assert payoff == {"against": alone, "tasks": 5, "saved": 2, "spoiled": 1, "p_value": 1}
+
+
+@pytest.mark.parametrize(("flags", "shown"), [({}, False), ({"always_think": True}, True)])
+def test_a_demonstration_names_a_guess_only_for_an_actor_that_must_think(flags, shown):
+    briefing = as_set(brief("pick_and_place_simple", Wording.NEW), build_settings({"env": "alfworld"} | flags))
+    thoughts = " ".join(turn.thought for one in briefing.demonstrations for turn in one.turns)
+    assert ("likely place" in thoughts, "is here" in thoughts) == (shown, True)
