@@ -20,19 +20,18 @@ from typing import Any
 
 from benchmarks.support.command import common_flags, launch, positive
 from benchmarks.support.figures import show
-from engine.agent.actor import ACTION_CUE, build_prompt, propose, with_thought
+from engine.agent.actor import build_prompt, propose, with_thought
 from engine.agent.agent import Agent, LoadedModels, load_agent
 from engine.agent.briefing import as_set
 from engine.agent.context import StepContext
 from engine.analysis.statistics import auroc
-from engine.config.environment import open_environment
+from engine.config.environment import choose_tasks, open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
-from engine.core.prompt import Prompt
+from engine.core.prompt import ACTION_CUE, Prompt
 from engine.core.records import Episode, ScoredAction, Step
 from engine.core.settings import Settings
-from engine.run.tasks import choose_tasks
 from envs.protocol import Advice, Briefing, Demonstration, Environment, Observation, Task
 
 WAYS: dict[str, dict[str, Any]] = {

@@ -38,8 +38,8 @@ def flags() -> ArgumentParser:
 
 def our_pass(trainer: Trainer, segments: Sequence[Segment]) -> tuple[float, float]:
     """The seconds, and the mean loss over the target tokens."""
-    targets, started = sum(len(segment.targets) for segment in segments), clock()
-    loss = sum(trainer.accumulate(pack, targets) for pack in packs(segments, nested=True))
+    started, batch = clock(), packs(segments, nested=True)
+    loss = sum(trainer.accumulate(pack, batch) for pack in batch)
     return clock() - started, loss
 
 

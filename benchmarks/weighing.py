@@ -23,14 +23,13 @@ from engine.agent.agent import Agent, load_agent
 from engine.agent.briefing import as_set
 from engine.agent.context import EpisodeModels, StepContext
 from engine.agent.critics import consult_critic
-from engine.agent.critics.local import LocalCritic
+from engine.agent.critics.model import ModelCritic
 from engine.agent.gating import gate_for
-from engine.config.environment import open_environment
+from engine.config.environment import choose_tasks, open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
 from engine.core.loops import times_taken
 from engine.core.records import Episode, Step, top_action
-from engine.run.tasks import choose_tasks
 from engine.run.threaded import ThreadedEnvironment
 from engine.store.adapters import find_adapter
 from envs.protocol import Task
@@ -74,7 +73,7 @@ async def settle(context: StepContext, rule: str) -> str:
     advised = str(critique.action)
     if name == CONTINUE:
         critic = context.models.critic
-        assert isinstance(critic, LocalCritic) and critique.prompt is not None
+        assert isinstance(critic, ModelCritic) and critique.prompt is not None
         best = top_action(await critic.session.call(step).score(critique.prompt, [advised, CONTINUE]))
         return proposed if best.text == CONTINUE else advised
     if name == "critic" or times_taken(context.history, step.observation.text, proposed):
@@ -123,7 +122,9 @@ async def measure(options: Namespace) -> None:
     await asyncio.gather(*(work_through() for _ in range(options.batch)))
     for rule in options.rules:
         kept, saved, spoiled = tally[rule, True, True], tally[rule, True, False], tally[rule, False, True]
-        print(f"{rule:<14} won {kept + saved} of {tally.total() // len(options.rules)}: saved {saved}, spoiled {spoiled}")
+        print(
+            f"{rule:<14} won {kept + saved} of {tally.total() // len(options.rules)}: saved {saved}, spoiled {spoiled}"
+        )
 
 
 if __name__ == "__main__":

@@ -14,16 +14,17 @@ from benchmarks.support.command import common_flags, existing_file, launch, posi
 from benchmarks.support.figures import at_least, at_most, clock, show
 from engine.agent.agent import Agent, LoadedModels, load_agent
 from engine.analysis.rescues import lost_episodes
-from engine.analysis.suspects import Suspect, suspects
 from engine.config.environment import open_environment
 from engine.core.events import Choose, Driver
 from engine.core.records import Episode, Rollout, Run, Step
 from engine.core.seeding import seeded
 from engine.core.settings import Settings
-from engine.run.branching import as_played
+from engine.core.validation import changed
+from engine.counterfactuals.suspects import Suspect, suspects
+from engine.counterfactuals.why import ROLLOUTS, Search
+from engine.run.branch import branch_off
 from engine.run.starting import EpisodeStarter
 from engine.run.threaded import ThreadedEnvironment
-from engine.run.why import ROLLOUTS, Search
 from engine.store import Store
 from envs.errors import RunError
 
@@ -102,9 +103,10 @@ async def time_from_the_start(store: Store, run: Run, agent: Agent) -> float:
         for rollout in store.rollouts(run.id):
             source = store.episode(run.id, rollout.episode)
             await starter.activate(source.adapter_version)
-            fork = store.add_fork(run.settings.model_copy(update={"name": None}), run.provenance, source, 0)
-            episode, settings = store.episode(fork.id, source.number), as_played(run.settings, source.steps[0])
-            await starter.play(episode, await world.reset(source.task.id), world, settings, ChangingOneStep(rollout))
+            fork = store.add_fork(changed(run.settings, name=None), run.provenance, source, 0)
+            episode = store.episode(fork.id, source.number)
+            loop, observation = await branch_off(starter, source, 0, world, ChangingOneStep(rollout), store)
+            await loop.play(episode, observation)
             if (episode.ending, len(episode.steps)) != (rollout.ending, rollout.steps):
                 raise RunError(f"A branch of episode {source.number} ends differently when played from the start.")
     return clock() - started

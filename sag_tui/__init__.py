@@ -58,3 +58,7 @@ def __getattr__(name: str) -> object:
     share_names()
     modules = map(import_module, _HOMES)
     return next(getattr(module, name) for module in modules if hasattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,30 +1,28 @@
-"""What the inspector plays when nothing was asked for."""
+"""The settings of a user who asked for little: the starter where there is no card, and a first task worth watching."""
 
-import shutil
+from pathlib import Path
 from typing import Any
 
-from engine.core.adapter_metadata import recorded_settings
-from engine.core.setting_values import environment_name
-from engine.store.adapters import STARTER, find_adapter, has_starter
+from engine.config.options import resolve
+from engine.core.settings import Settings
+from envs.errors import BadInputError
 from envs.registry import benchmark_name
 
-_TAUGHT_TYPES = {"babyai": ["goto"]}
 _NOTICE = "A small model plays at chance, so this one has the starter adapter. --adapter none leaves it out."
+# BabyAI's starter critic knows only go-to tasks. In this seed's first, the gate opens and the critic overrules.
+_WORTH_WATCHING = {"task_type": ["goto"], "seed": 0}
 
 
-def with_starter(given: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
-    """The options with the starter adapter, where the default model would be the small one, and a word on that."""
-    env = benchmark_name(environment_name(str(given.get("env", "babyai")).strip()))
-    # Asking torch about cards would keep the first screen waiting for seconds.
-    may_have_card = str(given.get("device")).lower() not in ("cpu", "mps") and shutil.which("nvidia-smi")
-    if may_have_card or not has_starter(env) or not _resolves_to_starter(given, env):
-        return given, None
-    tasks = {"task_type": _TAUGHT_TYPES[env]} if env in _TAUGHT_TYPES and "task" not in given else {}
-    return {"adapter": STARTER} | tasks | given, _NOTICE
+def settings_to_play(given: dict[str, Any], db: Path | None, *, watched: bool = False) -> tuple[Settings, str | None]:
+    """The settings, and a word on the starter if nobody asked for it."""
+    settings, sources = resolve(given, db=db, starter_helps=True)
+    notice = _NOTICE if sources["adapter"] == "starter" else None
+    if watched and notice and benchmark_name(settings.env) == "babyai" and not settings.task:
+        settings, _ = resolve(_WORTH_WATCHING | given, db=db, starter_helps=True)
+    return settings, notice
 
 
-def _resolves_to_starter(given: dict[str, Any], env: str) -> bool:
-    """Whether the options leave the actor as the starter has it: SAG's, on the model that it was taught on."""
-    base = recorded_settings(find_adapter(STARTER, env, None)[1])["model"]
-    actor = {"adapter": STARTER, "model": base, "method": "sag", "preset": None}
-    return all(str(given.get(name, value)).strip().lower() == str(value).lower() for name, value in actor.items())
+def dry_run_of(given: dict[str, Any], db: Path, resume: int | str | None) -> dict[str, Any]:
+    if resume is not None:
+        raise BadInputError("--dry-run is for a new run. A resumed one has its stored settings, so leave one out.")
+    return {"settings": resolve(given, db=db, starter_helps=True).options()}

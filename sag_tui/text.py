@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.core.method_table import find_method
+from engine.core.specs import Expert, Function
 
 if TYPE_CHECKING:
     from engine.core.records import Ending, Origin, Update
     from engine.core.settings import Settings
-    from engine.run.branch_cost import Forecast
+    from engine.counterfactuals.forecast import Forecast
 
 NOT_A_BENCHMARK_SCORE = "* Not a benchmark score: starter or trained-on tasks, other data or reward."
 _OUTCOMES = {
@@ -79,7 +80,7 @@ def agent_name(settings: "Settings") -> str:
         return settings.method
     model = f" {Path(settings.model).name}" if settings.model else ""
     model += f" + adapter {Path(settings.adapter).name}" if settings.adapter else ""
-    simulated = settings.critic_is_simulated and (settings.gate != "never" or settings.ask_when_stuck)
+    simulated = isinstance(settings.critic_spec, Expert) and settings.may_ask
     gate = f", gate {gate_name(settings)}" if settings.has_critic and settings.gate != "sag" else ""
     return printable(f"{settings.method}{model}{', simulated critic' if simulated else ''}{gate}")
 
@@ -93,8 +94,8 @@ def agent_in_full(settings: "Settings") -> str:
             parts.append(f"gate {gate_name(settings)}")
         if settings.critic_budget:
             parts.append(f"budget {settings.critic_budget:g}")
-        if settings.gate != "never" or settings.ask_when_stuck:
-            parts.append(f"critic {critic_name(settings)}{' (simulated)' if settings.critic_is_simulated else ''}")
+        if settings.may_ask:
+            parts.append(f"critic {critic_name(settings)}{' (simulated)' * isinstance(settings.critic_spec, Expert)}")
     return ", ".join(filter(None, parts))
 
 
@@ -111,7 +112,7 @@ def gate_name(settings: "Settings") -> str:
 
 
 def critic_name(settings: "Settings") -> str:
-    name = Path(settings.critic).name if settings.critic_is_function else settings.critic
+    name = Path(settings.critic).name if isinstance(settings.critic_spec, Function) else settings.critic
     return f"{name} + adapter {Path(settings.critic_adapter).name}" if settings.critic_adapter else name
 
 

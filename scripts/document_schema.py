@@ -14,6 +14,10 @@ _OPENING = """\
 
 `python -m scripts.document_schema` writes this page from `engine/store/schema.py`. Keys are in bold.
 [Records](records.md#the-database) has some queries.
+
+A winning branch's steps, from the changed one on, are in `branch_steps`, `branch_action_scores`, `branch_critiques`,
+`branch_calls` and `branch_notes`. Those have the columns of the tables that they are named after.
+Their `run`, `episode`, `changed_step` and `changed_to` are the key of a row of `branches`.
 """
 _CREATED = re.compile(r"CREATE TABLE (\w+) \((?: +-- (.*))?\n((?: .*\n)+)")
 _DEFINED = re.compile(r"^ +(\w+) [A-Z].* -- (.*)", re.MULTILINE)

@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.support.figures import clock
 from benchmarks.support.recorded import DEFAULTS, Question, RecordedStep
 from engine.agent.agent import Agent, load_agent
-from engine.config.environment import open_environment
+from engine.config.environment import choose_tasks, open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
 from engine.core.learning_rate import with_learning_rate
@@ -19,7 +19,6 @@ from engine.core.settings import Settings
 from engine.models.calls import Call, ModelSession
 from engine.models.local.loading import LocalModel
 from engine.run.runner import Runner
-from engine.run.tasks import choose_tasks
 from engine.store import Store
 from envs.protocol import Observation
 
@@ -38,7 +37,7 @@ def load_ours(options: Namespace) -> LocalModel:
     return LocalModel(options.model, options.device, options.dtype)
 
 
-def new_actor(model: LocalModel) -> ModelSession:
+def new_actor(model: LocalModel) -> ScheduledSession:
     return model.session("actor", DEFAULTS.max_context)
 
 

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
+from engine.agent.candidates import QUERY_TOKENS, candidates
 from engine.agent.context import EpisodeModels, StepContext
 from engine.core.events import Driver, Scored, Thought
-from engine.core.prompt import Fragment, Prompt, turns_to_drop
+from engine.core.prompt import ACTION_CUE, THOUGHT_CUE, Fragment, Prompt, turns_to_drop
 from engine.core.records import Episode, top_action
 from engine.core.settings import Settings
 from engine.models.calls import Call, ModelSession
 from engine.models.chat import ChatFormat
 from envs.protocol import Briefing, Demonstration
 
-THOUGHT_CUE = "Thought:"
-ACTION_CUE = "Action:"
 _TASK_CUE = "Task:"
 _REPLY_WITH_THOUGHT = f'Reply with one line of reasoning after "{THOUGHT_CUE}", then one action after "{ACTION_CUE}".'
 _REPLY_WITH_ACTION = f'Reply with one action after "{ACTION_CUE}".'
@@ -22,7 +21,6 @@ _REPLY_WITH_CHOICE = f'{_REPLY_WITH_ACTION} Now and then, you may first plan in 
 # Tokens that the cue and the end of the line before it may take.
 CUE_TOKENS = 8
 _OPENING_FRAGMENTS = 2
-_QUERY_TOKENS = 24
 
 
 async def propose(context: StepContext) -> None:
@@ -52,15 +50,10 @@ async def think(context: StepContext, call: Call, prompt: Prompt) -> Prompt:
     return prompt.then(cue + thought)
 
 
-async def choose(context: StepContext, call: Call, prompt: Prompt) -> None:
-    if context.step.observation.blank:
-        await _fill_blank(context, call, prompt, context.actor.chat)
-    await score_actions(context, call, prompt)
-
-
-async def score_actions(context: StepContext, call: Call, prompt: Prompt) -> None:
-    step = context.step
-    step.scores = await call.score(prompt, step.observation.actions, length_norm=context.settings.length_norm)
+async def choose(context: StepContext, call: Call, prompt: Prompt, written: Sequence[str] | None = None) -> None:
+    """Score the step's candidates, and note the top one as the actor's."""
+    step, actions = context.step, await candidates(context, call, prompt, written)
+    step.scores = await call.score(prompt, actions, length_norm=context.settings.length_norm)
     step.prompt = prompt
     step.actor_action = top_action(step.scores).text
     await context.driver.notice(Scored(step))
@@ -97,29 +90,15 @@ def _first_words(chat: ChatFormat, cue: str) -> Fragment:
     return chat.encode(chat.answer_space + cue, "\n")
 
 
-async def _fill_blank(context: StepContext, call: Call, prompt: Prompt, chat: ChatFormat) -> None:
-    """Put the actor's own queries among the step's actions. The environment's make up any shortfall."""
-    observation, wanted = context.step.observation, context.settings.queries
-    assert observation.blank is not None
-    before, after = observation.blank
-    written = await call.alternatives(
-        prompt.then(chat.encode(f" {chat.quote(before)}")), wanted, _QUERY_TOKENS, stop=after
-    )
-    offered = [action for action in observation.actions if action.startswith(before)]
-    queries = list(dict.fromkeys([*(f"{before}{words}{after}" for words in written), *offered]))[:wanted]
-    others = [action for action in observation.actions if action not in offered]
-    context.step.observation = replace(observation, actions=(*queries, *others), blank=None)
-
-
 def longest_action(chat: ChatFormat, context: StepContext) -> int:
     observation = context.step.observation
     longest = max(len(chat.action(action).tokens) for action in observation.actions)
-    return max(longest, _QUERY_TOKENS + CUE_TOKENS) if observation.blank else longest
+    return max(longest, QUERY_TOKENS + CUE_TOKENS) if observation.blank else longest
 
 
 def line_tokens(context: StepContext) -> int:
     """The longest line that is written freely, which any admissible action must fit."""
-    return max(context.settings.thought_tokens, longest_action(context.writer.chat, context) + CUE_TOKENS)
+    return max(context.settings.thought_tokens, longest_action(context.actor.chat, context) + CUE_TOKENS)
 
 
 def build_prompt(
@@ -130,7 +109,7 @@ def build_prompt(
     `cue` replaces the usual start of the reply. `preface`, already quoted, goes before the task and may change from
     step to step. `reserve` tokens stay free, beyond those of a thought and an action.
     """
-    settings, step, chat, history = context.settings, context.step, context.writer.chat, context.history
+    settings, step, chat, history = context.settings, context.step, context.actor.chat, context.history
     first = [*history, step][0].observation
     # A preface goes between the prefix and the word that usually ends it, so that episodes still share the prefix.
     prefix_end, before_goal = (_TASK_CUE, "") if preface is None else ("", preface + _TASK_CUE)
@@ -148,22 +127,22 @@ def build_prompt(
     size = 3 if settings.think else 2
     turns = [later[start : start + size] for start in range(0, len(later), size)]
     reserve += longest_action(chat, context) + (settings.thought_tokens + CUE_TOKENS if settings.think else 0)
-    prompt, dropped = fitted(context, Prompt((prefix, opening)), turns, reserve)
+    prompt, dropped = fitted(context.actor, Prompt((prefix, opening)), turns, reserve)
     step.dropped_turns = dropped_before + dropped
     return prompt
 
 
 def next_turn(context: StepContext, text: str, cue: str | None = None) -> Fragment:
     """What follows an action: the text as the user's turn, and the start of the reply."""
-    chat = context.writer.chat
+    chat = context.actor.chat
     return chat.encode(chat.to_user + _asking(context, text, cue), chat.end_of_turn)
 
 
 def fitted(
-    context: StepContext, opening: Prompt, turns: Sequence[Sequence[Fragment]], reserve: int
+    session: ModelSession, opening: Prompt, turns: Sequence[Sequence[Fragment]], reserve: int
 ) -> tuple[Prompt, int]:
-    """`fit_history` in the actor's context, whether or not its tokens are known."""
-    size, limit = context.writer.chat.size, context.writer.context_limit
+    """The opening with as many of the latest turns as leave `reserve` tokens free, and how many were dropped."""
+    size, limit = session.chat.size, session.context_limit
     sizes = [sum(map(size, turn)) for turn in turns]
     dropped = turns_to_drop(sum(map(size, opening.fragments)), sizes, reserve, limit)
     return opening.then(*chain.from_iterable(turns[dropped:])), dropped
@@ -188,13 +167,13 @@ def _reply_format(settings: Settings) -> tuple[str, str]:
 
 
 def _asking(context: StepContext, text: str, cue: str | None) -> str:
-    chat, usual = context.writer.chat, _reply_format(context.settings)[1]
+    chat, usual = context.actor.chat, _reply_format(context.settings)[1]
     return f"{chat.quote(text)}{chat.answer_start(usual if cue is None else cue)}"
 
 
 def _fitting_prefix(context: StepContext, end: str) -> Fragment:
     """The run's own successes can be long, so the older ones go until half the context is left for the episode."""
-    settings, actor, chat = context.settings, context.writer, context.writer.chat
+    settings, actor, chat = context.settings, context.actor, context.actor.chat
     opening = chat.opening(f"{context.briefing.instruction}\n{_reply_format(settings)[0]}")
     shown = [format_demo(chat, one, settings) for one in context.briefing.demonstrations]
     while True:

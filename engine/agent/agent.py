@@ -2,25 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from engine.agent.context import Critic, EpisodeModels
 from engine.agent.critics.function import FunctionCritic
-from engine.agent.critics.hosted import HostedCritic
-from engine.agent.critics.local import LocalCritic
+from engine.agent.critics.model import ModelCritic
 from engine.agent.critics.simulated import SimulatedCritic
+from engine.core.cost import Bill
 from engine.core.learning_rate import with_learning_rate
 from engine.core.method_table import find_method
 from engine.core.records import Adapter, Role
-from engine.core.setting_values import names_function, split_probability
 from engine.core.settings import Settings
+from engine.core.specs import Expert, Function, Hosted, Local
+from engine.core.validation import changed
 from engine.models.calls import ModelSession
 from engine.models.drafts import Drafter
 from engine.models.functions import UserFunction
-from engine.models.hosted.actor import HostedSession, estimated_tokens
+from engine.models.hosted.calls import estimated_tokens
 from engine.models.hosted.client import HostedModel, check_hosted
 from engine.models.requests import CacheSlot
 from envs.errors import BadInputError
@@ -39,7 +40,7 @@ class Agent:
     """With the model, device and dtype that were really chosen."""
     actor: "LocalModel | None" = None
     critic: "LocalModel | None" = None
-    """The actor's own model, another, or None when the critic is simulated, hosted or absent."""
+    """The actor's own model, or another. Like `actor`, it is None where no weights are loaded for the role."""
     hosted: HostedModel | None = None
     """The actor or the critic, as the settings say."""
     embedder: "Embedder | None" = None
@@ -73,7 +74,7 @@ class Agent:
         if not settings.benchmark.built_in:
             return 1
         if self.actor is None or self.actor.slow_because:
-            return _USUAL_BATCH if settings.hosted_actor else 1
+            return _USUAL_BATCH if settings.hosted_role == "actor" else 1
         caches = self.actor.caches_that_fit(min(settings.max_context, _USUAL_CONTEXT))
         return max(1, min(_USUAL_BATCH, caches // self._roles(self.actor)))
 
@@ -95,20 +96,22 @@ class Agent:
 
     def episode_models(self, trunks: Trunks | None = None) -> EpisodeModels:
         """Fresh model sessions for a new episode. The branches of one episode share their `trunks`."""
-        limit = self.settings.max_context
-        if self.hosted and self.settings.hosted_actor:
-            return EpisodeModels(hosted_actor=HostedSession(self.hosted, limit))
         return EpisodeModels(
-            actor=self._session(self.actor, "actor", trunks) if self.actor else None,
+            actor=self._session("actor", trunks),
             critic=self._episode_critic(trunks),
             embedder=self.embedder,
             gate=self.functions.get("gate"),
         )
 
-    async def activate_critic(self, adapter: Adapter | None) -> None:
-        """Make this the critic's adapter, in place of any that an earlier run left on the model."""
-        if self.critic:
-            await self.critic.scheduler.work(self.critic.network.activate, adapter, "critic")
+    async def activate(self, role: Role, adapter: Adapter | None) -> None:
+        """Make this the role's adapter, in place of any that an earlier run left on the model."""
+        if model := self.actor if role == "actor" else self.critic:
+            await model.scheduler.work(model.network.activate, adapter, role)
+
+    def charge_to(self, spent: Bill, on_billed: Callable[[Bill], None], on_notice: Callable[[str], None]) -> None:
+        """Keep a hosted model's bill in a ledger that has `spent` on it already."""
+        if self.hosted:
+            self.hosted.budget.bill, self.hosted.budget.on_billed, self.hosted.on_notice = spent, on_billed, on_notice
 
     def check_adapter(self, adapter: Adapter, role: Role) -> None:
         """Refuse an adapter that does not fit the role's model, by loading it. No episode may be in play."""
@@ -121,18 +124,20 @@ class Agent:
             await self.hosted.close()
 
     def _episode_critic(self, trunks: Trunks | None) -> Critic | None:
-        if self.critic:
-            return LocalCritic(self._session(self.critic, "critic", trunks))
-        if function := self.functions.get("critic"):
-            return FunctionCritic(function)
-        if self.settings.critic_is_simulated:
-            return SimulatedCritic(split_probability(self.settings.critic, default=1)[1])
-        return HostedCritic(self.hosted) if self.hosted else None
+        match self.settings.critic_spec:
+            case Function():
+                return FunctionCritic(self.functions["critic"])
+            case Expert(reliability):
+                return SimulatedCritic(reliability)
+        return ModelCritic(session) if (session := self._session("critic", trunks)) else None
 
-    def _session(self, model: "LocalModel", role: Role, trunks: Trunks | None) -> ModelSession:
-        session = model.session(
-            role, self.settings.max_context, self.drafters[role] if self.settings.speculate else None
-        )
+    def _session(self, role: Role, trunks: Trunks | None) -> ModelSession | None:
+        settings, model = self.settings, self.actor if role == "actor" else self.critic
+        if self.hosted and settings.hosted_role == role:
+            return self.hosted.session(role, settings.max_context)
+        if model is None:
+            return None
+        session = model.session(role, settings.max_context, self.drafters[role] if settings.speculate else None)
         session.slot.trunk = None if trunks is None else trunks.setdefault(role, CacheSlot())
         return session
 
@@ -151,12 +156,12 @@ def check_agent(settings: Settings) -> None:
         )
     if settings.hosted_role:
         check_hosted(settings)
-    if method.uses_model and not settings.hosted_actor:
+    if local_models(settings):
         from engine.models.local.loading import check_model, quieten_libraries, resolve_choices
 
         quieten_libraries(progress_bars=False)
-        for name in filter(None, _model_names(resolve_choices(settings))):
-            check_model(name)
+        for name, _ in local_models(resolve_choices(settings)).values():
+            check_model(str(name))
 
 
 def load_agent(
@@ -169,12 +174,9 @@ def load_agent(
     """Blocks while models download and load, telling `on_load` before each. Those in `loaded` are used again."""
     functions = load_functions(settings)
     check_agent(settings)
-    method = find_method(settings.method)
-    if not method.uses_model:
-        return Agent(with_learning_rate(settings))
-    if settings.hosted_actor:
+    if not isinstance(spec := settings.actor_spec, Local):
         return Agent(
-            with_learning_rate(settings), hosted=HostedModel(settings.hosted_actor, settings, estimated_tokens)
+            with_learning_rate(settings), hosted=HostedModel(spec.name, settings, estimated_tokens) if spec else None
         )
     from engine.models.local.embedder import load_embedder
     from engine.models.local.loading import LocalModel, quieten_libraries, resolve_choices
@@ -183,30 +185,32 @@ def load_agent(
     loaded = {} if loaded is None else loaded
     settings = resolve_choices(settings, [key[:2] for key in loaded])
 
-    def load(name: str, device: str) -> LocalModel:
-        key = name, device, settings.dtype, settings.quantize
+    def load(name: str | None, device: str) -> LocalModel:
+        key = str(name), device, settings.dtype, settings.quantize
         if key not in loaded:
-            on_load(name, settings.model_copy(update={"device": device}))
+            on_load(str(name), changed(settings, device=device))
             loaded[key] = LocalModel(*key)
         return loaded[key]
 
-    (actor_name, critic_name), name = _model_names(settings), settings.hosted_critic
-    embedder = load_embedder(settings.embedder) if "embedder" in method.options else None
-    actor = load(actor_name, settings.device)
-    critic = load(critic_name, settings.critic_device or settings.device) if critic_name else None
-    hosted = HostedModel(name, settings, lambda text: len(actor.chat.encode(text).tokens)) if name else None
-    return Agent(with_learning_rate(settings, actor.parameter_count), actor, critic, hosted, embedder, functions)
+    embedder = load_embedder(settings.embedder) if "embedder" in find_method(settings.method).options else None
+    models = {role: load(*place) for role, place in local_models(settings).items()}
+    actor, hosted = models["actor"], None
+    if isinstance(critic := settings.critic_spec, Hosted):
+        hosted = HostedModel(critic.name, settings, lambda text: len(actor.chat.encode(text).tokens))
+    settings = with_learning_rate(settings, actor.parameter_count)
+    return Agent(settings, actor, models.get("critic"), hosted, embedder, functions)
 
 
-def load_functions(settings: Settings) -> dict[str, UserFunction]:
+def local_models(settings: Settings) -> dict[str, tuple[str | None, str]]:
+    """The name and the device of each role's model, where its weights are loaded here."""
+    specs = {"actor": settings.actor_spec, "critic": settings.critic_spec}
+    devices = {"actor": settings.device, "critic": settings.critic_device or settings.device}
+    return {role: (spec.name, devices[role]) for role, spec in specs.items() if isinstance(spec, Local)}
+
+
+def load_functions(settings: Settings, only: Container[str] = ("gate", "critic")) -> dict[str, UserFunction]:
     """Import the user's own gate and critic, if the run has any."""
     imported: dict[str, ModuleType] = {}
-    named = {"gate": settings.gate, "critic": settings.critic} if settings.has_critic else {}
-    return {role: UserFunction(name, role, imported) for role, name in named.items() if names_function(name)}
-
-
-def _model_names(settings: Settings) -> tuple[str, str | None]:
-    actor = str(settings.model)
-    if settings.critic_is_simulated or settings.hosted_critic or settings.critic_is_function or not settings.has_critic:
-        return actor, None
-    return actor, actor if settings.critic == "self" else settings.critic
+    specs = {"gate": settings.gate_spec, "critic": settings.critic_spec}
+    named = {role: spec.location for role, spec in specs.items() if isinstance(spec, Function) and role in only}
+    return {role: UserFunction(location, role, imported) for role, location in named.items()}

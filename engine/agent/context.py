@@ -17,7 +17,6 @@ from envs.protocol import Advice, Briefing
 
 if TYPE_CHECKING:
     from engine.agent.experience import Experience
-    from engine.models.hosted.actor import HostedSession
     from engine.models.local.embedder import Embedder
 
 
@@ -32,7 +31,6 @@ class EpisodeModels:
 
     actor: ModelSession | None = None
     critic: Critic | None = None
-    hosted_actor: "HostedSession | None" = None
     embedder: "Embedder | None" = None
     gate: UserFunction | None = None
     step_records: list[dict[str, Any]] = field(default_factory=list)
@@ -52,16 +50,13 @@ class StepContext:
     advice: Advice | None
     """For the expert method and the simulated critic only. No prompt may hold it."""
     experience: "Experience | None" = None
+    tau: float | None = None
+    """In place of the settings', since under a critic budget each episode has its own."""
 
     @property
     def actor(self) -> ModelSession:
         assert self.models.actor is not None
         return self.models.actor
-
-    @property
-    def writer(self) -> "ModelSession | HostedSession":
-        """The actor, for a method that needs only text from it."""
-        return self.models.hosted_actor or self.actor
 
     @property
     def history(self) -> list[Step]:

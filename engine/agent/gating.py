@@ -9,7 +9,7 @@ from engine.agent.context import StepContext
 from engine.core.fitted_gate import FittedGate, features_of
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
 from engine.core.loops import times_taken
-from engine.core.setting_values import split_probability
+from engine.core.specs import Rule
 from engine.models.functions import UserFunction
 
 # One long loop of doubtful steps could spend a whole run's budget, so an episode has this many times its share at most.
@@ -20,19 +20,20 @@ _read_fit = lru_cache(maxsize=8)(FittedGate.model_validate_json)
 async def gate_for(context: StepContext) -> Gate:
     """The verdict of the run's own gate on a step that has been scored."""
     settings, step = context.settings, context.step
-    rule, chance = ("sag", 0.0) if settings.has_own_gate else split_probability(settings.gate, default=0)
+    rule = spec if isinstance(spec := settings.gate_spec, Rule) else Rule("sag")
+    tau = settings.tau if context.tau is None else context.tau
     scores = [action.score for action in step.scores]
     gate = Gate(
         entropy=normalised_entropy(scores),
         margin=top_two_margin(scores),
-        tau=settings.tau,
+        tau=tau,
         delta=settings.delta,
-        rule=rule,
-        random_draw=context.random("gate").random() < chance,
+        rule=rule.name,
+        random_draw=context.random("gate").random() < rule.chance,
         cooling=any(past.critiques for past in context.episode.steps[max(0, step.number - settings.cooldown) :]),
         stuck=settings.ask_when_stuck and times_taken(context.history, step.observation.text, step.actor_action) > 0,
     )
-    if _budget_is_spent(context):
+    if _budget_is_spent(context, tau):
         gate = replace(gate, tau=settings.highest_tau, cooling=gate.cooling or gate.stuck)
     if function := context.models.gate:
         return replace(gate, rule="function", answer=await _answer(function, context, gate))
@@ -43,14 +44,14 @@ async def gate_for(context: StepContext) -> Gate:
     return gate
 
 
-def _budget_is_spent(context: StepContext) -> bool:
+def _budget_is_spent(context: StepContext, tau: float) -> bool:
     """Whether the episode may not ask, or may ask no more."""
     settings = context.settings
     if not (settings.critic_budget and settings.paced_budget):
         return False
     calls = sum(bool(past.critiques) for past in context.episode.steps)
     most = round(_MOST_SHARES * settings.critic_budget * settings.max_steps)
-    return settings.tau >= settings.highest_tau or calls >= max(1, most)
+    return tau >= settings.highest_tau or calls >= max(1, most)
 
 
 async def _answer(function: UserFunction, context: StepContext, sags: Gate) -> float | bool:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from engine.analysis.atif import trajectory
+from engine.analysis.metrics import counted
+from engine.analysis.run_data import Metrics, won
 from engine.analysis.spreadsheet import write_csv
 from engine.core.prompt import Prompt
 from engine.core.records import Episode, Run, ScoredAction, Step
@@ -21,6 +23,10 @@ Record = dict[str, Any]
 Writer = Callable[[TextIO], None]
 KNOWN_AFTERWARDS = ("next_observation", "ending", "error", "note")
 """The fields that only a stored step has."""
+_AS_STORED = (
+    *("goal", "ending", "steps", "repeats", "reward", "critic_calls", "tokens", "computed_tokens", "seconds"),
+    *("mean_gate_score", "adapter_version", "attempts", "invalid_actions", "steered"),
+)
 
 
 def exporter(
@@ -165,3 +171,22 @@ def _write_array(records: Iterable[Record], stream: TextIO) -> None:
     for number, record in enumerate(records):
         stream.write(",\n" * (number > 0) + strict_json(record))
     stream.write("]\n")
+
+
+def episode_records(store: Store, run: int) -> list[Metrics]:
+    rescues = {number: rollout.step for number, rollout in store.rescues(run).items()}
+    episodes = store.episodes(run)
+    in_figures = {episode.number for episode in counted(episodes)}
+    return [
+        {"run": run, "episode": episode.number, "task": episode.task.id, "task_type": episode.task.type}
+        | {"success": won(episode), **{name: getattr(episode, name) for name in _AS_STORED}}
+        | {"rescue_step": rescues.get(episode.number), "counted": episode.number in in_figures}
+        for episode in episodes
+    ]
+
+
+def search_findings(store: Store, text: str, run: str | int | None = None, limit: int | None = None) -> Metrics:
+    if limit is not None and limit < 1:
+        raise BadInputError(f"--limit cannot be {limit}: it should be at least 1.")
+    hits = store.search(text, None if run is None else store.run(run).id, limit and limit + 1)
+    return {"hits": [hit._asdict() for hit in hits[:limit]], "more": limit is not None and len(hits) > limit}

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from engine.analysis.breakdowns import by_difficulty, easy_steps, thirds
+from engine.analysis.breakdowns import by_adapter, by_difficulty, easy_steps, learns, thirds
 from engine.analysis.decisions import judge_decisions
-from engine.analysis.learning import by_adapter, learns
-from engine.analysis.pairing import efficiency_against, pair
-from engine.analysis.payoff import critic_payoff
+from engine.analysis.pairing import critic_payoff, efficiency_against, pair
 from engine.analysis.run_data import Metrics, RunData, with_success_interval
 from engine.analysis.seeds import over_seeds, repeats
 from engine.analysis.thresholds import losses, measured_values, thresholds

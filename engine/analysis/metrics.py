@@ -7,6 +7,7 @@ from typing import Any
 from engine.core.cost import hosted_cost
 from engine.core.method_table import find_method
 from engine.core.records import EpisodeSummary, Run
+from engine.core.specs import Expert
 from engine.store import Store
 from engine.store.summaries import settled
 
@@ -102,7 +103,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "method": settings.method,
         "model": settings.model if run.provenance["actor"] else None,
         "critic": settings.critic if settings.has_critic else None,
-        "critic_simulated": settings.critic_is_simulated,
+        "critic_simulated": isinstance(settings.critic_spec, Expert),
         "sees_actions": method.sees_actions,
         "inadmissible": method.inadmissible,
         "experience": int(settings.experience) if settings.experience and settings.experience.isdecimal() else None,

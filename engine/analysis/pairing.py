@@ -1,8 +1,16 @@
-"""Two runs on the tasks that both played."""
+"""Two runs on the tasks that both played, which also tells whether a critic pays."""
 
 from engine.analysis.metrics import totals
 from engine.analysis.run_data import Metrics, RunData, won
 from engine.analysis.statistics import efficiency, mcnemar_p, ratio
+from engine.core.records import Run
+from engine.core.settings import CriticSettings, GateSettings, HostedSettings, RunSettings
+from engine.store import Store
+
+_NOT_THE_ACTORS = {
+    *(name for group in (GateSettings, CriticSettings, HostedSettings, RunSettings) for name in group.model_fields),
+    *("episodes", "batch", "speculate"),
+}
 
 
 def efficiency_against(played: RunData, baseline: RunData) -> float | None:
@@ -38,3 +46,28 @@ def pair(played: RunData, other: RunData) -> Metrics:
         "p_value": mcnemar_p(gained, lost) if common else None,
         "flipped": flipped,
     }
+
+
+def critic_payoff(store: Store, played: RunData) -> Metrics | None:
+    """Against the run of the same actor alone that shares the most tasks. None if the critic was never asked."""
+    if not any(episode.critic_calls for episode in played.episodes):
+        return None
+    candidates = (RunData.read(store, run) for run in store.runs() if _plays_alone_as(run, played.run))
+    pairs = [pair(played, alone) for alone in candidates if _has_same_weights(played, alone)]
+    best = max(pairs, key=lambda paired: (paired["tasks"], paired["against"]), default=None)
+    if best is None or not best["tasks"]:
+        return dict.fromkeys(("against", "tasks", "saved", "spoiled", "p_value"))
+    counts = {"saved": best["gained"], "spoiled": best["lost"]}
+    return {"against": best["against"], "tasks": best["tasks"], **counts, "p_value": best["p_value"]}
+
+
+def _plays_alone_as(run: Run, other: Run) -> bool:
+    ours, theirs = (one.settings.model_dump(exclude=_NOT_THE_ACTORS) for one in (run, other))
+    return not run.settings.may_ask and not run.origin and ours == theirs
+
+
+def _has_same_weights(played: RunData, other: RunData) -> bool:
+    ours, theirs = (
+        (one.adapters["adapter"], (one.run.provenance.get("actor") or {}).get("revision")) for one in (played, other)
+    )
+    return ours == theirs

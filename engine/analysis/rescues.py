@@ -73,8 +73,7 @@ def _summary(episodes: Sequence[Metrics]) -> Metrics:
 
 
 def _rescue(store: Store, run: Run, rollout: Rollout) -> Metrics:
-    assert rollout.kept_as is not None
-    lost, won = store.episode(run.id, rollout.episode), store.episode(rollout.kept_as, rollout.episode)
+    lost, won = store.episode(run.id, rollout.episode), store.rescued(run.id, rollout)
     step = lost.steps[rollout.step]
     return {
         "step": rollout.step,

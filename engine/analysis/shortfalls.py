@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from engine.core.records import Run
 from engine.core.settings import Settings
+from engine.core.specs import Rule
 from engine.store import Store
 from engine.store.summaries import settled
 
@@ -55,8 +56,9 @@ def shortfalls(store: Store, run: Run) -> Iterator[tuple[str, str]]:
 def idle_gate(store: Store, run: Run, episodes: int) -> tuple[str, str] | None:
     """A warning if, in the run's first episodes, a gate that is meant to choose never opened or always did."""
     settings = run.settings
-    if not settings.has_critic or settings.gate.partition(":")[0] in ("never", "always", "random"):
-        return None
+    match settings.gate_spec:
+        case None | Rule("never" | "always" | "random"):
+            return None
     (row,) = store.query(_GATED, [run.id, episodes])
     enough = max(_FEWEST_STEPS, _FEWEST_CALLS / (settings.critic_budget or 1))
     if row["episodes"] < FIRST_EPISODES or row["choices"] < enough:

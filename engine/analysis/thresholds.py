@@ -1,10 +1,12 @@
 """What a run says about where to set its gate: call rates at other taus, and what calls were measured to be worth."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 
-from engine.analysis.call_values import value_of_calls
 from engine.analysis.rescues import rescue_findings
 from engine.analysis.run_data import Metrics, RunData
+from engine.analysis.statistics import mean
+from engine.core.records import CallValue
 from engine.store import Store
 
 _TAUS = (0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 1.25, 1.5, 1.75)
@@ -53,3 +55,14 @@ def losses(store: Store, played: RunData) -> Metrics:
     searched = store.rollouts(played.run.id) or store.unrepeated(played.run.id)
     rescues = rescue_findings(store, played.run)["summary"] if searched else None
     return {"lost": len(lost), **endings, "looped": sum(episode.repeats > 0 for episode in lost), "rescues": rescues}
+
+
+def value_of_calls(values: Sequence[CallValue]) -> Metrics:
+    """`gain` is the episodes won by a call, on average."""
+    return {
+        "steps": len(values),
+        "episodes": len({value.episode for value in values}),
+        "helped": sum(value.gain > 0 for value in values),
+        "hurt": sum(value.gain < 0 for value in values),
+        "gain": mean(value.gain for value in values),
+    }

@@ -85,7 +85,7 @@ def _data(played: RunData) -> str:
 
 def _remarks(played: RunData) -> Iterator[tuple[str, str]]:
     run, summary = played.run, played.summary
-    if summary["critic_simulated"] and (run.settings.gate != "never" or run.settings.ask_when_stuck):
+    if summary["critic_simulated"] and run.settings.may_ask:
         critic = summary["critic"]
         yield "simulated_critic", f"the critic {critic} is simulated. It draws on the expert, and costs no tokens."
     if seen := _fitted_on(played):

@@ -6,6 +6,7 @@ from typing import Any
 from engine.config.sources import resolve_adapter
 from engine.core.adapter_metadata import recorded_settings
 from engine.core.settings import Settings
+from engine.core.specs import Local
 from engine.store.adapters import STARTER, find_adapter, has_starter
 from envs.errors import BadInputError
 from envs.registry import benchmark_name
@@ -44,7 +45,7 @@ def critic_adapter_options(settings: Settings, db: Path | None) -> tuple[str | N
 def check_critic_is_local(settings: Settings) -> None:
     if not settings.has_critic:
         raise BadInputError(f"--method {settings.method} has no critic to adapt. Leave out --critic-adapter.")
-    if settings.critic_is_simulated or settings.hosted_critic or settings.critic_is_function:
+    if not isinstance(settings.critic_spec, Local):
         raise BadInputError(f"--critic {settings.critic} has no weights here to adapt. Leave out --critic-adapter.")
 
 

@@ -1,10 +1,12 @@
 """The values of options that were not given, where those depend on the benchmark, method, critic, gate or preset."""
 
+import shutil
 from typing import Any
 
 from engine.core.learning_rate import PAPER_LEARNING_RATE
 from engine.core.method_table import UNUSED_OPTIONS, Method
-from engine.core.settings import PAPER_MODEL
+from engine.core.settings import PAPER_MODEL, Settings
+from engine.core.specs import Hosted, parse_critic
 from engine.store.adapters import STARTER
 from envs.registry import Benchmark, benchmark_name
 
@@ -17,7 +19,7 @@ def benchmark_options(benchmark: Benchmark, method: Method) -> dict[str, Any]:
 
 
 def critic_options(critic: str) -> dict[str, Any]:
-    return {"critic_choice": "parse"} if critic.lower().startswith("api:") else {}
+    return {"critic_choice": "parse"} if isinstance(parse_critic(critic), Hosted) else {}
 
 
 def gate_options(gate: str) -> dict[str, Any]:
@@ -33,3 +35,11 @@ def preset_options(preset: str | None, env: str) -> dict[str, Any]:
     if benchmark_name(env) == "alfworld":
         options |= {"cooldown": 4, "recent_demos": 2, "max_steps": 29}
     return options
+
+
+def gets_small_model(settings: Settings) -> bool:
+    """Whether SAG is left to the default model on a machine with no card. Asking torch would take seconds."""
+    has_card = settings.device not in ("cpu", "mps") and shutil.which("nvidia-smi")
+    # A critic's adapter of the user's own brings its model.
+    brings_model = str(settings.critic_adapter).lower() not in ("none", STARTER)
+    return settings.method == "sag" and settings.model is None and not (has_card or brings_model)

@@ -1,13 +1,14 @@
-"""From settings to the environment that they describe."""
+"""From settings to the environment and the tasks that they describe."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from engine.core.settings import TaskSettings
-from envs.errors import RunError
+from engine.core.seeding import seeded
+from engine.core.settings import Settings, TaskSettings
+from envs.errors import BadInputError, RunError
 from envs.generators import OwnDraws
-from envs.protocol import Environment, EnvOptions
+from envs.protocol import Environment, EnvOptions, Task
 from envs.registry import find_benchmark
 
 
@@ -28,3 +29,22 @@ def open_environment(
     benchmark = find_benchmark(settings.env)
     make = partial(benchmark.open, EnvOptions(*chosen, settings.all_actions, settings.goals, on_progress))
     return OwnDraws(make, settings.env, settings.seed) if benchmark.is_users else make()
+
+
+@exit_as_error()
+def choose_tasks(settings: Settings, environment: Environment) -> list[Task]:
+    if settings.task:
+        tasks = list(dict.fromkeys(map(environment.task, settings.task)))
+    else:
+        # Listed order is blocks of one type, so cutting it unshuffled would give a biased sample.
+        tasks = environment.tasks()
+        seeded(settings.seed, "tasks").shuffle(tasks)
+    if settings.episodes and settings.episodes > len(tasks):
+        raise BadInputError(
+            f"--episodes {settings.episodes} is too many: there are {len(tasks)} such tasks, and each is played once. "
+            "Lower it or leave it out."
+        )
+    tasks = tasks[: settings.episodes]
+    if settings.order_seed is not None:
+        seeded(settings.order_seed, "order").shuffle(tasks)
+    return tasks

@@ -5,13 +5,29 @@ an option with the value that it would have had anyway changes nothing.
 """
 
 from collections.abc import Mapping
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from engine.core.settings import Settings
+from engine.core.validation import validated
+from engine.store.adapters import STARTER
 
 Source = Literal[
     "default", "benchmark", "method", "critic", "gate", "starter", "preset", "critic adapter", "adapter", "file", "flag"
 ]
+
+
+class Resolved(NamedTuple):
+    settings: Settings
+    sources: dict[str, Source]
+    """For each setting, the layer that gave its value."""
+
+    def options(self) -> dict[str, dict[str, Any]]:
+        """What `eval --dry-run --json` prints. Giving any of these values changes nothing."""
+        values = self.settings.model_dump(mode="json")
+        # The starter brings its model. To name that model is to ask for it untaught.
+        if self.settings.adapter == STARTER and self.sources["model"] == "adapter":
+            values["model"] = None
+        return {name: {"value": value, "source": self.sources[name]} for name, value in values.items()}
 
 
 class Layers:
@@ -30,6 +46,9 @@ class Layers:
 
     def merged(self) -> dict[str, Any]:
         return {name: value for layer in self._layers.values() for name, value in layer.items()}
+
+    def settings(self) -> Settings:
+        return validated(self.merged())
 
     def text(self, name: str) -> str:
         """An option as it stands before it is validated."""

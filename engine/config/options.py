@@ -5,24 +5,29 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from engine.config.critic_adapter import critic_adapter_options, suits_starter_critic
-from engine.config.defaults import DEFAULTS, benchmark_options, critic_options, gate_options, preset_options
-from engine.config.layers import Layers
+from engine.config.defaults import (
+    DEFAULTS,
+    benchmark_options,
+    critic_options,
+    gate_options,
+    gets_small_model,
+    preset_options,
+)
+from engine.config.layers import Layers, Resolved
 from engine.config.own_files import read_own_files
 from engine.config.sources import resolve_adapter, resolve_experience
 from engine.config.user_files import read_toml
 from engine.core.adapter_metadata import recorded_settings
-from engine.core.gate import HIGHEST_SCORE
 from engine.core.method_table import METHODS, Method, find_method
 from engine.core.secrets import KEY_VARIABLE, holds_key
 from engine.core.setting_values import environment_name, known_method
 from engine.core.settings import Settings, flag
+from engine.core.specs import Local
 from engine.models.functions import name_function
 from engine.models.hosted.keys import name_server
 from engine.store import Store
-from engine.store.adapters import STARTER
+from engine.store.adapters import STARTER, has_starter
 from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
 from envs.registry import Benchmark, find_benchmark, is_location
@@ -44,7 +49,16 @@ def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[
 
 
 def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Path | None = None) -> Settings:
-    """`db` is where to look for a run that an option names."""
+    return resolve(flags, config, db).settings
+
+
+def resolve(
+    flags: Mapping[str, Any], config: Path | None = None, db: Path | None = None, *, starter_helps: bool = False
+) -> Resolved:
+    """`db` is where to look for a run that an option names.
+
+    With `starter_helps`, SAG's actor gets the starter where the default model would be the small one.
+    """
     layers = Layers()
     layers.add("default", DEFAULTS)
     layers.add("file", given_options({}, config))
@@ -58,24 +72,20 @@ def build_settings(flags: Mapping[str, Any], config: Path | None = None, db: Pat
     layers.add("method", method.defaults)
     layers.add("critic", critic_options(layers.text("critic")))
     layers.add("preset", preset_options(layers.text("preset").lower(), env))
+    if starter_helps and gets_small_model(layers.settings()) and has_starter(env):
+        layers.add("starter", {"adapter": STARTER})
     _add_adapters(layers, env, db)
-    settings = validated(layers.merged())
-    layers.add("gate", gate_options(settings.gate) | read_own_files(settings))
-    settings = validated(layers.merged())
-
-    _check_method(settings, method)
+    layers.add("gate", gate_options(layers.settings().gate) | read_own_files(layers.settings()))
+    _check_method(settings := layers.settings(), method)
     if settings.thought_turns:
-        settings = validated(settings.model_dump() | {"think": False})
+        layers.respell("think", False)
     if benchmark.built_in:
         _check_selection(settings, benchmark)
-    if settings.hosted_critic and settings.critic_choice == "score":
-        raise BadInputError("A hosted critic gives no scores, so its answer is parsed. Leave out --critic-choice.")
-    if settings.critic_budget and settings.gate not in ("sag", STARTER, "entropy") and not settings.has_own_gate:
-        raise BadInputError(f"--critic-budget sets tau, which --gate {settings.gate} cannot use. Leave one out.")
+    _check_gate_and_critic(settings)
     if settings.experience and db:
         with closing(Store(db, create=False)) as store:
-            settings = resolve_experience(settings, store)
-    return settings
+            layers.respell("experience", resolve_experience(settings, store).experience)
+    return Resolved(layers.settings(), {name: layers.source(name) for name in Settings.model_fields})
 
 
 def _add_adapters(layers: Layers, env: str, db: Path | None) -> None:
@@ -87,41 +97,20 @@ def _add_adapters(layers: Layers, env: str, db: Path | None) -> None:
     layers.respell("adapter", name)
     if layers.source("critic_adapter") != "default":
         layers.respell("critic_adapter", layers.text("critic_adapter"))
-    if suits_starter_critic(validated(layers.merged())):
+    if suits_starter_critic(layers.settings()):
         layers.add("starter", {"critic_adapter": STARTER})
-    name, taught = critic_adapter_options(validated(layers.merged()), db)
+    name, taught = critic_adapter_options(layers.settings(), db)
     layers.respell("critic_adapter", name)
     layers.add("critic adapter", taught)
     if name == STARTER:
         layers.add("starter", {"gate": STARTER})
 
 
-def validated(options: Mapping[str, Any]) -> Settings:
-    try:
-        settings = Settings.model_validate(options)
-    except ValidationError as error:
-        raise BadInputError("\n".join(map(explain, error.errors()))) from None
-    _check_fits_together(settings)
-    return settings
-
-
-def _check_fits_together(settings: Settings) -> None:
-    if not (0 <= settings.tau <= HIGHEST_SCORE or settings.has_own_gate):
-        raise BadInputError(f"--tau cannot be {settings.tau:g}: it should be from 0 to {HIGHEST_SCORE:g}.")
-    if (settings.input_price is None) != (settings.output_price is None) or (
-        (settings.max_cost or settings.cached_price is not None) and settings.input_price is None
-    ):
-        raise BadInputError("A cost needs both --input-price and --output-price, in dollars a million tokens.")
-    if not (settings.hosted_actor or settings.critic.startswith("api:")) and (
-        settings.api_base or settings.input_price is not None
-    ):
-        raise BadInputError(
-            "--api-base and prices are for a hosted model. Add --critic api:MODEL or --model api:MODEL."
-        )
-    if settings.name and (settings.name == "last" or settings.name.isdecimal()):
-        raise BadInputError(f"--name {settings.name} would be read as a run's id or as `last`. Choose another name.")
-    if settings.sft_target == "thought+action" and not settings.think:
-        raise BadInputError("--sft-target thought+action needs thoughts. Leave out --no-think.")
+def _check_gate_and_critic(settings: Settings) -> None:
+    if settings.hosted_role == "critic" and settings.critic_choice == "score":
+        raise BadInputError("A hosted critic gives no scores, so its answer is parsed. Leave out --critic-choice.")
+    if settings.critic_budget and settings.gate not in ("sag", STARTER, "entropy") and not settings.has_own_gate:
+        raise BadInputError(f"--critic-budget sets tau, which --gate {settings.gate} cannot use. Leave one out.")
 
 
 def _implied_split(given: Mapping[str, Any], benchmark: Benchmark) -> str:
@@ -138,16 +127,16 @@ def _check_method(settings: Settings, method: Method) -> None:
         takers = [other for other, described in METHODS.items() if name in described.options]
         if takers and name not in method.options and getattr(settings, name) != unchanged.get(name, field.default):
             raise BadInputError(f"{flag(name)} is for {', '.join(takers)}, not {named}. Leave it out.")
-    if settings.hosted_actor and method.local_because:
+    if settings.hosted_role == "actor" and method.local_because:
         raise BadInputError(
             f"{named} {method.local_because}, which a hosted model does not allow. "
             "Give a local --model, or use --method react or reflexion."
         )
-    lacks = "has no model" if not method.uses_model else "has no local model" if settings.hosted_actor else None
-    if lacks and settings.sft_every:
-        raise BadInputError(f"{named} {lacks} to train. Leave out --sft-every.")
-    if lacks and settings.adapter:
-        raise BadInputError(f"{named} {lacks} to adapt. Leave out --adapter.")
+    for option, verb in [("sft_every", "train"), ("adapter", "adapt")]:
+        if getattr(settings, option) and not isinstance(settings.actor_spec, Local):
+            raise BadInputError(
+                f"{named} has no {'local ' * method.uses_model}model to {verb}. Leave out {flag(option)}."
+            )
     if method.needs_thoughts and not settings.think:
         raise BadInputError(f"{named} needs thoughts. Leave out --no-think, or an adapter that was taught with it.")
 
@@ -173,9 +162,3 @@ def _read_config(path: Path) -> dict[str, Any]:
     if "db" in table:
         raise BadInputError(f"The settings file {path} cannot name the database. Use --db or $SAG_DB.")
     return table
-
-
-def explain(problem: Mapping[str, Any]) -> str:
-    rule = problem["msg"].replace("Input should", "it should").partition(", unable")[0]
-    several = " To try several values, list them under [grid] in a sweep file." * isinstance(problem["input"], list)
-    return f"{flag(str(problem['loc'][0]))} cannot be {problem['input']!r}: {rule}.{several}"

@@ -1,5 +1,6 @@
 """The settings that come from a user's files. A run stores what a file held, so it does not depend on the file."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +9,21 @@ from pydantic import ValidationError
 from engine.config.user_files import read_text
 from engine.core.fitted_gate import FittedGate
 from engine.core.settings import Settings
+from engine.core.specs import Fitted, parse_gate
 from envs.errors import BadInputError
 
 
-def read_own_files(settings: Settings) -> dict[str, Any]:
+def read_own_files(
+    settings: Settings, only: Container[str] = ("critic_prompt", "instruction", "gate")
+) -> dict[str, Any]:
     """The texts of the prompts, and a fitted gate with the thresholds that it brings."""
     options: dict[str, Any] = {}
-    if settings.critic_prompt:
+    if settings.critic_prompt and "critic_prompt" in only:
         options["critic_role"] = _read_prompt(settings.critic_prompt, "critic prompt", "the critic's role")
-    if settings.instruction:
+    if settings.instruction and "instruction" in only:
         options["instruction_text"] = _read_prompt(settings.instruction, "instruction", "what the actor is told")
-    if settings.gate.lower().endswith(".json"):
-        fit = _read_fit(Path(settings.gate))
+    if isinstance(gate := parse_gate(settings.gate), Fitted) and "gate" in only:
+        fit = _read_fit(Path(gate.path))
         options |= {"gate_fit": fit.model_dump_json(), "tau": fit.tau, "delta": fit.delta}
     return options
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from engine.core.records import Adapter, Role
 from engine.core.settings import Settings
+from engine.core.validation import changed
 from engine.store import Store
 from engine.store.adapters import find_adapter, names_a_folder
 from envs.errors import BadInputError
@@ -33,7 +34,7 @@ def resolve_experience(settings: Settings, store: Store) -> Settings:
     rewarded = {episode.number for episode in store.episodes(run.id) if episode.ending == "success"}
     if not rewarded.intersection(store.unsteered_episodes(run.id)):
         raise BadInputError(f"{named}, which won no episode unsteered. Name one that did, such as --method expert's.")
-    return settings.model_copy(update={"experience": str(run.id)})
+    return changed(settings, experience=str(run.id))
 
 
 def leaks(settings: Settings, tasks: list[Task], store: Store) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from engine.config.defaults import DEFAULTS, benchmark_options, critic_options, gate_options, preset_options
 from engine.core.method_table import find_method
 from engine.core.settings import ActorSettings, GateSettings, HostedSettings, Settings, flag
+from engine.core.specs import Expert, Function, Hosted
 
 _LOCAL_MODEL = ("device", "dtype", "quantize", "speculate", "length_norm")
 _CRITIC_PROMPT = ("critic_prompt", "critic_recall", "show_proposal")
@@ -59,14 +60,15 @@ def _by_models(settings: Settings) -> _Unused:
         yield method if settings.think else "--no-think", ["always_think"]
     if not settings.has_critic:
         yield method, [*GateSettings.model_fields, "critic", *_CRITIC_MODEL]
-    if settings.hosted_actor:
-        yield "A hosted --model", _LOCAL_MODEL
-    if settings.critic_is_simulated:
-        yield "A simulated --critic", _CRITIC_MODEL
-    if settings.critic_is_function:
-        yield "A function as --critic", _CRITIC_MODEL
-    if settings.hosted_critic:
-        yield "A hosted --critic", ["critic_device"]
+    match settings.actor_spec, settings.critic_spec:
+        case Hosted(), _:
+            yield "A hosted --model", _LOCAL_MODEL
+        case _, Hosted():
+            yield "A hosted --critic", ["critic_device"]
+        case _, Expert():
+            yield "A simulated --critic", _CRITIC_MODEL
+        case _, Function():
+            yield "A function as --critic", _CRITIC_MODEL
     if settings.critic_choice == "parse":
         yield "A critic whose answer is parsed", _CRITIC_SCORES
     if not settings.hosted_role:
@@ -85,7 +87,7 @@ def _unattended(settings: Settings) -> _Unused:
             yield gate, ["tau"]
         if settings.gate not in ("sag", "starter", "margin"):
             yield gate, ["delta"]
-        if settings.gate == "never" and not settings.ask_when_stuck:
+        if not settings.may_ask:
             yield gate, ["cooldown", "critic", *_CRITIC_MODEL]
     if not settings.sft_every:
         yield "A run that trains nothing (--sft-every 0)", [*_TRAINING, *_NEW_ADAPTER]

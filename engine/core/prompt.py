@@ -8,6 +8,8 @@ from math import ceil
 
 from envs.errors import BadInputError
 
+THOUGHT_CUE, ACTION_CUE, RATIONALE_CUE = "Thought:", "Action:", "Rationale:"
+
 
 class ContextOverflowError(BadInputError):
     """One step does not fit the context, even without its history. Other episodes may well fit."""
@@ -49,13 +51,6 @@ def shared_length(first: tuple[int, ...], second: tuple[int, ...]) -> int:
     if second[: len(first)] == first:
         return len(first)
     return next((index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), len(second))
-
-
-def fit_history(opening: Prompt, turns: Sequence[Sequence[Fragment]], reserve: int, limit: int) -> tuple[Prompt, int]:
-    """The opening with as many of the latest turns as leave `reserve` tokens free, and how many were dropped."""
-    sizes = [sum(len(fragment.tokens) for fragment in turn) for turn in turns]
-    dropped = turns_to_drop(len(opening.tokens), sizes, reserve, limit)
-    return opening.then(*chain.from_iterable(turns[dropped:])), dropped
 
 
 def turns_to_drop(opening: int, sizes: Sequence[int], reserve: int, limit: int) -> int:

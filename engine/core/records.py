@@ -293,8 +293,6 @@ class Rollout:
     steps: int
     tokens: int
     seconds: float
-    kept_as: int | None = None
-    """For one that won, the unlisted fork that has its steps."""
 
 
 @dataclass(frozen=True)

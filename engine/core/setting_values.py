@@ -8,22 +8,11 @@ from pydantic import AfterValidator, BeforeValidator
 
 from engine.core.gate import RULES
 from engine.core.method_table import METHODS
-from envs.custom import anchored, split_location
+from engine.core.specs import Expert, Fitted, Function, Hosted, Rule, parse_critic, parse_gate, parse_model
+from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
 from envs.paths import expanded
 from envs.registry import is_location
-
-
-def split_probability(spec: str, default: float | None = None) -> tuple[str, float]:
-    """`random:0.2` as its name and probability."""
-    name, colon, number = spec.partition(":")
-    try:
-        probability = float(number) if colon or default is None else default
-    except ValueError:
-        probability = -1
-    if not 0 <= probability <= 1:
-        raise BadInputError(f"{spec!r} needs a probability from 0 to 1, as in {name}:0.5.")
-    return name, probability
 
 
 def _folded(value: object) -> object:
@@ -44,48 +33,39 @@ def known_method(method: str) -> str:
 
 def known_gate(gate: str) -> str:
     """Only the spelling of a file or a function is checked, so that a stored run can be read without it."""
-    if gate.lower().endswith(".json"):
-        return str(_storable_path(Path(gate)))
-    if names_function(gate):
-        return anchored(gate)
-    gate = gate.lower()
-    if gate.partition(":")[0] == "random":
-        split_probability(gate)
-    elif gate not in RULES:
-        raise unknown_name(
-            "gate", gate, [*("random:P" if rule == "random" else rule for rule in RULES), "FILE.py:NAME", "FILE.json"]
-        )
-    return gate
+    match parse_gate(gate):
+        case Fitted(path):
+            return str(_storable_path(Path(path)))
+        case Function(location):
+            return anchored(location)
+        case Rule(name, chance) if name in RULES:
+            return _with_probability(gate, chance)
+    rules = ("random:P" if rule == "random" else rule for rule in RULES)
+    raise unknown_name("gate", gate.lower(), [*rules, "FILE.py:NAME", "FILE.json"])
 
 
 def known_critic(critic: str) -> str:
+    match parse_critic(critic):
+        case Expert(reliability):
+            return _with_probability(critic, reliability)
+        case Function(location):
+            return anchored(location)
     # Model names keep their case; our own words do not need it.
-    if critic.lower().partition(":")[0] == "expert":
-        split_probability(critic, default=1)
-        return critic.lower()
-    if critic.lower().partition(":")[0] == "api":
-        if not critic[4:].strip():
-            raise BadInputError("--critic api: needs the server's name for a model, as in api:gpt-4.1-mini.")
-        return f"api:{critic[4:].strip()}"
-    if names_function(critic):
-        return anchored(critic)
-    return "self" if critic.lower() == "self" else critic
+    return "self" if critic.lower() == "self" else known_model(critic, "--critic")
 
 
-def names_function(value: str) -> bool:
-    """Whether a gate or a critic is `FILE.py:NAME` or `MODULE:NAME`, and not a word of ours or a model's folder."""
-    source, name = split_location(value)
-    if source.lower().partition(":")[0] in (*RULES, "api", "expert"):
-        return False
-    return source.endswith(".py") or (bool(source) and name.strip("<>").isidentifier())
-
-
-def known_model(model: str) -> str:
-    if model.lower().partition(":")[0] != "api":
+def known_model(model: str, option: str = "--model") -> str:
+    if not isinstance(spec := parse_model(model), Hosted):
         return model
-    if not model[4:].strip():
-        raise BadInputError("--model api: needs the server's name for a model, as in api:gpt-4.1-mini.")
-    return f"api:{model[4:].strip()}"
+    if not spec.name:
+        raise BadInputError(f"{option} api: needs the server's name for a model, as in api:gpt-4.1-mini.")
+    return f"api:{spec.name}"
+
+
+def _with_probability(text: str, probability: float) -> str:
+    if not 0 <= probability <= 1:
+        raise BadInputError(f"{text!r} needs a probability from 0 to 1, as in {text.partition(':')[0]}:0.5.")
+    return text.lower()
 
 
 def server_address(url: str) -> str:

@@ -18,9 +18,9 @@ from engine.core.setting_values import (
     known_method,
     known_model,
     listed,
-    names_function,
     server_address,
 )
+from engine.core.specs import Expert, Fitted, Function, Hosted, Local, Rule, parse_critic, parse_gate, parse_model
 from envs.registry import Benchmark, find_benchmark
 
 PAPER_MODEL = "Qwen/Qwen2.5-7B-Instruct"
@@ -128,7 +128,7 @@ class CriticSettings(BaseModel):
         "score the actions after the rationale, or parse one from free text.", "score", metavar="HOW"
     )
     critic_weight: float = option(
-        "The critic's share of the vote against the actor. At 1 its action always runs.", 0.2, gt=0, le=1
+        "The critic's share of the vote against the actor. At 1 its action always runs.", 0.5, gt=0, le=1
     )
     critic_device: Name | None = option("The critic's device. Default: the actor's.", None)
     critic_prompt: UserPath | None = option("A text file that replaces the critic's role prompt.", None)
@@ -235,17 +235,28 @@ class Settings(
         return find_benchmark(self.env)
 
     @property
-    def hosted_critic(self) -> str | None:
-        return self.critic.removeprefix("api:") if self.critic.startswith("api:") and self.has_critic else None
+    def actor_spec(self) -> Local | Hosted | None:
+        return parse_model(self.model) if find_method(self.method).uses_model else None
 
     @property
-    def hosted_actor(self) -> str | None:
-        hosted = self.model and self.model.startswith("api:") and find_method(self.method).uses_model
-        return str(self.model).removeprefix("api:") if hosted else None
+    def critic_spec(self) -> Local | Hosted | Function | Expert | None:
+        return parse_critic(self.critic, self.model) if self.has_critic else None
 
     @property
-    def hosted_role(self) -> str | None:
-        return "actor" if self.hosted_actor else "critic" if self.hosted_critic else None
+    def gate_spec(self) -> Rule | Fitted | Function | None:
+        return parse_gate(self.gate) if self.has_critic else None
+
+    @property
+    def hosted_role(self) -> Literal["actor", "critic"] | None:
+        """The one whose calls are paid for."""
+        if isinstance(self.actor_spec, Hosted):
+            return "actor"
+        return "critic" if isinstance(self.critic_spec, Hosted) else None
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether the gate can open without a person's help."""
+        return self.has_critic and (self.gate != "never" or self.ask_when_stuck)
 
     @property
     def chooses_to_think(self) -> bool:
@@ -259,20 +270,12 @@ class Settings(
     @property
     def has_own_gate(self) -> bool:
         """Whether the gate is fitted or a user's function, whose scores may be of any size."""
-        return self.gate.lower().endswith(".json") or names_function(self.gate)
+        return not isinstance(parse_gate(self.gate), Rule)
 
     @property
     def highest_tau(self) -> float:
         """The one that no score is above."""
         return math.inf if self.has_own_gate else HIGHEST_SCORE
-
-    @property
-    def critic_is_function(self) -> bool:
-        return names_function(self.critic) and self.has_critic
-
-    @property
-    def critic_is_simulated(self) -> bool:
-        return self.critic.partition(":")[0] == "expert" and self.has_critic
 
 
 def flag(name: str) -> str:

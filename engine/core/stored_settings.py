@@ -6,13 +6,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from engine.core.method_table import UNUSED_OPTIONS
 from engine.core.settings import Settings, flag, plain_type
 from envs.errors import BadInputError
 
 # For a stored run that lacks a setting: the value that was in force before the setting existed. Never change one.
 EARLIER_VALUES: dict[str, Any] = {
-    **UNUSED_OPTIONS,
+    "samples": 1,
+    "temperature": 0,
+    "attempts": 1,
+    "actor_decay": 1,
+    "actor_floor": 1,
     "adapter": None,
     "critic_budget": None,
     "quantize": None,

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from engine.agent.actor import ACTION_CUE, choose, longest_action
+from engine.agent.actor import choose, longest_action
 from engine.agent.context import StepContext
 from engine.core.actions import is_admissible, parse_action
-from engine.core.prompt import Fragment, Prompt
+from engine.core.prompt import ACTION_CUE, Fragment, Prompt
 from engine.core.records import Note
 from engine.models.calls import Call
 from engine.models.generation import Completion, Sampler

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from engine.agent.actor import ACTION_CUE, CUE_TOKENS, THOUGHT_CUE, build_prompt, longest_action, next_turn
+from engine.agent.actor import CUE_TOKENS, build_prompt, longest_action, next_turn
 from engine.agent.context import StepContext
-from engine.core.prompt import Prompt
+from engine.core.prompt import ACTION_CUE, THOUGHT_CUE, Prompt
 from engine.methods.answers import Answer, answer, elect
 from engine.models.calls import Call
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from engine.agent.actor import ACTION_CUE, CUE_TOKENS, THOUGHT_CUE, build_prompt, choose, longest_action, propose
+from engine.agent.actor import CUE_TOKENS, build_prompt, choose, longest_action, propose
 from engine.agent.context import StepContext
 from engine.core.events import Thought
-from engine.core.prompt import Fragment, Prompt
+from engine.core.prompt import ACTION_CUE, THOUGHT_CUE, Fragment, Prompt
 from engine.core.records import Note, ScoredAction
 from engine.models.calls import Call
 from engine.models.generation import OnText

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from engine.agent.actor import ACTION_CUE, THOUGHT_CUE, build_prompt, line_tokens
+from engine.agent.actor import build_prompt, line_tokens
 from engine.agent.context import StepContext
 from engine.core.events import Thought
+from engine.core.prompt import ACTION_CUE, THOUGHT_CUE
 from engine.models.generation import Sampler
 from envs.protocol import Briefing, Demonstration, Turn
 
@@ -17,7 +18,7 @@ async def decide(context: StepContext) -> None:
 
 
 async def write_turn(context: StepContext, preface: str | None = None, sampler: Sampler | None = None) -> None:
-    settings, step, actor = context.settings, context.step, context.writer
+    settings, step, actor = context.settings, context.step, context.actor
     if settings.thought_turns:
         context = replace(context, briefing=_with_thought_turns(context.briefing))
     limit, call = line_tokens(context), actor.call(step)

@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from engine.agent.actor import ACTION_CUE, THOUGHT_CUE, fitted
+from engine.agent.actor import fitted
 from engine.agent.context import StepContext
 from engine.core.actions import is_admissible
-from engine.core.prompt import Prompt
+from engine.core.prompt import ACTION_CUE, THOUGHT_CUE, Prompt
 from engine.core.records import Note, Step
 from engine.methods import react
 from engine.models.generation import Sampler
@@ -28,7 +28,7 @@ async def decide(context: StepContext) -> None:
         await _reflect(context)
     notes = _notes(context)
     for sampler in _ever_warmer(context, "reply"):
-        await react.write_turn(context, context.writer.chat.quote(notes) or None, sampler)
+        await react.write_turn(context, context.actor.chat.quote(notes) or None, sampler)
         command = str(step.actor_action)
         if len(command) >= _SHORTEST_REPLY or is_admissible(command, step.observation):
             break
@@ -39,7 +39,7 @@ async def decide(context: StepContext) -> None:
 
 
 async def _reflect(context: StepContext) -> None:
-    step, actor, chat = context.step, context.writer, context.writer.chat
+    step, actor, chat = context.step, context.actor, context.actor.chat
     failed = [past for past in context.episode.steps if past.attempt == step.attempt - 1]
     assert failed[-1].outcome is not None
     turns = [_turn(did, then.observation.text) for did, then in pairwise(failed)]
@@ -51,7 +51,7 @@ async def _reflect(context: StepContext) -> None:
     question = chat.encode(_QUESTION + chat.to_assistant + _PLAN_CUE, "\n")
     limit = 2 * context.settings.thought_tokens
     told = [[chat.encode(chat.quote(turn), "\n")] for turn in turns]
-    prompt = fitted(context, opening, told, chat.size(question) + limit)[0].then(question)
+    prompt = fitted(actor, opening, told, chat.size(question) + limit)[0].then(question)
     for sampler in _ever_warmer(context, "reflection"):
         plan = await actor.call(step).generate(
             prompt, limit, stop=chat.end_of_turn, sampler=sampler, on_text=context.show_writing

@@ -3,11 +3,10 @@
 import asyncio
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from engine.agent.actor import build_prompt, score_actions, think
+from engine.agent.actor import build_prompt, choose, think
 from engine.agent.context import StepContext
 from engine.core.records import Episode, Note, Preparation
 from engine.core.seeding import seeded
@@ -30,9 +29,7 @@ async def decide(context: StepContext) -> None:
         return await answer(context, own, prompt, context.sampler(f"reply {number}", _TOP_P), think=False)
 
     candidates = await _candidates(context, await actor.map_branches(step, prompt, sample, range(settings.samples)))
-    # A search that the actor wrote itself is scored like any action.
-    step.observation = replace(step.observation, actions=tuple(dict.fromkeys([*step.observation.actions, *candidates])))
-    await score_actions(context, call, prompt)
+    await choose(context, call, prompt, candidates)
     fluency = {action.text: math.exp(action.logprob / len(action.token_ids)) for action in step.scores}
     p = [fluency[action] for action in candidates]
     q = await asyncio.to_thread(critic.advantages, step.observation.goal, step.observation.text, candidates)

@@ -5,11 +5,11 @@ from itertools import accumulate
 from statistics import fmean
 from typing import Literal
 
-from engine.agent.actor import ACTION_CUE, build_prompt, format_demo, line_tokens
+from engine.agent.actor import build_prompt, format_demo, line_tokens
 from engine.agent.context import StepContext
 from engine.agent.experience import Example
 from engine.core.events import Thought
-from engine.core.prompt import Prompt
+from engine.core.prompt import ACTION_CUE, Prompt
 from engine.core.records import Note
 
 _STEPS_EITHER_SIDE = 5

@@ -1,1 +1,1 @@
-"""Language models, local and hosted. Making a request of one (`calls`, `hosted_actor`) does not bring in torch."""
+"""Language models, local and hosted. Making a request of one does not bring in torch."""

@@ -1,15 +1,20 @@
-"""Refuse to play on in a run whose world, gate or critic is no longer the one that made it."""
+"""What made a run, beyond its settings, and the refusal to play on once any of that has changed."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
+import platform
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from importlib.metadata import version
 from typing import Any
 
+from engine.agent.agent import Agent
 from engine.analysis.sameness import Start, starts_of
 from engine.config.environment import exit_as_error
 from engine.core.records import Run
+from engine.core.release import VERSION
 from engine.models.functions import UserFunction
 from engine.store import Store
+from engine.store.liveness import this_process
 from envs.errors import BadInputError
 from envs.fingerprint import VALUES, Fingerprint
 from envs.protocol import Dataset, Environment, Task
@@ -91,3 +96,30 @@ def _check(run: Run, what: str, then: Mapping[str, str | None], now: Mapping[str
             f"The {what} has changed since run {run.id} was made, in the values that are bound to it or that it reads "
             "from global variables. Give it those that it had, or start a new run."
         )
+
+
+def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str] = ()) -> dict[str, Any]:
+    with exit_as_error():
+        dataset = getattr(environment, "dataset", Dataset)()
+    hosted = {"name": agent.settings.model, "revision": None} if agent.settings.hosted_role == "actor" else None
+    packages = list(agent.settings.benchmark.packages)
+    if agent.actor:
+        packages += ["torch", "transformers", "peft"]
+    return {
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "process": this_process(),
+        "packages": {"sag-tui": VERSION} | {package: version(package) for package in packages},
+        "dataset": asdict(replace(dataset, caveats=(*dataset.caveats, *caveats))),
+        "actor": agent.actor.provenance() if agent.actor else hosted,
+        "end_of_turn": agent.actor.chat.end_of_answer if agent.actor else None,
+        "control_tokens": agent.actor.chat.control_tokens if agent.actor else None,
+        "added_bos": agent.actor.chat.added_bos if agent.actor else None,
+        "critic": agent.critic.provenance() if agent.critic else None,
+        "embedder": agent.embedder.provenance() if agent.embedder else None,
+        "world": world_provenance(environment),
+        "functions": {
+            role: {"name": one.location, "sha256": one.digest, "parts": one.parts}
+            for role, one in agent.functions.items()
+        },
+    }

@@ -1,7 +1,6 @@
 """The one episode loop. `eval` lets it run; the inspector holds it and steers it."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 from engine.agent.context import EpisodeModels, StepContext
 from engine.agent.critics import consult_critic
@@ -11,19 +10,11 @@ from engine.core.events import Acted, AskCritic, Driver, EpisodeEnded, EpisodeSt
 from engine.core.records import Ending, Episode, Outcome, Step
 from engine.core.settings import Settings
 from engine.methods import decide
-from engine.run.acting import NOTHING_HAPPENS, carry_out
 from engine.run.threaded import ThreadedEnvironment
+from engine.store import Store
 from envs.protocol import Advice, Briefing, Observation
 
-
-class StepLog(Protocol):
-    """Where finished steps go: the store, or nowhere for a branch that is only tried."""
-
-    def add_step(
-        self, episode: Episode, step: Step, after: Observation, ending: Ending | None, billed: str | None = None
-    ) -> None: ...
-
-    def end_episode(self, episode: Episode) -> None: ...
+NOTHING_HAPPENS = "Nothing happens."
 
 
 @dataclass(frozen=True)
@@ -32,9 +23,11 @@ class EpisodeLoop:
     environment: ThreadedEnvironment
     briefing: Briefing
     models: EpisodeModels
-    log: StepLog
     driver: Driver
-    experience: Experience
+    store: Store | None = None
+    """Where finished steps go. An episode that is only tried has none."""
+    experience: Experience | None = None
+    tau: float | None = None
 
     async def play(self, episode: Episode, observation: Observation) -> None:
         """Play a stored episode from `observation` to its end, committing each step as it happens."""
@@ -45,7 +38,8 @@ class EpisodeLoop:
         except BaseException as error:
             if episode.ending is None:
                 episode.ending, episode.error = "interrupted", str(error) or None
-                self.log.end_episode(episode)
+                if self.store:
+                    self.store.end_episode(episode)
             raise
         await self.driver.notice(EpisodeEnded(episode))
 
@@ -61,7 +55,7 @@ class EpisodeLoop:
 
     def context(self, episode: Episode, step: Step, advice: Advice | None) -> StepContext:
         return StepContext(
-            self.settings, self.briefing, episode, step, self.models, self.driver, advice, self.experience
+            self.settings, self.briefing, episode, step, self.models, self.driver, advice, self.experience, self.tau
         )
 
     async def act(self, context: StepContext, observation: Observation) -> Observation:
@@ -78,7 +72,8 @@ class EpisodeLoop:
         if ending not in (None, "success") and step.attempt + 1 < self.settings.attempts:
             step.outcome = Outcome(after.reward, done=False, success=False, closing=after.text)
             after, ending = await self.environment.reset(episode.task.id), None
-        self.log.add_step(episode, step, after, ending, billed=self.settings.hosted_role)
+        if self.store:
+            self.store.add_step(episode, step, after, ending, billed=self.settings.hosted_role)
         episode.steps.append(step)
         episode.ending, episode.last_observation = ending, after
         await self.driver.notice(Acted(step))
@@ -116,3 +111,10 @@ def _take_recommendation(step: Step) -> str | None:
     else:
         step.action, step.chosen_by = step.actor_action, "actor"
     return step.action
+
+
+async def carry_out(step: Step, observation: Observation, environment: ThreadedEnvironment) -> Observation:
+    """What follows the step's action, where `observation` came before it."""
+    if step.synthetic_observation is None:
+        return await environment.step(str(step.action))
+    return replace(observation, text=step.synthetic_observation, reward=0.0)

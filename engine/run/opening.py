@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import dataclass
 
 from engine.agent.agent import Agent, load_agent
-from engine.config.environment import open_environment
+from engine.config.environment import choose_tasks, open_environment
 from engine.config.unused import unused_options
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS
@@ -13,7 +13,6 @@ from engine.core.settings import Settings
 from engine.run.identity import check_same_data, check_same_world
 from engine.run.resume import check_same_tasks
 from engine.run.runner import Runner
-from engine.run.tasks import choose_tasks
 from engine.run.threaded import closed_afterwards
 from engine.store import Store
 from envs.protocol import Environment, Task

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from engine.agent.agent import Agent, load_functions
-from engine.config.options import validated
 from engine.config.own_files import read_own_files
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import BRANCH_OPTIONS, Settings, flag
 from engine.core.stored_settings import describe_unknown
+from engine.core.validation import changed, validated
 from engine.run.identity import check_same_functions, check_same_world
 from engine.store import Store
 from engine.store.adapters import STARTER
@@ -43,23 +43,19 @@ def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Sett
                 "Leave it out, or start a new run."
             )
     _check_named_again(run, wanted, given)
-    return wanted.model_copy(update=stored.model_dump(include=set(_PROMPTS)))
+    return changed(wanted, **stored.model_dump(include=set(_PROMPTS)))
 
 
 def _check_named_again(run: Run, wanted: Settings, given: Mapping[str, Any]) -> None:
     """The files and functions that were given again must be what they were, even if nothing is left to play."""
-    left_out = {
-        name: Settings.model_fields[name].default for name in (*_PROMPTS, "gate", "critic") if name not in given
-    }
-    named = wanted.model_copy(update=left_out)
-    texts = read_own_files(named)
+    texts = read_own_files(wanted, only=given)
     for name, text in {**_PROMPTS, "gate": "gate_fit"}.items():
         if text in texts and texts[text] != getattr(run.settings, text):
             raise BadInputError(
-                f"{flag(name)} {getattr(named, name)} does not hold what run {run.id} was made with. "
+                f"{flag(name)} {getattr(wanted, name)} does not hold what run {run.id} was made with. "
                 "Leave it out to go on as the run began, or start a new run."
             )
-    check_same_functions(run, load_functions(named))
+    check_same_functions(run, load_functions(wanted, only=given))
     if "env" in given:
         check_same_world(run)
 
@@ -80,15 +76,15 @@ def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
     asked, stored = wanted.model_dump(), run.settings.model_dump()
     left_open = {name for name in _CHOSEN_AT_THE_START if asked[name] in (None, "auto")}
     fixed = asked.keys() - _MAY_CHANGE - left_open - _PROMPTS.keys()
-    if changed := [name for name in asked if name in fixed and asked[name] != stored[name]]:
-        differences = "; ".join(f"{name} is {stored[name]!r} there and {asked[name]!r} here" for name in changed)
+    if others := [name for name in asked if name in fixed and asked[name] != stored[name]]:
+        differences = "; ".join(f"{name} is {stored[name]!r} there and {asked[name]!r} here" for name in others)
         raise BadInputError(
             f"Run {run.id} has this name and other settings: {differences}. Change the sweep's name or its --db, "
             "or move the run aside with `sag-tui runs rename`."
         )
     check_same_world(run)
     check_same_functions(run, load_functions(wanted))
-    return run.settings.model_copy(update={name: getattr(wanted, name) for name in _MAY_CHANGE})
+    return changed(run.settings, **wanted.model_dump(include=_MAY_CHANGE))
 
 
 def check_playable(run: Run) -> None:

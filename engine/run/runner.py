@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, aclosing, contextmanager
+from contextlib import ExitStack, aclosing
 from dataclasses import replace
 
 from engine.agent.agent import Agent
@@ -13,18 +12,18 @@ from engine.config.unused import other_splits
 from engine.core.daemon import DaemonThread
 from engine.core.events import Driver, EpisodeEnded
 from engine.core.prompt import ContextOverflowError
-from engine.core.records import Episode, Run, RunStatus
+from engine.core.records import Episode, Run
 from engine.core.references import ADAPTER_OPTIONS
-from engine.core.settings import Settings
+from engine.core.validation import changed
+from engine.run.branch import NotReproducedError, restore, varies
 from engine.run.budget import block_of, thresholds_for
-from engine.run.provenance import provenance_of
-from engine.run.restore import NotReproducedError, restore, varies
+from engine.run.identity import provenance_of
 from engine.run.resume import check_same_tasks, episodes_to_retry
 from engine.run.seen_tasks import SeenTasks
-from engine.run.starting import EpisodeStarter
+from engine.run.starting import EpisodeStarter, recording_status
 from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment, closed_afterwards
 from engine.store import Store
-from envs.errors import BadInputError, RunError, RunHaltedError
+from envs.errors import BadInputError, RunError
 from envs.protocol import Environment, Observation, Task
 
 _TRIES = 2
@@ -40,8 +39,9 @@ class Runner:
     def __init__(
         self, agent: Agent, environment: Environment, tasks: list[Task], store: Store, resumed: Run | None = None
     ) -> None:
-        self._agent, self._environment, self._store = agent, ThreadedEnvironment(environment), store
-        settings = resolve_experience(agent.settings, store).model_copy(update={"batch": agent.batch()})
+        settings = changed(resolve_experience(agent.settings, store), batch=agent.batch())
+        self._agent = agent = replace(agent, settings=settings)
+        self._environment, self._store = ThreadedEnvironment(environment), store
         if resumed:
             check_same_tasks(resumed, tasks)
             self.run = replace(resumed, settings=settings)
@@ -56,8 +56,7 @@ class Runner:
         self.online_sft = self._starter.online_sft
         self._seen = SeenTasks(self.run, store)
         self._taus: dict[int, float] = {}
-        if agent.hosted:
-            agent.hosted.budget.bill = store.hosted_bill(self.run)
+        self._starter.charge_to(self.run)
 
     def forget_errors(self) -> None:
         """Put the episodes that an error ended or stopped back among those to play."""
@@ -76,11 +75,11 @@ class Runner:
                 await asyncio.gather(*playing, return_exceptions=True)
                 await self._agent.aclose()
 
-    async def play(self, task: Task, driver: Driver, number: int | None = None) -> Episode:
-        """Play one task under the latest adapter, by default as the run's next episode."""
+    async def play(self, task: Task, driver: Driver) -> Episode:
+        """Play one task under the latest adapter, as the run's next episode."""
         await self._activate_latest()
         self._store.abandon_unfinished(self.run.id)
-        number = len(self._store.episodes(self.run.id)) if number is None else number
+        number = len(self._store.episodes(self.run.id))
         async with aclosing(self._agent):
             episode, fault = await self._play(number, task, self._environment, driver, tries=1)
         if fault:
@@ -143,7 +142,8 @@ class Runner:
             try:
                 episode, observation = await self._begin(number, task, world, after_fault=fault is not None)
                 self._seen.mark(episode, observation)
-                await self._starter.play(episode, observation, world, self._settings_of(number), driver)
+                loop = await self._starter.loop(episode, world, driver, self._store, self._tau_of(number))
+                await loop.play(episode, observation)
                 return episode, None
             except EnvironmentFaultError as error:
                 fault = error
@@ -173,13 +173,11 @@ class Runner:
         observation = await world.reset(task.id)
         return self._add_episode(number, task, observation), observation
 
-    def _settings_of(self, number: int) -> Settings:
-        if not self.run.settings.critic_budget:
-            return self.run.settings
-        if number not in self._taus:
+    def _tau_of(self, number: int) -> float | None:
+        if self.run.settings.critic_budget and number not in self._taus:
             block = block_of(number, self.run)
             self._taus |= zip(block, thresholds_for(block, self.run, self._store), strict=True)
-        return self.run.settings.model_copy(update={"tau": self._taus[number]})
+        return self._taus.get(number)
 
     def _add_episode(self, number: int, task: Task, start: Observation) -> Episode:
         return self._store.add_episode(self.run.id, task, start, self._starter.latest_version(), number)
@@ -197,19 +195,3 @@ def _stop_after_a_row(failed: set[int], latest: int, length: int, fault: Excepti
         raise (BadInputError if overflows else RunError)(
             f"{cause}. {fault}\nThose episodes stay failed, unless you mend the cause and resume with --retry-errors."
         )
-
-
-@contextmanager
-def recording_status(store: Store, run: int) -> Iterator[None]:
-    """Store how the enclosed work ends as the run's status."""
-    status: RunStatus = "interrupted"
-    try:
-        yield
-        status = "finished"
-    except RunHaltedError:
-        raise
-    except Exception:
-        status = "failed"
-        raise
-    finally:
-        store.set_status(run, status)

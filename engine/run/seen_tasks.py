@@ -9,9 +9,8 @@ from envs.protocol import Observation
 class SeenTasks:
     def __init__(self, run: Run, store: Store) -> None:
         self._run, self._store = run, store
-        may_ask = run.settings.gate != "never" or run.settings.ask_when_stuck
         self._seen: dict[Role, frozenset[str]] = {
-            "critic": trained_on(store.critic_adapter(run.id) if may_ask else None)
+            "critic": trained_on(store.critic_adapter(run.id) if run.settings.may_ask else None)
         }
         self._version: int | None = None
 

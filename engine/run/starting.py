@@ -1,19 +1,20 @@
 """The one place where episodes start, whether `eval`, the inspector or a fork plays them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from engine.agent.agent import Agent, Trunks
 from engine.agent.briefing import brief
 from engine.agent.experience import Experience
 from engine.core.events import Driver
-from engine.core.records import Episode, Run
-from engine.core.settings import Settings
+from engine.core.records import Episode, Run, RunStatus
 from engine.run.identity import check_same_copy, check_same_functions, check_same_world
-from engine.run.loop import EpisodeLoop, StepLog
+from engine.run.loop import EpisodeLoop
 from engine.run.resume import check_playable, check_same_models
 from engine.run.threaded import ThreadedEnvironment
 from engine.store import Store
-from envs.protocol import Observation
+from envs.errors import RunHaltedError
 
 
 class EpisodeStarter:
@@ -40,27 +41,40 @@ class EpisodeStarter:
         """Put the run's adapters into the models, which other runs share. No episode may be in play."""
         if self.online_sft:
             await self.online_sft.activate(version)
-        await self._agent.activate_critic(self._store.critic_adapter(self._root.id))
+        await self._agent.activate("critic", self._store.critic_adapter(self._root.id))
 
-    async def play(
-        self, episode: Episode, observation: Observation, world: ThreadedEnvironment, settings: Settings, driver: Driver
-    ) -> None:
-        """Play a stored episode to its end, in a world that has just given `observation`."""
-        if hosted := self._agent.hosted:
-            hosted.budget.on_billed = partial(self._store.add_to_bill, episode.run)
-            hosted.on_notice = partial(self._store.add_notice, episode.run)
-        loop = await self.loop(episode, world, settings, driver, self._store)
-        await loop.play(episode, observation)
+    def charge_to(self, run: Run) -> None:
+        store = self._store
+        self._agent.charge_to(
+            store.hosted_bill(run), partial(store.add_to_bill, run.id), partial(store.add_notice, run.id)
+        )
 
     async def loop(
         self,
         episode: Episode,
         world: ThreadedEnvironment,
-        settings: Settings,
         driver: Driver,
-        log: StepLog,
+        store: Store | None,
+        tau: float | None = None,
         trunks: Trunks | None = None,
     ) -> EpisodeLoop:
         check_same_copy(self._root, world.fingerprint)
-        briefing = brief(await world.briefing(), episode, self._root, self._store)
-        return EpisodeLoop(settings, world, briefing, self._agent.episode_models(trunks), log, driver, self._experience)
+        briefing, agent = brief(await world.briefing(), episode, self._root, self._store), self._agent
+        models = agent.episode_models(trunks)
+        return EpisodeLoop(agent.settings, world, briefing, models, driver, store, self._experience, tau)
+
+
+@contextmanager
+def recording_status(store: Store, run: int) -> Iterator[None]:
+    """Store how the enclosed work ends as the run's status."""
+    status: RunStatus = "interrupted"
+    try:
+        yield
+        status = "finished"
+    except RunHaltedError:
+        raise
+    except Exception:
+        status = "failed"
+        raise
+    finally:
+        store.set_status(run, status)

@@ -2,14 +2,13 @@
 
 from dataclasses import asdict, fields, replace
 
-from engine.core.records import CallValue, Episode, Rollout, Run
+from engine.core.records import CallValue, Episode, Rollout
 from engine.store.connection import storable, writing
-from engine.store.episodes import EpisodeRows, episode_row
-from engine.store.runs import run_row
-from engine.store.steps import insert
+from engine.store.episodes import EpisodeRows, read_observation
+from engine.store.steps import Row, compact_json, insert, read_steps, write_step
 
 WHY = "why"
-_OF_ROLLOUT = "FROM branches WHERE run = ? AND episode = ? AND step = ? AND action = ?"
+_OF_ROLLOUT = "FROM branches WHERE run = :run AND episode = :episode AND step = :changed_step AND action = :changed_to"
 _CALL_VALUES = """
 SELECT episode, step, advice, won_with, won_without FROM call_values
 WHERE run = :run AND critic = :critic AND NOT unproven
@@ -23,32 +22,35 @@ def calibration_of(critic: str) -> str:
     return f"calibrate {critic}".strip()
 
 
-class BranchRows(EpisodeRows):
-    def add_rollout(self, run: Run, rollout: Rollout, played: Episode) -> None:
-        """One that won is kept whole, as a fork whose negative id leaves it out of every list."""
-        with writing(self._db):
-            key = [run.id, rollout.episode, rollout.step, rollout.action]
-            for earlier in self.query(f"SELECT unproven, kept_as {_OF_ROLLOUT}", key):
-                # Another process may be searching the same run.
-                if not earlier["unproven"]:
-                    return
-                self._db.execute(f"DELETE {_OF_ROLLOUT}", key)
-                self._db.execute("DELETE FROM runs WHERE id = ?", [earlier["kept_as"]])
-            if rollout.ending == "success":
-                rollout = replace(rollout, kept_as=self._keep_whole(run, rollout.step, played))
-            insert(self._db, "branches", [asdict(rollout) | {"run": run.id}])
+def _key(run: int, rollout: Rollout) -> Row:
+    return {
+        "run": run,
+        "episode": rollout.episode,
+        "changed_step": rollout.step,
+        "changed_to": storable(rollout.action),
+    }
 
-    def _keep_whole(self, run: Run, step: int, played: Episode) -> int:
-        (kept,) = self._db.execute("SELECT min(0, min(id)) - 1 FROM runs").fetchone()
-        row = run_row(run.settings.model_copy(update={"name": None}), run.provenance, [played.task])
-        origin = {"fork_run": run.id, "fork_episode": played.number, "fork_step": step}
-        insert(self._db, "runs", [row | origin | {"id": kept, "status": "finished"}])
-        branch = replace(played, run=kept)
-        insert(self._db, "episodes", [episode_row(branch) | {"steered": True}])
-        assert branch.last_observation is not None
-        for one in branch.steps:
-            self._write_step(branch, one, branch.last_observation, branch.ending)
-        return int(kept)
+
+class BranchRows(EpisodeRows):
+    def add_rollout(self, run: int, rollout: Rollout, played: Episode) -> None:
+        """One that won is kept with its steps, from the changed one on."""
+        with writing(self._db):
+            key, won = _key(run, rollout), rollout.ending == "success"
+            # Another process may be searching the same run.
+            if self.query(f"SELECT 1 {_OF_ROLLOUT} AND NOT unproven", key):
+                return
+            self._db.execute(f"DELETE {_OF_ROLLOUT}", key)
+            last = compact_json(vars(played.last_observation)) if won else None
+            insert(self._db, "branches", [asdict(rollout) | {"run": run, "last_observation": last}])
+            for step in played.steps[rollout.step :] if won else ():
+                write_step(self._db, key, step, "branch_")
+
+    def rescued(self, run: int, rescue: Rollout) -> Episode:
+        """The episode as that rollout won it."""
+        source, key = self.episode(run, rescue.episode), _key(run, rescue)
+        steps = source.steps[: rescue.step] + read_steps(self._db, key, source.goal, rescue.steps, "branch_")
+        last = read_observation(self.query(f"SELECT last_observation {_OF_ROLLOUT}", key)[0]["last_observation"])
+        return replace(source, steps=steps, ending="success", error=None, last_observation=last)
 
     def rollouts(self, run: int) -> list[Rollout]:
         """By episode, and then in the order in which they ended."""
@@ -65,7 +67,7 @@ class BranchRows(EpisodeRows):
 
     def rescues(self, run: int) -> dict[int, Rollout]:
         """For each episode that one changed action is known to win, the first such rollout."""
-        return {rollout.episode: rollout for rollout in reversed(self.rollouts(run)) if rollout.kept_as}
+        return {rollout.episode: rollout for rollout in reversed(self.rollouts(run)) if rollout.ending == "success"}
 
     def add_call_value(self, run: int, critic: str, value: CallValue) -> None:
         with writing(self._db):

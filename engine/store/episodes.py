@@ -58,9 +58,6 @@ class EpisodeRows(BillRows):
                 self._keep_bill(run, number)
                 displace_notes(self._db, run.id, number)
                 self._db.execute("DELETE FROM episodes WHERE run = ? AND episode = ?", [run.id, number])
-                self._db.execute(
-                    "DELETE FROM runs WHERE id < 0 AND fork_run = ? AND fork_episode = ?", [run.id, number]
-                )
 
     def add_step(
         self, episode: Episode, step: Step, after: Observation, ending: Ending | None, billed: str | None = None
@@ -90,7 +87,7 @@ class EpisodeRows(BillRows):
             "ending": ending,
             "last_observation": storable(compact_json(vars(after))),
         }
-        write_step(self._db, episode.run, episode.number, step)
+        write_step(self._db, {"run": episode.run, "episode": episode.number}, step)
         self._db.execute(_ADD_TO_EPISODE, changes)
 
     def end_episode(self, episode: Episode) -> None:
@@ -107,20 +104,24 @@ class EpisodeRows(BillRows):
         row = next(iter(self.query("SELECT * FROM episodes WHERE run = ? AND episode = ?", [run, number])), None)
         if row is None:
             raise BadInputError(f"Run {run} has no episode {number} now. It was deleted, or is being played anew.")
-        last = json.loads(row["last_observation"])
         return Episode(
             run=run,
             number=number,
             task=Task(row["task"], row["task_type"]),
             goal=row["goal"],
             adapter_version=row["adapter_version"],
-            steps=read_steps(self._db, run, number, row["goal"], row["steps"]),
+            steps=read_steps(self._db, {"run": run, "episode": number}, row["goal"], row["steps"]),
             ending=row["ending"],
             error=row["error"],
-            last_observation=Observation(
-                **last | {name: tuple(last[name]) for name in ("actions", "blank") if last.get(name) is not None}
-            ),
+            last_observation=read_observation(row["last_observation"]),
         )
+
+
+def read_observation(stored: str) -> Observation:
+    fields = json.loads(stored)
+    return Observation(
+        **fields | {name: tuple(fields[name]) for name in ("actions", "blank") if fields.get(name) is not None}
+    )
 
 
 def episode_row(episode: Episode) -> Row:

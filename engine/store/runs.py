@@ -113,7 +113,7 @@ class RunRows(StoreFile):
             self._db.execute(_ADD_TO_PROVENANCE, {"run": run, "list": f"$.trained_on.{role}", "item": episode})
 
     def runs(self) -> list[Run]:
-        return [_run(row) for row in self._db.query("SELECT * FROM runs WHERE id > 0 ORDER BY id")]
+        return [_run(row) for row in self._db.query("SELECT * FROM runs ORDER BY id")]
 
     def run(self, reference: str | int) -> Run:
         """A run by its id, its name or `last`."""
@@ -122,8 +122,7 @@ class RunRows(StoreFile):
         raise BadInputError(f"There is no run {str(reference)!r} in {self.path}. `sag-tui runs` lists them.")
 
     def _find_run(self, reference: str) -> Run | None:
-        """A rescue's branch, whose id is negative, is a part of its run and not one to be named."""
-        query = "SELECT * FROM runs WHERE id > 0 AND :it IN ('last', name, CAST(id AS TEXT)) ORDER BY id DESC LIMIT 1"
+        query = "SELECT * FROM runs WHERE :it IN ('last', name, CAST(id AS TEXT)) ORDER BY id DESC LIMIT 1"
         return next(map(_run, self._db.query(query, {"it": storable(reference)})), None)
 
     def root(self, run: int) -> Run:

@@ -363,3 +363,27 @@ def m009_critic_scores(db: Database) -> None:
     for statement in _CONTROLS.split(";\n"):
         db.execute(statement)
     db.execute(_DISPLACED_NOTES)
+    # JSON: for one that won, what followed its last step
+    db.execute("ALTER TABLE branches ADD COLUMN last_observation TEXT")
+    _move_rescues_out_of_runs(db)
+
+
+def _move_rescues_out_of_runs(db: Database) -> None:
+    """Format 8 kept a winning branch as a run with a negative id. Its steps now go in twins of the steps' tables."""
+    owner = "run, episode, changed_step, changed_to"
+    for table in ("steps", "action_scores", "critiques", "calls", "notes"):
+        own = [column for column in db[table].columns if column.name not in ("run", "episode")]
+        defined = ", ".join(f"{one.name} {one.type}{' REFERENCES prompts' * (one.name == 'prompt')}" for one in own)
+        db.execute(f"""
+            CREATE TABLE branch_{table} (
+                run INTEGER, episode INTEGER, changed_step INTEGER, changed_to TEXT, {defined},
+                PRIMARY KEY ({owner}, {", ".join(column.name for column in own if column.is_pk)}),
+                FOREIGN KEY ({owner}) REFERENCES branches ON DELETE CASCADE
+            )""")
+        copied = ", ".join(f"t.{column.name}" for column in own)
+        db.execute(f"""
+            INSERT INTO branch_{table} SELECT b.run, b.episode, b.step, b.action, {copied}
+            FROM branches b JOIN {table} t ON t.run = b.kept_as AND t.step >= b.step""")
+    db.execute("UPDATE branches SET last_observation = (SELECT last_observation FROM episodes WHERE run = kept_as)")
+    db.execute("ALTER TABLE branches DROP COLUMN kept_as")
+    db.execute("DELETE FROM runs WHERE id < 0")

@@ -59,7 +59,7 @@ class SearchRows(StoreFile):
         """
         if not text.strip() or len(text) > LONGEST_SEARCH:
             raise BadInputError(f"Give 1 to {LONGEST_SEARCH:,} characters to search for, and not only spaces.")
-        listed = self._db.execute("SELECT id FROM runs WHERE id > 0 AND coalesce(id = ?, 1) ORDER BY id DESC", [run])
+        listed = self._db.execute("SELECT id FROM runs WHERE coalesce(id = ?, 1) ORDER BY id DESC", [run])
         hits = (
             hit
             for (one,) in listed.fetchall()

@@ -32,9 +32,10 @@ def insert(db: Database, table: str, rows: Sequence[Row]) -> None:
         )
 
 
-def write_step(db: Database, run: int, episode: int, step: Step) -> None:
+def write_step(db: Database, owner: Row, step: Step, prefix: str = "") -> None:
+    """`owner` is the key of an episode or, in the tables with the prefix `branch_`, of a branch."""
     assert step.outcome is not None
-    key = {"run": run, "episode": episode, "step": step.number}
+    key = owner | {"step": step.number}
     row = {
         "observation": step.observation.text,
         "world": compact_json(step.observation.world),
@@ -53,7 +54,7 @@ def write_step(db: Database, run: int, episode: int, step: Step) -> None:
         "gives_up": step.gives_up,
         "embedded_tokens": step.embedded_tokens,
     }
-    insert(db, "steps", [key | row | asdict(step.outcome) | _gate_columns(step)])
+    insert(db, f"{prefix}steps", [key | row | asdict(step.outcome) | _gate_columns(step)])
     parts: dict[str, list[Row]] = {
         "action_scores": list(map(_score_columns, step.scores)) or [{"action": a} for a in step.observation.actions],
         "critiques": [_critique_columns(db, critique) for critique in step.critiques],
@@ -61,24 +62,26 @@ def write_step(db: Database, run: int, episode: int, step: Step) -> None:
         "notes": [_note_columns(db, note) for note in step.deliberation],
     }
     for table, rows in parts.items():
-        insert(db, table, [key | {"position": position} | part for position, part in enumerate(rows)])
+        insert(db, prefix + table, [key | {"position": position} | part for position, part in enumerate(rows)])
 
 
-def read_steps(db: Database, run: int, episode: int, goal: str, count: int) -> list[Step]:
+def read_steps(db: Database, owner: Row, goal: str, count: int, prefix: str = "") -> list[Step]:
     """The first `count` steps. They never change, so a writer that adds more cannot tear this read."""
-    where, key = "WHERE run = ? AND episode = ? AND step < ? ORDER BY step", [run, episode, count]
+    where = f"WHERE {' AND '.join(f'{name} = ?' for name in owner)} AND step < ? ORDER BY step"
+    key = [*owner.values(), count]
 
     def by_step(table: str) -> dict[int, list[Row]]:
         groups = defaultdict(list)
-        for row in db.query(f"SELECT * FROM {table} {where}, position", key):
-            del row["run"], row["episode"], row["position"]
+        for row in db.query(f"SELECT * FROM {prefix}{table} {where}, position", key):
+            for name in (*owner, "position"):
+                del row[name]
             groups[row.pop("step")].append(row)
         return groups
 
     scores, critiques, calls, notes = map(by_step, ["action_scores", "critiques", "calls", "notes"])
     prompts = PromptReader(db)
     steps = []
-    for row in db.query(f"SELECT * FROM steps {where}", key):
+    for row in db.query(f"SELECT * FROM {prefix}steps {where}", key):
         number, gate = row["step"], _read_gate(row)
         actions = tuple(score["action"] for score in scores[number])
         step = Step(
@@ -172,8 +175,9 @@ def _critique_columns(db: Database, critique: Critique) -> Row:
 
 def _read_critique(row: Row, prompts: PromptReader) -> Critique:
     scores = tuple(_scored(score, score["tokens"]) for score in json.loads(row["scores"] or "[]"))
-    flags: Row = {name: bool(row[name]) for name in ("simulated", "outweighed")}
-    return Critique(**row | flags | {"prompt": prompts.read(row["prompt"]), "scores": scores})
+    row |= {name: bool(row[name]) for name in ("simulated", "outweighed")}
+    row |= {"prompt": prompts.read(row["prompt"]), "scores": scores}
+    return Critique(**row)
 
 
 def _note_columns(db: Database, note: Note) -> Row:

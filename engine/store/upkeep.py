@@ -53,7 +53,7 @@ def delete_runs(store: Store, runs: Sequence[Run]) -> None:
             _check_unneeded(store, runs)
             # The later go first, since a fork refers to its source.
             for run_id in sorted((run.id for run in runs), reverse=True):
-                db.execute("DELETE FROM runs WHERE id = :run OR (id < 0 AND fork_run = :run)", {"run": run_id})
+                db.execute("DELETE FROM runs WHERE id = ?", [run_id])
             # Last, since deleting takes long enough for a reader to arrive.
             for run in runs:
                 check_unread(store.path, run.id)

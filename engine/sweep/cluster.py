@@ -13,10 +13,11 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from engine.core.settings import Settings
+from engine.core.specs import Local
 from engine.store import Store
 from engine.store.remote import Lease, RemoteStore
 from engine.sweep.grid import MAX_RUNS
-from engine.sweep.plan import Planned, has_local_model
+from engine.sweep.plan import Planned
 from engine.sweep.relay import RayRelay
 from engine.sweep.run_queue import RunQueue
 from engine.sweep.worker import Job, play_job
@@ -118,7 +119,7 @@ def _play(job: Job, relay: Any, attempt: int) -> str | None:
 
 def _wants_gpu(settings: Settings) -> bool:
     devices = {settings.device, settings.critic_device or settings.device}
-    return has_local_model(settings) and devices != {"cpu"}
+    return isinstance(settings.actor_spec, Local) and devices != {"cpu"}
 
 
 def _gist(error: RayError) -> str:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from engine.agent.agent import Agent, LoadedModels, load_agent
+from engine.agent.agent import Agent, LoadedModels, load_agent, local_models
 from engine.core.settings import Settings
-from engine.sweep.plan import Planned, has_local_model
+from engine.core.validation import changed
+from engine.sweep.plan import Planned
 
 _Wanted = tuple[str | None, str, str, str | None]
 
@@ -46,7 +47,7 @@ class ModelCache:
             if (place := (settings.device, settings.quantize)) not in self._default_models:
                 self._drop(set(self._loaded))
                 self._default_models[place] = resolve_choices(settings).model
-            settings = settings.model_copy(update={"model": self._default_models[place]})
+            settings = changed(settings, model=self._default_models[place])
         return resolve_choices(settings)
 
     def _drop(self, keys: set[tuple[str, str, str, str | None]]) -> None:
@@ -59,10 +60,4 @@ class ModelCache:
 
 
 def _wanted(settings: Settings) -> set[_Wanted]:
-    if not has_local_model(settings):
-        return set()
-    places = {(settings.model, settings.device)}
-    if settings.has_critic and not (settings.critic_is_simulated or settings.hosted_critic):
-        critic = settings.model if settings.critic == "self" else settings.critic
-        places.add((critic, settings.critic_device or settings.device))
-    return {(name, device, settings.dtype, settings.quantize) for name, device in places}
+    return {(name, device, settings.dtype, settings.quantize) for name, device in local_models(settings).values()}

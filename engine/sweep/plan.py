@@ -12,6 +12,8 @@ from engine.core.method_table import find_method
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS, with_version
 from engine.core.settings import Settings
+from engine.core.specs import Local
+from engine.core.validation import changed
 from engine.run.resume import predated_options, settings_to_go_on
 from engine.store import Store
 from engine.sweep.grid import Entry
@@ -72,19 +74,17 @@ def plan_run(entry: Entry, stored: dict[str, Run], db: Path) -> Planned:
     }
     settings = _settings(entry, ready, db)
     if "adapter" in pending:
-        if not has_local_model(settings):
+        if not isinstance(settings.actor_spec, Local):
             raise BadInputError(f"--method {settings.method} has no local model to adapt. Leave out --adapter.")
         model = _model_to_be_adapted(entry, "adapter", db)
-        settings = settings if "model" in entry.options else settings.model_copy(update={"model": model})
+        settings = settings if "model" in entry.options else changed(settings, model=model)
     if "critic_adapter" in pending:
         check_critic_is_local(settings)
         model = _model_to_be_adapted(entry, "critic_adapter", db)
-        settings = (
-            settings if settings.model or settings.critic != "self" else settings.model_copy(update={"model": model})
-        )
+        settings = settings if settings.model or settings.critic != "self" else changed(settings, model=model)
     if "experience" in pending:
         _check_experience(settings, entry.sources["experience"], db)
-    settings = settings.model_copy(update=pending)
+    settings = changed(settings, **pending)
     if find_method(settings.method).needs_experience and not settings.experience:
         raise BadInputError(f"{settings.method} learns from another run. Set experience to an earlier arm, or a run.")
     if run and not pending:
@@ -132,10 +132,6 @@ def _check_experience(settings: Settings, source: Entry, db: Path) -> None:
         raise BadInputError(f"--method {settings.method} learns from no other run. Leave out experience.")
     if (env := _settings(source, dict.fromkeys(source.sources), db).env) != settings.env:
         raise BadInputError(f"{source.name} plays {env}, so it is no experience of {settings.env}. Name another run.")
-
-
-def has_local_model(settings: Settings) -> bool:
-    return find_method(settings.method).uses_model and not settings.hosted_actor
 
 
 def _settings(entry: Entry, source_ids: dict[str, str | None], db: Path) -> Settings:

@@ -13,6 +13,7 @@ from engine.core.records import Adapter, Role
 from engine.core.segments import Pack
 from engine.core.settings import Settings
 from engine.models.local.loading import LocalModel
+from engine.training.objective import Objective, supervised
 from envs.errors import RunError
 
 _GPU_ACTIVATION_BYTES = 4e9
@@ -54,19 +55,16 @@ class Trainer:
         """Fix the draws that follow: a new adapter's weights, and dropout."""
         torch.manual_seed(seed)
 
-    async def learn(self, batch: Sequence[Pack], learning_rate: float) -> float:
-        """Take one optimiser step, and return the mean loss over the batch's target tokens before it."""
-        work, targets = (
-            self._model.scheduler.work,
-            sum(len(segment.targets) for pack in batch for segment in pack.segments),
-        )
-        loss = sum([await work(self.accumulate, pack, targets) for pack in batch])
+    async def learn(self, batch: Sequence[Pack], learning_rate: float, objective: Objective = supervised) -> float:
+        """Take one optimiser step, and return the batch's loss before it."""
+        work = self._model.scheduler.work
+        loss = sum([await work(self.accumulate, pack, batch, objective) for pack in batch])
         await work(self.step, learning_rate)
         if not math.isfinite(loss):
             raise DivergedError
         return loss
 
-    def accumulate(self, pack: Pack, batch_targets: int) -> float:
+    def accumulate(self, pack: Pack, batch: Sequence[Pack], objective: Objective = supervised) -> float:
         """Add one pass's gradient, and return its share of the batch's loss."""
         network = self._network
         network.select(self._role)
@@ -76,7 +74,7 @@ class Trainer:
         try:
             logits, computed = self._model.backend.predict(pack, checkpointed=self._needs_checkpoints(pack))
             labels = network.tensor([segment.tokens[target] for segment in pack.segments for target in segment.targets])
-            loss = cross_entropy(logits.float(), labels.to(logits.device), reduction="sum") / batch_targets
+            loss = objective(-cross_entropy(logits.float(), labels.to(logits.device), reduction="none"), pack, batch)
             self._scaler.scale(loss).backward()
         finally:
             network.module.eval()

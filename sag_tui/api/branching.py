@@ -8,12 +8,11 @@ from anyio.from_thread import start_blocking_portal
 
 from engine.agent.agent import Agent, load_agent
 from engine.analysis.rescues import rescue_findings
-from engine.analysis.suspects import suspects
 from engine.config.options import given_options
-from engine.config.other_critic import CRITIC_OPTIONS
 from engine.core.settings import BRANCH_OPTIONS, PRICE_OPTIONS, Settings
-from engine.run.calibrate import SAMPLES, Calibration
-from engine.run.why import ROLLOUTS, Search
+from engine.counterfactuals.calibrate import CRITIC_OPTIONS, SAMPLES, Calibration
+from engine.counterfactuals.suspects import suspects
+from engine.counterfactuals.why import ROLLOUTS, Search
 from envs.errors import BadInputError, unknown_name
 from sag_tui.api.common import PathLike, Record, Reference, stored_runs
 

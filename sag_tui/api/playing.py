@@ -15,19 +15,21 @@ from anyio.from_thread import start_blocking_portal
 
 from engine.analysis.export import KNOWN_AFTERWARDS
 from engine.analysis.metrics import summarise
-from engine.config.options import build_settings, given_options
+from engine.config.options import given_options
 from engine.config.unused import unused_options
 from engine.core.events import Choose, Driver, EpisodeStarted, Event
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
 from engine.core.records import Run, Step
 from engine.core.settings import Settings
 from engine.core.step_record import step_record
+from engine.core.validation import changed
 from engine.run.opening import open_run
 from engine.run.resume import has_work_left, settings_to_resume
-from engine.run.teach import teach_adapter
 from engine.store import Store
+from engine.teaching.teach import teach_adapter
 from envs.errors import BadInputError, BudgetSpentError
 from sag_tui.api.common import PathLike, Record, database, stored_runs
+from sag_tui.first_run import dry_run_of, settings_to_play
 
 
 def gate(logprobs: Sequence[float], *, tau: float = 0.3, delta: float = 0.4) -> Record:
@@ -45,10 +47,13 @@ def evaluate(
     config: PathLike | None = None,
     resume: int | str | None = None,
     retry_errors: bool = False,
+    dry_run: bool = False,
     **options: Any,
 ) -> Record:
     """Run a benchmark as `sag-tui eval` does, and return what `eval --json` prints."""
     given, resumed = given_options(options, Path(config) if config else None), None
+    if dry_run:
+        return dry_run_of(given, database(db), resume)
     if resume is not None:
         with stored_runs(db) as store:
             resumed = store.run(resume)
@@ -89,7 +94,7 @@ class Decision:
 def step_through(*, db: PathLike | None = None, config: PathLike | None = None, **options: Any) -> Iterator[Decision]:
     """Run as `evaluate` does, yielding before each action. The action runs when the next decision is asked for."""
     settings, driver = _settings(given_options(options, Path(config) if config else None), db), _HandingOver()
-    settings = settings.model_copy(update={"batch": 1})
+    settings = changed(settings, batch=1)
     with start_blocking_portal() as portal:
         run = portal.start_task_soon(_run, settings, database(db), driver)
         run.add_done_callback(lambda _: driver.decisions.put(None))
@@ -115,8 +120,8 @@ class _HandingOver(Driver):
 
 
 def _settings(given: dict[str, Any], db: PathLike | None) -> Settings:
-    settings = build_settings(given, db=database(db))
-    for warning in unused_options(settings):
+    settings, notice = settings_to_play(given, database(db))
+    for warning in filter(None, [notice, *unused_options(settings)]):
         warnings.warn(warning, stacklevel=3)
     return settings
 

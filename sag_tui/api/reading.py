@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from engine.analysis.differences import differences
-from engine.analysis.episode_records import episode_records
-from engine.analysis.export import step_records
+from engine.analysis.export import episode_records, search_findings, step_records
 from engine.analysis.findings import analyse
 from engine.analysis.metrics import summarise
-from engine.analysis.text_search import search_findings
 from engine.core.strict_json import strict_json
 from engine.store import Store
 from envs.paths import without_home

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from engine.config.other_critic import CRITIC_OPTIONS
 from engine.core.settings import BRANCH_OPTIONS, PRICE_OPTIONS
+from engine.counterfactuals.calibrate import CRITIC_OPTIONS
 from sag_tui.cli.branching import MAX_COST_HELP, play_aloud
 from sag_tui.cli.options import DbOption, JsonOption, RunArgument
 from sag_tui.cli.output import console, print_json, say
@@ -32,7 +32,7 @@ def calibrate(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    from engine.run.calibrate import Calibration
+    from engine.counterfactuals.calibrate import Calibration
     from engine.store import Store
 
     def progress() -> tuple[str, float]:

@@ -17,7 +17,7 @@ from sag_tui.database import DEFAULT_DB
 from sag_tui.text import printable
 
 if TYPE_CHECKING:
-    from engine.run.doctor import Finding
+    from sag_tui.doctor import Finding
 
 
 @with_settings("device", "dtype", "quantize", model="The model for --self-test. Default: a tiny random one.")
@@ -29,15 +29,13 @@ def doctor(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    from engine.run.doctor import examine
+    from sag_tui.doctor import examine, try_device
 
     if given and not self_test:
         raise BadInputError(f"--{next(iter(given))} is for the self-test. Add --self-test.")
     with slow_work_bar() as on_progress:
         if self_test:
-            from engine.run import self_test as trial
-
-            findings = asyncio.run(trial.self_test(build_settings(given), on_progress))
+            findings = asyncio.run(try_device(build_settings(given), on_progress))
         else:
             findings = examine(db, on_progress)
     if as_json:

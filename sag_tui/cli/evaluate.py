@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from engine.config.options import build_settings
 from engine.core.records import Run
 from engine.core.settings import Settings
 from engine.models.functions import FunctionFaultError
@@ -16,6 +15,7 @@ from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
 from sag_tui.cli.run_options import with_settings
 from sag_tui.database import DEFAULT_DB, command_line
+from sag_tui.first_run import dry_run_of, settings_to_play
 
 if TYPE_CHECKING:
     from engine.store import Store
@@ -31,6 +31,9 @@ def evaluate(
     retry_errors: Annotated[
         bool, typer.Option("--retry-errors", help="With --resume, play the episodes that an error ended again.")
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the settings and where each came from. Play nothing.")
+    ] = False,
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
@@ -38,12 +41,22 @@ def evaluate(
     from engine.analysis.shortfalls import shortfalls
     from engine.run.resume import has_work_left, settings_to_resume
     from engine.store import Store
-    from sag_tui.cli.tables import metrics_table
+    from sag_tui.cli.tables import metrics_table, settings_table
 
     if retry_errors and resume is None:
         raise BadInputError("--retry-errors is for a stored run. Add --resume RUN, or leave it out.")
+    if dry_run:
+        found = dry_run_of(given, db, resume)
+        if as_json:
+            print_json(found)
+        else:
+            console().print(settings_table(found["settings"]))
+        return
     if resume is None:
-        run_id = _play(build_settings(given, db=db), db)
+        settings, notice = settings_to_play(given, db)
+        if notice:
+            say(notice)
+        run_id = _play(settings, db)
     with closing(Store(db, create=False)) as store:
         if resume is not None:
             run = store.run(resume)

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from engine.config.options import build_settings
 from engine.core.settings import Settings
+from engine.core.specs import Expert
+from engine.core.validation import changed
 from envs.errors import BadInputError, MissingDataError, TooFewTasksError
 from envs.registry import benchmark_name
 from sag_tui.cli.completion import run_references
@@ -15,7 +16,7 @@ from sag_tui.cli.options import DbOption
 from sag_tui.cli.output import say
 from sag_tui.cli.run_options import with_settings
 from sag_tui.database import DEFAULT_DB
-from sag_tui.first_run import with_starter
+from sag_tui.first_run import settings_to_play
 
 
 @with_settings()
@@ -24,12 +25,16 @@ def watch(given: dict[str, Any], db: DbOption = DEFAULT_DB) -> None:
     from engine.store import Store
 
     require_terminal()
-    options, about_adapter = with_starter(given)
-    settings, about_data = _playable(build_settings(options, db=db))
+    settings, about_adapter = settings_to_play(given, db, watched=True)
+    settings, about_data = _playable(settings)
     notice = " ".join(filter(None, [about_data, about_adapter])) or None
     # The check imports torch, so the screen waits for it only if something was named that could be wrong.
     own_model = settings.model and not about_adapter
-    if own_model or settings.device != "auto" or not (settings.critic == "self" or settings.critic_is_simulated):
+    if (
+        own_model
+        or settings.device != "auto"
+        or not (settings.critic == "self" or isinstance(settings.critic_spec, Expert))
+    ):
         say("Checking the model and the device.")
         check_agent(settings)
     with closing(Store(db)) as store:
@@ -79,12 +84,12 @@ def _playable(settings: Settings) -> tuple[Settings, str | None]:
     except TooFewTasksError as few:
         if settings.episodes or not few.available:
             raise
-        fewer = settings.model_copy(update={"episodes": few.available})
+        fewer = changed(settings, episodes=few.available)
         return fewer, f"This data has only {few.available} such tasks of the {settings.split} split."
     except MissingDataError:
         if settings.data or settings.task:
             raise
     split = "starter_train" if settings.split == "train" else "starter"
-    starter, _ = _playable(settings.model_copy(update={"split": split}))
+    starter, _ = _playable(changed(settings, split=split))
     missing = f"No {benchmark_name(settings.env)} data was found"
     return starter, f"{missing}, so this is the {split} split. See `sag-tui doctor`."

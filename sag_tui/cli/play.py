@@ -14,6 +14,7 @@ from rich.text import Text
 
 from engine.config.user_files import read_lines, read_text
 from engine.core.settings import Settings
+from engine.core.validation import changed
 from envs.errors import BadInputError, TooFewTasksError
 from envs.protocol import Environment, Observation
 from sag_tui.cli.opening import environment_and_tasks
@@ -39,7 +40,7 @@ def play(
         try:
             environment, (task, *_) = stack.enter_context(environment_and_tasks(settings))
         except TooFewTasksError:
-            just_one = settings.model_copy(update={"episodes": 1})
+            just_one = changed(settings, episodes=1)
             environment, (task, *_) = stack.enter_context(environment_and_tasks(just_one))
         observation = environment.reset(task.id)
         show(task.id, None, observation)

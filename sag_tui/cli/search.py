@@ -27,7 +27,7 @@ def search(
 ) -> None:
     from rich.text import Text
 
-    from engine.analysis.text_search import search_findings
+    from engine.analysis.export import search_findings
     from engine.store import Store
 
     text = " ".join(words)

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from engine.core.method_table import find_method
 from engine.core.records import Run
+from engine.core.settings import Settings, flag
 from sag_tui.text import (
     NOT_A_BENCHMARK_SCORE,
     abbreviated,
@@ -56,10 +57,10 @@ def metrics_table(run: Run, summary: Summary) -> Group:
     notes += _method_notes(run, summary)
     if summary["errors"]:
         notes.append(f"{plural(summary['errors'], 'episode')} ended in an error, and count as failed.")
-    if settings.hosted_critic:
+    if settings.hosted_role == "critic":
         cost = "" if summary["cost"] is None else f" cost {dollars(summary['cost'])} and"
         notes.append(f"The hosted critic{cost} failed {plural(summary['critic_failures'], 'time')}.")
-    if settings.hosted_actor and summary["cost"] is not None:
+    if settings.hosted_role == "actor" and summary["cost"] is not None:
         notes.append(f"The hosted actor cost {dollars(summary['cost'])}.")
     if summary["estimated_calls"]:
         notes.append(f"The server gave no token counts for {plural(summary['estimated_calls'], 'call')}: estimated.")
@@ -139,3 +140,14 @@ def _metric_cells(totals: Summary) -> dict[str, str]:
         "tokens": abbreviated(totals["tokens"] / episodes),
         "computed": abbreviated(totals["computed_tokens"] / episodes),
     }
+
+
+def settings_table(settings: dict[str, dict[str, Any]]) -> Table:
+    """Those that some layer above the defaults gave."""
+    table = Table("option", "value", "from", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, found in settings.items():
+        if found["source"] != "default" and Settings.model_fields[name].description:
+            value = "the starter's" if name == "model" and found["value"] is None else found["value"]
+            words = ", ".join(value) if isinstance(value, list) else "none" if value is None else str(value)
+            table.add_row(flag(name), Text(printable(words), overflow="fold"), found["source"])
+    return table

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from engine.config.lesson import CRITIC_OPTIONS, LEARNING_RATE, PROMPT_OPTIONS, TASK_OPTIONS
 from engine.core.settings import Settings
+from engine.teaching.options import CRITIC_OPTIONS, LEARNING_RATE, PROMPT_OPTIONS, TASK_OPTIONS
 from sag_tui.cli.completion import among, run_references
 from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import print_json, say, say_loading, slow_work_bar
@@ -63,8 +63,8 @@ def teach(
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
-    from engine.run.teach import teach_adapter
-    from engine.run.unfinished_lesson import progress_file
+    from engine.teaching.teach import teach_adapter
+    from engine.teaching.unfinished import progress_file
 
     own = {
         "role": role and role.strip().lower(),

@@ -30,8 +30,8 @@ def why(
     as_json: JsonOption = False,
 ) -> None:
     from engine.analysis.rescues import rescue_findings
-    from engine.analysis.suspects import suspects
-    from engine.run.why import Search
+    from engine.counterfactuals.suspects import suspects
+    from engine.counterfactuals.why import Search
     from engine.store import Store
 
     def progress() -> tuple[str, float]:

@@ -15,7 +15,7 @@ from textual.screen import Screen
 
 from engine.agent.agent import LoadedModels
 from engine.core.settings import Settings
-from engine.run.fork import fork_settings
+from engine.run.branch import fork_settings
 from engine.store import Store
 from envs.errors import BadInputError
 from sag_tui.demo import demo_store
@@ -132,10 +132,10 @@ class Inspector(App[None]):
     def _show_rescue(self, wanted: navigation.OpenWhy) -> bool:
         """Whether there is one to show."""
         rescue = wanted.store.rescues(wanted.run).get(wanted.episode)
-        if rescue is None or rescue.kept_as is None:
+        if rescue is None:
             return False
-        runs = {"Original": wanted.run, "Rescue": rescue.kept_as}
-        sides = [(name, wanted.store.episode(run, wanted.episode)) for name, run in runs.items()]
+        store, run = wanted.store, wanted.run
+        sides = [("Original", store.episode(run, wanted.episode)), ("Rescue", store.rescued(run, rescue))]
         remark = f"★ At step {rescue.step}, {rescue.action} wins."
         self.on_open_comparison(navigation.OpenComparison(sides, rescue.step, remark, rescue))
         return True

@@ -6,14 +6,12 @@ from contextlib import ExitStack
 from typing import Any
 
 from engine.agent.agent import Agent, LoadedModels
-from engine.config.environment import open_environment
+from engine.config.environment import choose_tasks, open_environment
 from engine.config.unused import unused_options
 from engine.core.records import Origin
 from engine.core.settings import Settings
-from engine.run.fork import play_fork
-from engine.run.resume import check_playable
+from engine.run.branch import play_fork
 from engine.run.runner import Runner
-from engine.run.tasks import choose_tasks
 from engine.run.threaded import close_or_abandon
 from engine.store import Store
 from envs.protocol import Environment, Task
@@ -130,7 +128,6 @@ class Session:
         self.debugger.until = None
 
     async def _fork(self, origin: Origin) -> None:
-        check_playable(self.store.run(origin.run))
         agent, environment = await self._prepare()
         self.preparing = None
         await play_fork(origin, agent, environment, self.store, self.debugger)

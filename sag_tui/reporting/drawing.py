@@ -1,4 +1,7 @@
-"""Plots as SVG. The colours are mid-tones on no background, so they read on light and dark pages alike."""
+"""Plots as SVG. The colours are mid-tones on no background, so they read on light and dark pages alike.
+
+They are drawn here because matplotlib's text cannot take the page's colour, and it does not keep labels apart.
+"""
 
 from collections.abc import Iterator
 from html import escape

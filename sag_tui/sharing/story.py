@@ -62,8 +62,8 @@ def story_of(store: Store, run: Run, number: int) -> Story:
     notes, repeats = store.annotations(run.id, number), set(repeated_steps(episode.steps))
     winning = {found.step: found.action} if found else {}
     rescue, rescue_steps = "", []
-    if found and found.kept_as:
-        branch, own = store.episode(found.kept_as, number), episode.steps[found.step].action
+    if found:
+        branch, own = store.rescued(run.id, found), episode.steps[found.step].action
         change = f'With "{found.action}" in place of "{own}" at step {found.step}'
         rescue = f"{change}, the same agent wins in {plural(len(branch.steps), 'step')}."
         rescue_steps = [(one.number, str(one.action), answer_to(branch, one)) for one in branch.steps[found.step :]]

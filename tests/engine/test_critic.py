@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.agent.critics.brief import ROLE, ROLE_WITH_PROPOSAL
-from engine.agent.critics.hosted import split_reply
 from engine.core.actions import parse_action
 from engine.core.events import AskCritic, Driver, Scored
 from engine.core.loops import repeated_steps, times_taken
+from engine.models.hosted.cues import split_reply
 
 from helpers import full_pass_logprob, reference_model, run_with
 

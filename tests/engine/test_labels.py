@@ -1,7 +1,7 @@
 from random import Random
 
 from engine.core.actions import verb_of
-from engine.training.labels import _thinned
+from engine.teaching.labels import _thinned
 
 ACTIONS = (*(f"go to shelf {n}" for n in range(40)), "take mug 1 from shelf 3", "take cup 1 from shelf 3", "look")
 

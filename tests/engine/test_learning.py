@@ -131,7 +131,7 @@ async def test_segments_that_share_a_pass_give_the_gradient_that_they_give_apart
     def gradient(passes):
         trainer = training.Trainer(agent.actor, agent.settings, None, seed=0)
         for segments in passes:
-            trainer.accumulate(Pack.of(segments), 10)
+            trainer.accumulate(pack := Pack.of(segments), [pack])
         return [weight.grad for weight in agent.actor.network.adapter_parameters().values()], trainer.training_tokens
 
     (together, fewer), (apart, more) = gradient([pack]), gradient([[segment] for segment in pack])

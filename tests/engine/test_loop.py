@@ -1,12 +1,14 @@
 import asyncio
 from dataclasses import replace
 from itertools import groupby
+from types import SimpleNamespace
 
 import pytest
 
+from engine.agent.actor import fitted
 from engine.analysis.metrics import summarise
 from engine.core.events import Acted, AskCritic, Choose, Driver, EpisodeStarted, Scored
-from engine.core.prompt import Fragment, Prompt, fit_history
+from engine.core.prompt import Fragment, Prompt
 from envs.errors import BadInputError
 
 from helpers import ALWAYS_RIGHT, run_with
@@ -135,9 +137,10 @@ async def test_cancelling_mid_step_keeps_the_finished_steps(store, tiny):
 def test_history_goes_in_large_blocks_and_the_latest_turn_stays():
     opening = Prompt((Fragment("task ", (0,) * 20),))
     turns = [[Fragment(str(number), (number,) * 10)] for number in range(9)]
-    assert fit_history(opening, turns[:8], 0, 100)[1] == 0
-    prompt, dropped = fit_history(opening, turns, 0, 100)
+    session = SimpleNamespace(chat=SimpleNamespace(size=lambda fragment: len(fragment.tokens)), context_limit=100)
+    assert fitted(session, opening, turns[:8], 0)[1] == 0
+    prompt, dropped = fitted(session, opening, turns, 0)
     assert (prompt.text, dropped) == ("task 45678", 4)
-    assert fit_history(opening, turns, 70, 100)[0].text == "task 8"
+    assert fitted(session, opening, turns, 70)[0].text == "task 8"
     with pytest.raises(BadInputError, match="needs 101 tokens"):
-        fit_history(opening, turns, 71, 100)
+        fitted(session, opening, turns, 71)

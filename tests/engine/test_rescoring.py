@@ -8,7 +8,7 @@ from scipy.stats import entropy
 
 from engine.agent.agent import load_agent
 from engine.core.events import Driver, Scored, Training, Writing
-from engine.run.rescoring import find_predecessor, prepare_actor, rescore, scoring_settings
+from engine.counterfactuals.rescoring import find_predecessor, prepare_actor, rescore, scoring_settings
 from engine.store.adapters import write_folder
 from envs.errors import BadInputError
 

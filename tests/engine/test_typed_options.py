@@ -3,9 +3,8 @@
 import pytest
 
 from engine.config.options import build_settings
-from engine.config.other_critic import with_critic
 from engine.core.settings import Settings
-from sag_tui.first_run import with_starter
+from engine.counterfactuals.calibrate import with_critic
 
 COMMANDS = [
     {},
@@ -34,15 +33,6 @@ def test_the_value_that_it_would_have_had_changes_nothing(flags):
     settings = build_settings(flags)
     for name, value in options_of(settings).items():
         assert changed(settings, build_settings(flags | {name: value})) == set(), name
-
-
-def test_nor_does_it_in_the_inspector():
-    def watched(**flags):
-        return build_settings(with_starter({"device": "cpu"} | flags)[0])
-
-    settings = watched()
-    for name, value in options_of(settings).items():
-        assert changed(settings, watched(**{name: value})) == set(), name
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,15 @@ import pytest
 
 import engine
 from engine.config.options import build_settings
-from sag_tui.first_run import with_starter
+from sag_tui.first_run import settings_to_play
 
 from helpers import run_with
 
 
 @pytest.mark.parametrize("env", ["babyai", "alfworld"])
-def test_on_a_cpu_the_inspector_starts_with_the_starter_and_says_so(env):
-    options, notice = with_starter({"env": env, "device": "cpu"})
-    settings = build_settings(options)
+def test_on_a_cpu_sag_starts_with_the_starter_and_says_so(env):
+    settings, notice = settings_to_play({"env": env, "device": "cpu"}, None)
+    assert settings.task_type == ()
     assert (settings.adapter, settings.model, settings.demos) == ("starter", "HuggingFaceTB/SmolLM2-135M-Instruct", 0)
     assert "starter adapter" in notice
     assert build_settings({"env": env}).adapter is None
@@ -26,10 +26,13 @@ def test_no_starter_is_larger_than_4_mb():
     assert max(sum(file.stat().st_size for file in folder.iterdir()) for folder in folders) <= 4e6
 
 
-@pytest.mark.parametrize("given", [{"adapter": "none"}, {"model": "mine"}, {"method": "cer"}, {"env": "webshop"}, {}])
+@pytest.mark.parametrize(
+    "given",
+    [{"adapter": "none"}, {"model": "HuggingFaceTB/SmolLM2-135M-Instruct"}, {"method": "cer"}, {"env": "webshop"}, {}],
+)
 def test_it_gives_way_to_the_users_choices_and_to_a_card(given, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda program: None if given else f"/usr/bin/{program}")
-    assert with_starter(given) == (given, None)
+    assert settings_to_play(given, None) == (build_settings(given), None)
 
 
 async def test_the_starter_plays_by_itself(store, smol):

@@ -14,7 +14,7 @@ from engine.agent.agent import load_agent
 from engine.config.environment import open_environment
 from engine.core.events import Driver
 from engine.core.records import Origin
-from engine.run.fork import fork_settings, play_fork
+from engine.run.branch import fork_settings, play_fork
 from envs.fingerprint import fingerprint
 
 from commands import COMMAND, sag

@@ -8,7 +8,7 @@ from engine.config.options import build_settings
 from engine.config.unused import unused_options
 from sag_tui import EnvOptions, make_environment
 from sag_tui.cli.inspector import _playable
-from sag_tui.first_run import with_starter
+from sag_tui.first_run import settings_to_play
 
 from commands import objects, sag
 from helpers import run_with
@@ -105,7 +105,7 @@ def test_a_wrapper_has_the_starters_presets_and_options_of_what_it_wraps(around,
     wrapped = build_settings({"env": (env := around(name))} | flags)
     assert wrapped.model_copy(update={"env": name}) == build_settings({"env": name} | flags)
     assert unused_options(wrapped) == []
-    assert with_starter({"env": env, "device": "cpu"})[0]["adapter"] == "starter"
+    assert settings_to_play({"env": env, "device": "cpu"}, None)[0].adapter == "starter"
 
 
 def test_mistakes_are_named(around):

@@ -1,11 +1,10 @@
 from contextlib import closing
 
 from engine.agent.agent import load_agent
-from engine.config.environment import open_environment
+from engine.config.environment import choose_tasks, open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
 from engine.run.runner import Runner
-from engine.run.tasks import choose_tasks
 
 QUICK = {"episodes": 1, "demos": 0, "thought_tokens": 3, "rationale_tokens": 3, "device": "cpu"}
 # With the expert asked at every step, even a random model succeeds, and so has something to learn from.

@@ -6,16 +6,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from engine.agent.agent import Agent
-from engine.config.environment import open_environment
+from engine.config.environment import choose_tasks, open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
-from engine.models.calls import ModelSession
 from engine.models.chat import ChatFormat
 from engine.models.local.embedder import load_embedder
 from engine.models.requests import Prediction, Reply
+from engine.models.scheduled import ScheduledSession
 from engine.models.scheduler import Scheduler
 from engine.run.runner import Runner
-from engine.run.tasks import choose_tasks
 
 from tiny_models import CHATML, build_tokenizer
 
@@ -41,7 +40,7 @@ class ScriptedModel:
         return 0
 
     def session(self, role, limit, drafter):
-        return ModelSession(role, self.scheduler, self.chat, limit)
+        return ScheduledSession(role, self.scheduler, self.chat, limit)
 
     def provenance(self):
         return {"name": self.name, "revision": None}

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from engine.agent.actor import ACTION_CUE
 from engine.agent.context import StepContext
+from engine.core.prompt import ACTION_CUE, RATIONALE_CUE
 from engine.core.records import Step
 
-RATIONALE_CUE = "Rationale:"
 ROLE = (
     "You advise an agent that is unsure of its next move. Take stock of its history: what it holds, what it has tried "
     "or searched, and what is left to do. Check the target against the task, avoid loops and actions that have already "

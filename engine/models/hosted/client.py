@@ -9,9 +9,11 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from engine.core.cost import Bill
+from engine.core.records import Role
 from engine.core.secrets import KEY_VARIABLE, own_key, without_key
 from engine.core.settings import Settings
 from engine.models.hosted.budget import Budget
+from engine.models.hosted.calls import HostedChat, HostedSession
 from engine.models.hosted.keys import key_for
 from engine.models.hosted.quirks import Messages, Quirk, chat_request, quirks_shown, with_room
 from engine.models.hosted.rate_limit import RateLimit, pause_after
@@ -53,11 +55,14 @@ class HostedModel:
         self.on_notice: Callable[[str], None] = lambda notice: None
         """Hears, perhaps many times, of what the user should know in order to read the results."""
         self._role = f"The hosted {settings.hosted_role}"
-        self._limit_option = "--thought-tokens" if settings.hosted_actor else "--rationale-tokens"
+        self._limit_option = "--thought-tokens" if settings.hosted_role == "actor" else "--rationale-tokens"
         self._connection: Connection | None = None
         self._rate_limit, self._counts = RateLimit(), PromptCounts()
         self._quirks: set[Quirk] = set()
         self._failures = 0
+
+    def session(self, role: Role, max_context: int) -> HostedSession:
+        return HostedSession(self, role, HostedChat(self.count_tokens), max_context)
 
     async def ask(
         self, messages: Messages, max_tokens: int, temperature: float = 0, answers: _Answers = bool

@@ -23,7 +23,7 @@ from transformers import (
 
 from engine.core.records import Role
 from engine.core.settings import PAPER_MODEL, Settings
-from engine.models.calls import ModelSession
+from engine.core.validation import changed
 from engine.models.chat import ChatFormat
 from engine.models.drafts import Drafter
 from engine.models.local.checkpoint import CheckpointError, check_tokeniser, check_vocabulary, load_whole, other_kind
@@ -34,6 +34,7 @@ from engine.models.local.network import Network
 from engine.models.local.plain import PlainBackend
 from engine.models.local.quantising import check_quantisation, keep_quantised_layout, quantisation
 from engine.models.local.trial import enable_fast_path
+from engine.models.scheduled import ScheduledSession
 from engine.models.scheduler import Scheduler
 from envs.errors import BadInputError, RunError, first_sentence
 
@@ -69,10 +70,10 @@ class LocalModel:
         self.backend = PlainBackend(self.network) if self.slow_because else FastBackend(self.network)
         self.scheduler = Scheduler(self.backend, thread)
 
-    def session(self, role: Role, max_context: int, drafter: Drafter | None = None) -> ModelSession:
+    def session(self, role: Role, max_context: int, drafter: Drafter | None = None) -> ScheduledSession:
         """The plain path pays a pass for each drafted token, so it drafts none."""
         positions = getattr(self.network.module.config.get_text_config(), "max_position_embeddings", None)
-        return ModelSession(
+        return ScheduledSession(
             role,
             self.scheduler,
             self.chat,
@@ -118,9 +119,7 @@ def resolve_choices(settings: Settings, loaded: Collection[tuple[str, str]] = ()
         model = next(
             (name for name, needs in _GPU_MODELS.items() if free >= needs or (name, device) in loaded), SMALL_MODEL
         )
-    return settings.model_copy(
-        update={"device": device, "critic_device": critic_device, "dtype": dtype, "model": model}
-    )
+    return changed(settings, device=device, critic_device=critic_device, dtype=dtype, model=model)
 
 
 def check_model(name: str) -> tuple[Any, PreTrainedConfig]:

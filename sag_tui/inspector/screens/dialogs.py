@@ -10,7 +10,8 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, RadioButton, RadioSet
 
-from engine.config.options import build_settings, validated
+from engine.config.options import build_settings
+from engine.core.validation import validated
 from envs.errors import BadInputError
 from sag_tui.inspector.lines import Drawing, one_line
 from sag_tui.inspector.widgets.pane import Pane

@@ -5,8 +5,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Label, OptionList
 
-from engine.config.options import build_settings
-from sag_tui.first_run import with_starter
+from sag_tui.first_run import settings_to_play
 from sag_tui.inspector.navigation import OpenDemo, OpenLive, OpenRuns
 from sag_tui.inspector.screens.base import Page
 
@@ -30,5 +29,4 @@ class HomeScreen(Page):
 
 
 def _first_episode() -> OpenLive:
-    options, notice = with_starter({})
-    return OpenLive(build_settings(options), notice)
+    return OpenLive(*settings_to_play({}, None, watched=True))

@@ -7,8 +7,8 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from engine.agent.agent import Agent
-from engine.core.method_table import find_method
 from engine.core.records import Step
+from engine.core.specs import Hosted, Local
 from sag_tui.inspector.debugger import Hold, Until
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment
@@ -90,7 +90,7 @@ class LiveScreen(EpisodeScreen):
             return False
         settings = self.session.settings
         if action in _NEED_A_MODEL:
-            return find_method(settings.method).uses_model and (action == "prompts" or not settings.hosted_actor)
+            return isinstance(settings.actor_spec, Local | Hosted if action == "prompts" else Local)
         return super().check_action(action, parameters)
 
     def go_to(self, index: int) -> None:

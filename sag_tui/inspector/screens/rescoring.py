@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from engine.run.rescoring import find_predecessor, prepare_actor, rescore, scoring_settings
+from engine.counterfactuals.rescoring import find_predecessor, prepare_actor, rescore, scoring_settings
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.loader import AgentLoader, error_words
 from sag_tui.inspector.navigation import OpenRescoring

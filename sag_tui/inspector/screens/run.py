@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Label
 
-from engine.analysis.learning import by_adapter
+from engine.analysis.breakdowns import by_adapter
 from engine.analysis.metrics import counted, hosted_usage, pass_rates, totals
 from engine.analysis.rescues import is_lost
 from engine.core.records import EpisodeSummary, Run

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from engine.run.why import Search
+from engine.counterfactuals.why import Search
 from sag_tui.inspector.lines import BLANK, Line, bar, paragraph
 from sag_tui.inspector.loader import AgentLoader, error_words
 from sag_tui.inspector.navigation import OpenWhy

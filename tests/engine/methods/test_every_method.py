@@ -8,12 +8,11 @@ import pytest
 from engine.agent.agent import check_agent
 from engine.analysis.export import step_records
 from engine.analysis.metrics import summarise
-from engine.config.environment import open_environment
+from engine.config.environment import choose_tasks, open_environment
 from engine.config.options import build_settings
 from engine.core.events import Acted, Driver
 from engine.core.method_table import METHODS
 from engine.run.runner import Runner
-from engine.run.tasks import choose_tasks
 from envs.errors import BadInputError, RunHaltedError
 
 from helpers import result_of, run_with

@@ -6,7 +6,7 @@ from engine.analysis.metrics import summarise
 from engine.config.environment import open_environment
 from engine.core.events import Driver
 from engine.core.records import Origin
-from engine.run.fork import fork_settings, play_fork
+from engine.run.branch import fork_settings, play_fork
 from engine.training.buffer import segments_of
 
 from commands import sag

@@ -20,7 +20,7 @@ from engine.config.options import build_settings
 from engine.core.prompt import Fragment, Prompt
 from engine.core.segments import Pack, Segment
 from engine.core.settings import PAPER_MODEL
-from engine.models.local import attention, devices, loading
+from engine.models.local import attention, loading
 from engine.models.local.decoder import Decoder
 from engine.models.local.fast import FastBackend
 from engine.models.local.network import Network
@@ -75,7 +75,7 @@ def score_generate_and_train(folder, monkeypatch):
     for budget in (0, 1e12):
         monkeypatch.setattr(trainer, "_activation_budget", lambda device, budget=budget: budget)
         with on_a_card():
-            teacher.accumulate(pack, 4)
+            teacher.accumulate(pack, [pack])
             gradients = [weight.grad for weight in network.adapter_parameters().values()]
             teacher.step(1e-3)
             backend.answer([ask(start, slot, scoring)])
@@ -111,7 +111,7 @@ async def test_a_checkpointed_layer_never_meets_cudnn(store, tiny, family, monke
             return operator(*arguments, **named or {})
 
     with Watch():
-        teacher.accumulate(Pack.of([Segment(episode.steps[0].prompt.tokens, (30, 31), 1)]), 2)
+        teacher.accumulate(pack := Pack.of([Segment(episode.steps[0].prompt.tokens, (30, 31), 1)]), [pack])
     assert set(allowed) == {False}
 
 
@@ -161,14 +161,6 @@ def test_a_default_model_that_is_still_loaded_is_used_again(card):
 def test_bfloat16_is_for_cards_that_have_it(card, capability, dtype):
     card.capability = capability
     assert loading.resolve_choices(build_settings({})).dtype == dtype
-
-
-def test_mps_gives_its_cache_back(monkeypatch):
-    emptied = []
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    monkeypatch.setattr(torch.mps, "empty_cache", lambda: emptied.append(True))
-    devices.release_memory()
-    assert emptied == [True]
 
 
 def test_a_checkout_that_is_not_installed_runs(store, monkeypatch):

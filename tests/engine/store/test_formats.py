@@ -36,3 +36,19 @@ def test_a_stored_format_opens_whole(stored, tmp_path):
 
 def test_the_current_format_is_among_them(store):
     assert str(len(migrations.applied(store._db))) in [path.stem for path in FORMATS]
+
+
+def test_a_rescue_of_format_8_is_whole_and_is_no_run(tmp_path):
+    with closing(Store(shutil.copy(FORMATS[0].with_name("8.db"), tmp_path / "old.db"))) as store:
+        (rescue,) = store.unproven_wins(4)
+        won = store.rescued(4, rescue)
+        assert [step.number for step in won.steps] == list(range(rescue.steps))
+        assert (won.steps[rescue.step].action, won.last_observation.success) == (rescue.action, True)
+        assert won.steps[-1].prompt.text.endswith("Action:")
+        assert store.query("SELECT run FROM steps WHERE run < 0 UNION SELECT id FROM runs WHERE id < 0") == []
+
+
+@pytest.mark.parametrize("table", ["steps", "action_scores", "critiques", "calls", "notes"])
+def test_a_branchs_tables_keep_up_with_an_episodes(store, table):
+    ours, theirs = (set(store._db[name].columns_dict) for name in (f"branch_{table}", table))
+    assert ours == theirs | {"changed_step", "changed_to"}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import sag_tui
-from engine.analysis.gate_fitting import Sample, fit_terms, judge_fit
+from engine.counterfactuals.gate_fitting import Sample, fit_terms, judge_fit
 
 import planted
 from commands import objects, sag

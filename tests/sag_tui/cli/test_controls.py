@@ -10,8 +10,8 @@ import pytest
 import sag_tui
 from engine.config.options import build_settings
 from engine.core.events import Choose, Driver
-from engine.run.controls import repeats_exactly
-from engine.run.why import Search
+from engine.counterfactuals.brancher import repeats_exactly
+from engine.counterfactuals.why import Search
 
 from commands import sag
 from fake_server import answer, serving
@@ -150,10 +150,10 @@ def test_an_earlier_formats_findings_in_a_users_world_are_not_claimed(tmp_path):
 def test_a_win_that_had_no_control_gets_one_whatever_the_limit(mood, store, now, is_claimed):
     play()
     rescued = sag_tui.why()["summary"]["rescued"]
-    change(store, "UPDATE branches SET unproven = 1 WHERE kept_as")
+    change(store, "UPDATE branches SET unproven = 1 WHERE ending = 'success'")
     mood(now)
     assert sag_tui.why(rollouts=1)["summary"]["rescued"] == rescued * is_claimed
-    assert len(store.query("SELECT id FROM runs WHERE id < 0")) == rescued > 0
+    assert len(store.query("SELECT DISTINCT episode, changed_step, changed_to FROM branch_steps")) == rescued > 0
 
 
 def test_calibrate_credits_no_call_with_what_a_die_did(mood, tiny):

@@ -14,9 +14,9 @@ from engine.agent.actor import attach_prompts
 from engine.config.environment import open_environment
 from engine.config.options import build_settings
 from engine.core.segments import Pack, Segment
-from engine.run import teaching
 from engine.store.adapters import read_folder
-from engine.store.lesson import LessonFile
+from engine.teaching import rounds as teaching
+from engine.teaching.progress import LessonFile
 from engine.training.trainer import Trainer
 from envs.babyai.briefing import briefing_for
 from envs.protocol import Briefing
@@ -139,7 +139,7 @@ async def test_a_taught_critic_shares_the_backbone_and_stays_fixed_while_the_act
     assert abs(of_critic - of_actor) > 0.01
 
     # A later run on the same loaded model must not inherit the critic's adapter.
-    await agent.activate_critic(None)
+    await agent.activate("critic", None)
     (scored,) = await model.session("critic", 9999).call(step).score(step.critique.prompt, ["drop"])
     plain = full_pass_logprob(reference_model(model.name), step.critique.prompt.tokens, scored.token_ids)
     assert scored.logprob == pytest.approx(plain, abs=1e-4)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import sag_tui
-from engine.run.unfinished_lesson import only_teacher
-from engine.store.lesson import LessonFile
+from engine.teaching.progress import LessonFile
+from engine.teaching.unfinished import only_teacher
 
 from commands import objects, sag
 from made_up import add_run, won

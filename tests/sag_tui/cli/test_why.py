@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import sag_tui
-from engine.analysis.suspects import suspects
 from engine.core.records import Rollout
-from engine.run.why import Search
+from engine.counterfactuals.suspects import suspects
+from engine.counterfactuals.why import Search
 
 import planted
 from commands import objects, sag
@@ -103,7 +103,7 @@ async def test_a_branch_is_the_episode_that_a_fork_would_play_and_shares_its_beg
     assert await search.play(load, {}) == []
     await time_from_the_start(store, run, agent)
     for number, rescue in store.rescues(1).items():
-        won = store.episode(rescue.kept_as, number)
+        won = store.rescued(1, rescue)
         later = won.steps[rescue.step + 1 :]
         assert all(step.gate.tau == episodes[number].steps[0].gate.tau for step in later)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from engine.config.options import build_settings
-from engine.models.hosted.actor import estimated_tokens
+from engine.models.hosted.calls import estimated_tokens
 from engine.models.hosted.client import HostedModel
 
 from fake_server import serving

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from engine.agent.critics.hosted import split_reply
 from engine.core.cost import Bill
-from engine.models.hosted.cues import parse_thought_and_action
+from engine.models.hosted.cues import parse_thought_and_action, split_reply
 from engine.models.hosted.quirks import REASONING_TOKENS
 from engine.models.hosted.replies import read_reply
 from envs.errors import BudgetSpentError, RunHaltedError

@@ -9,12 +9,11 @@ from typing import Any
 
 from engine.agent.agent import Agent, Trunks
 from engine.analysis.rescues import lost_episodes
-from engine.analysis.suspects import Suspect, suspects
 from engine.core.records import Episode, Rollout, Run
 from engine.core.settings import Settings
-from engine.run.branch_cost import Forecast, branch_settings, forecast
-from engine.run.branching import Branch, Brancher, NoOutcomeError, stop_all, with_action
-from engine.run.controls import repeats_needed
+from engine.counterfactuals.brancher import Branch, Brancher, NoOutcomeError, repeats_needed, stop_all, with_action
+from engine.counterfactuals.forecast import Forecast, branch_settings, forecast
+from engine.counterfactuals.suspects import Suspect, suspects
 from engine.store import Store
 from engine.store.branches import WHY
 from envs.errors import BadInputError
@@ -108,7 +107,7 @@ class Search:
                 except NoOutcomeError as fault:
                     brancher.warn_of_error(episode, fault)
                     continue
-                self.store.add_rollout(self.run, _rollout(suspect, branch, checks), branch.episode)
+                self.store.add_rollout(self.run.id, _rollout(suspect, branch, checks), branch.episode)
                 self.played, self.found = self.played + 1, self.found + branch.won
                 if branch.won:
                     return

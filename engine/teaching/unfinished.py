@@ -10,13 +10,14 @@ from typing import Any, NoReturn
 from filelock import FileLock, Timeout
 
 from engine.agent.agent import Agent
-from engine.config.lesson import Lesson, build_lesson
 from engine.config.sources import resolve_adapter
 from engine.core.records import Adapter, Role
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import Settings, flag
+from engine.core.validation import changed
 from engine.store import Store
-from engine.store.lesson import LessonFile
+from engine.teaching.options import Lesson, build_lesson
+from engine.teaching.progress import LessonFile
 from envs.errors import BadInputError
 from envs.paths import expanded
 from envs.protocol import Task
@@ -74,7 +75,7 @@ def unfinished(request: Request, path: Path, db: Path, *, resume: bool) -> tuple
                     )
                 moved = {"device": str(request["device"]).strip().lower()} if "device" in request else {}
                 notes = file.notes()
-                return Lesson(**notes["lesson"]), file.settings().model_copy(update=moved), Path(notes["db"])
+                return Lesson(**notes["lesson"]), changed(file.settings(), **moved), Path(notes["db"])
     if resume:
         raise BadInputError(f"There is no {path} to go on from. Give the same --output as before, or no --resume.")
     return None

@@ -9,14 +9,15 @@ import torch
 
 from engine.agent.actor import attach_prompts
 from engine.agent.agent import Agent
-from engine.config.lesson import Lesson, NothingToTeachError
 from engine.core.records import Adapter, Episode, Step, Update
 from engine.core.seeding import seeded
 from engine.core.trained_on import task_hashes, trained_on, with_trained_on
-from engine.run.teaching_episodes import advised_play
-from engine.store.lesson import LessonFile
-from engine.training.labels import labelled_for_critic, relabelled_for_actor
-from engine.training.offline import OfflineSFT
+from engine.core.validation import changed
+from engine.teaching.labels import labelled_for_critic, relabelled_for_actor
+from engine.teaching.offline import OfflineSFT
+from engine.teaching.options import Lesson, NothingToTeachError
+from engine.teaching.progress import LessonFile
+from engine.teaching.rollouts import advised_play
 from engine.training.trainer import Trainer
 from envs.protocol import Advice, Briefing, Environment
 
@@ -84,17 +85,17 @@ class Teaching:
         first = self.file.tasks_done()
         if not (tasks := self.file.tasks()[first : part.stop]):
             return
-        agent, adapters = Agent(self._settings.model_copy(update={"method": "expert"})), {}
+        agent = Agent(changed(self._settings, method="expert"))
         if self.lesson.on_policy:
-            agent, adapters = self.agent, {**self._starts, self._role: self._latest()}
-            if self._settings.critic_is_simulated:
-                adapters["critic"] = None
-            elif self._role == "actor" or not (number or self._starts["critic"]):
-                agent = replace(agent, settings=self._settings.model_copy(update={"gate": "never"}))
+            agent = self.agent
+            for role, adapter in {**self._starts, self._role: self._latest()}.items():
+                await agent.activate(role, adapter)
+            if agent.critic and (self._role == "actor" or not (number or self._starts["critic"])):
+                agent = replace(agent, settings=changed(self._settings, gate="never"))
         doing = self._in_round(f"the {'actor' if self.lesson.on_policy else 'expert'} plays", number)
         self.on_progress(doing, (first - part.start) / len(part))
         faults: list[Exception] = []
-        async for played in advised_play(agent, adapters, environment, tasks, first - part.start):
+        async for played in advised_play(agent, environment, tasks, first - part.start):
             if isinstance(played, Exception):
                 # Failed tasks are stored only once another has worked, so that a mended cause lets them be played.
                 faults.append(played)

@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from engine.agent.actor import ACTION_CUE
-from engine.core.prompt import Prompt
+from engine.core.prompt import ACTION_CUE, Prompt
 from engine.core.records import Episode, Role, Step, top_action
 from engine.core.seeding import seeded
 from engine.core.segments import Segment, packs

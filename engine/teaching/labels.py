@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from engine.agent.actor import thought_fragment, with_thought
 from engine.agent.context import EpisodeModels, StepContext
-from engine.agent.critics.local import LocalCritic
+from engine.agent.critics.model import ModelCritic
 from engine.core.actions import verb_of
 from engine.core.events import Driver
 from engine.core.prompt import Prompt
@@ -48,7 +48,7 @@ def labelled_for_critic(
     draw: random.Random,
 ) -> list[Step]:
     """The critic's prompt at each step where it would be asked or the actor went wrong, and at some of the others."""
-    examples, critic = [], LocalCritic(session)
+    examples, critic = [], ModelCritic(session)
     for step, advised in _advised(episode, advice):
         right = Advice(advised.review_action or advised.action, advised.review or advised.reason)
         so_far = replace(episode, steps=episode.steps[: step.number])

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from engine.agent.agent import Agent, load_agent
-from engine.config.lesson import Lesson, NothingToTeachError, build_lesson
 from engine.core.records import Adapter
 from engine.core.settings import Settings
 from engine.run.opening import SlowWork, open_tasks, unreported
-from engine.run.teaching_episodes import stored_successes
-from engine.run.unfinished_lesson import (
+from engine.store import Store
+from engine.store.adapters import write_folder
+from engine.teaching.options import Lesson, NothingToTeachError, build_lesson
+from engine.teaching.progress import LessonFile
+from engine.teaching.rollouts import stored_successes
+from engine.teaching.unfinished import (
     PROGRESS_SUFFIX,
     Request,
     check_same_materials,
@@ -22,9 +25,6 @@ from engine.run.unfinished_lesson import (
     starting_adapters,
     unfinished,
 )
-from engine.store import Store
-from engine.store.adapters import write_folder
-from engine.store.lesson import LessonFile
 from envs.errors import BadInputError, RunError
 from envs.paths import expanded
 
@@ -72,7 +72,9 @@ async def _teach(
         environment, successes = None, []
         if lesson.source:
             with closing(Store(db, create=False)) as store:
-                lesson = lesson.model_copy(update={"source": str(source := store.run(lesson.source).id)})
+                lesson = Lesson.model_validate(
+                    lesson.model_dump() | {"source": str(source := store.run(lesson.source).id)}
+                )
                 with store.reading(source):
                     successes = stored_successes(store, source)
             tasks = [episode.task for episode in successes]
@@ -81,7 +83,7 @@ async def _teach(
         if lesson.on_policy > len(tasks):
             raise BadInputError(f"--on-policy {lesson.on_policy} is more rounds than the {len(tasks)} tasks. Lower it.")
         agent = load(settings)
-        from engine.run.teaching import Teaching
+        from engine.teaching.rounds import Teaching
 
         file = stack.enter_context(closing(LessonFile(path)))
         if file.request() is None:

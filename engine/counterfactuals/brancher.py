@@ -14,30 +14,25 @@ from engine.agent.critics import consult_critic
 from engine.config.environment import open_environment
 from engine.core.daemon import DaemonThread
 from engine.core.events import Driver
+from engine.core.method_table import find_method
 from engine.core.prompt import ContextOverflowError
-from engine.core.records import Adapter, Critique, Ending, Episode, Run, Step
+from engine.core.records import Adapter, Critique, Episode, Run, Step
 from engine.core.settings import Settings
-from engine.run.controls import REPEATS, repeats_needed
+from engine.core.specs import Function
+from engine.run.branch import NotReproducedError, branch_off
 from engine.run.loop import EpisodeLoop
-from engine.run.restore import NotReproducedError, restore
 from engine.run.starting import EpisodeStarter
 from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment, closed_afterwards
 from engine.store import Store
 from envs.errors import BudgetSpentError, RunError
 from envs.protocol import Observation
+from envs.registry import BENCHMARKS
 
 _TRIES = 2
 Job = Callable[[Episode, Trunks], Awaitable[None]]
-
-
-class _Unstored:
-    def add_step(
-        self, episode: Episode, step: Step, after: Observation, ending: Ending | None, billed: str | None = None
-    ) -> None:
-        pass
-
-    def end_episode(self, episode: Episode) -> None:
-        pass
+# How often both the control and the changed branch must end as they did. Where the change makes no difference and
+# either wins with chance p, that happens with chance (p (1 - p)) ** 5, which is at most 1 in 1,024.
+REPEATS = 5
 
 
 class NoOutcomeError(RunError):
@@ -66,10 +61,7 @@ class Brancher:
         self._batch, self._episodes_in_play = agent.batch(), 0
         self._room = asyncio.Semaphore(self._batch)
         self.warnings: list[str] = []
-        if hosted := agent.hosted:
-            hosted.budget.bill = store.branch_bill(run.id)
-            hosted.budget.on_billed = partial(store.add_to_branch_bill, run.id)
-            hosted.on_notice = self.warnings.append
+        agent.charge_to(store.branch_bill(run.id), partial(store.add_to_branch_bill, run.id), self.warnings.append)
 
     @property
     def branches_each(self) -> int:
@@ -92,7 +84,7 @@ class Brancher:
                 try:
                     for version, waiting in by_version.items():
                         await self._starter.activate(version)
-                        await self._agent.activate_critic(self._critic_adapter)
+                        await self._agent.activate("critic", self._critic_adapter)
                         await _all_or_none([self._work_through(search, waiting, job) for _ in range(self._batch)])
                 except BudgetSpentError as stop:
                     self.warnings.append(f"{stop} To go on, give a higher one.")
@@ -166,13 +158,11 @@ class Brancher:
         async with self._room:
             world = self._idle.pop() if self._idle else await self._open_world()
             try:
-                observation = await restore(source, step.number, world)
+                loop, observation = await branch_off(self._starter, source, step.number, world, Driver(), None, trunks)
                 episode = replace(source, steps=source.steps[: step.number], ending=None, error=None)
                 # The loop answers an inadmissible action itself.
                 answer = None if step.invalid else step.synthetic_observation
                 step = replace(step, usage=[], outcome=None, synthetic_observation=answer)
-                settings = as_played(self._agent.settings, step)
-                loop = await self._starter.loop(episode, world, settings, Driver(), _Unstored(), trunks)
                 yield loop, loop.context(episode, step, await world.advice()), observation
             finally:
                 self._idle.append(world)
@@ -191,11 +181,6 @@ def critic_error(steps: Iterable[Step]) -> str:
     return next((critique.error for step in steps for critique in step.critiques if critique.error), "")
 
 
-def as_played(settings: Settings, step: Step) -> Settings:
-    """The settings with the step's own tau: under a critic budget, each block of episodes had another."""
-    return settings.model_copy(update={"tau": step.proposed_gate.tau}) if step.proposed_gate else settings
-
-
 async def stop_all(tasks: Iterable[asyncio.Future[Any]]) -> None:
     await asyncio.gather(*(task for task in tasks if task.cancel() or task.done()), return_exceptions=True)
 
@@ -207,3 +192,21 @@ async def _all_or_none(jobs: list[Awaitable[None]]) -> None:
         await asyncio.gather(*tasks)
     finally:
         await stop_all(tasks)
+
+
+def repeats_exactly(settings: Settings) -> bool:
+    """Whether the settings alone fix an episode: a built-in world, no code of the user's, and local float32 models."""
+    method = find_method(settings.method)
+    if settings.env not in BENCHMARKS or not method.uses_model:
+        return settings.env in BENCHMARKS
+    calls_function = any(isinstance(spec, Function) for spec in (settings.gate_spec, settings.critic_spec))
+    # Those may have been added to, or played again, since.
+    reads_other_episodes = settings.recent_demos or "experience" in method.options
+    return settings.dtype == "float32" and not (
+        settings.quantize or settings.hosted_role or calls_function or reads_other_episodes
+    )
+
+
+def repeats_needed(*played_with: Settings, steered: bool) -> int:
+    """The agent need not do again what a person did, so a steered episode always needs its control."""
+    return REPEATS if steered or not all(map(repeats_exactly, played_with)) else 0

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,11 +19,10 @@ from engine.core.segments import Pack, Segment
 from engine.core.settings import Settings
 from engine.models.drafts import Drafter
 from engine.models.local.fast import FastBackend
-from engine.models.local.loading import LocalModel, check_model, quieten_libraries, resolve_choices
+from engine.models.local.loading import LocalModel
 from engine.models.local.plain import PlainBackend
 from engine.models.local.random_model import write_random_model
 from engine.models.local.trial import TOLERANCES
-from engine.run.doctor import Finding, device_finding
 from engine.training.trainer import Trainer
 from envs.errors import BadInputError, first_sentence
 from envs.protocol import Observation
@@ -48,33 +47,26 @@ _CLEAR_FALL = 0.05
 _GRADIENT_TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.25}
 
 
-async def self_test(settings: Settings, on_progress: Callable[[str, float], None]) -> list[Finding]:
-    """With no model in the settings it uses a tiny random one, and downloads nothing."""
-    quieten_libraries(progress_bars=False)
-    if name := settings.model:
-        check_model(name)
-    settings = resolve_choices(settings)
+async def self_test(
+    name: str | None, settings: Settings, on_progress: Callable[[str, float], None]
+) -> dict[str, tuple[bool, str]]:
+    """Whether each check passed, and its figures. With no model's name it uses a tiny random one."""
     with TemporaryDirectory() as folder:
         on_progress("Loading the model", 0)
         location = name or write_random_model(Path(folder), _TINY, [_ROOM])
         model = LocalModel(location, settings.device, settings.dtype, settings.quantize)
         path = f"the slow exact path, because {model.slow_because}" if model.slow_because else "the fast path"
-        loaded = Finding("model", True, f"{name or 'a tiny random model'} takes {path}")
-        findings, trial = [device_finding(settings), loaded], _Trial(model, settings)
+        results, trial = {"model": (True, f"{name or 'a tiny random model'} takes {path}")}, _Trial(model, settings)
         checks = {"scoring": trial.scoring, "generation": trial.generation, "training": trial.training}
         for done, (check, run) in enumerate(checks.items(), 1):
             on_progress(f"Trying {check}", done / (len(checks) + 1))
-            findings.append(await _finding(check, run))
-    return findings
-
-
-async def _finding(name: str, run: Callable[[], Awaitable[tuple[bool, str]]]) -> Finding:
-    try:
-        return Finding(name, *await run())
-    except BadInputError:
-        raise
-    except Exception as error:  # Whatever a device raises is what this is here to find.
-        return Finding(name, False, f"{type(error).__name__}: {first_sentence(error)}")
+            try:
+                results[check] = await run()
+            except BadInputError:
+                raise
+            except Exception as error:  # Whatever a device raises is what this is here to find.
+                results[check] = False, f"{type(error).__name__}: {first_sentence(error)}"
+    return results
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,18 @@ def examine(db: Path, on_progress: Callable[[str, float], None]) -> list[Finding
     return [*_device_and_model(), *map(_extra, _EXTRAS), _key(), *data, _database(expanded(db))]
 
 
-def device_finding(settings: Settings) -> Finding:
+async def try_device(settings: Settings, on_progress: Callable[[str, float], None]) -> list[Finding]:
+    from engine.models.local.loading import check_model, quieten_libraries, resolve_choices
+    from engine.training.self_test import self_test
+
+    quieten_libraries(progress_bars=False)
+    if settings.model:
+        check_model(settings.model)
+    results = await self_test(settings.model, chosen := resolve_choices(settings), on_progress)
+    return [_device(chosen), *(Finding(name, *result) for name, result in results.items())]
+
+
+def _device(settings: Settings) -> Finding:
     """The device and dtype of settings whose choices are resolved."""
     import torch
 
@@ -58,7 +69,7 @@ def _device_and_model() -> list[Finding]:
     except (ImportError, OSError) as error:
         return [Finding("device", False, f"torch or transformers does not load: {error}", "make setup")]
     settings = resolve_choices(build_settings({}))
-    device = device_finding(settings)
+    device = _device(settings)
     model = str(settings.model)
     if is_downloaded(model):
         return [device, Finding("default model", True, f"{model} is downloaded")]

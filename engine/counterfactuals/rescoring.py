@@ -8,8 +8,9 @@ from engine.core.gate import normalised_entropy, top_two_margin
 from engine.core.prompt import Prompt
 from engine.core.records import Adapter, Episode, Step, Usage
 from engine.core.settings import Settings
-from engine.models.calls import Call
+from engine.core.validation import changed
 from engine.models.requests import Branch, Reply
+from engine.models.scheduled import ScheduledCall
 from engine.run.resume import check_playable
 from engine.run.starting import EpisodeStarter
 from engine.store import Store
@@ -39,7 +40,7 @@ def scoring_settings(store: Store, episode: Episode) -> Settings:
     """The settings that load the episode's actor alone, with no critic and no embedder."""
     run = store.run(episode.run)
     check_playable(run)
-    return run.settings.model_copy(update={"method": "scored"})
+    return changed(run.settings, method="scored")
 
 
 async def prepare_actor(agent: Agent, store: Store, episode: Episode, predecessor: Predecessor) -> None:
@@ -63,7 +64,7 @@ async def rescore(step: Step, predecessor: Predecessor, agent: Agent) -> Step:
     async def ask(prompt: Prompt, branches: Sequence[Branch]) -> Reply:
         return await model.scheduler.work(answer_under, model, adapter, prompt, branches)
 
-    call = Call(model.session("actor", agent.settings.max_context), ask, Usage("actor"))
+    call = ScheduledCall(model.session("actor", agent.settings.max_context), ask, Usage("actor"))
     actions = [action.text for action in step.scores]
     scored = await call.score(step.prompt, actions, length_norm=agent.settings.length_norm)
     scores = [action.score for action in scored]

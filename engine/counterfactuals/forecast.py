@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from engine.config.options import validated
 from engine.core.cost import cost_at_most, hosted_cost
 from engine.core.records import Run
 from engine.core.settings import Settings
+from engine.core.validation import validated
 from engine.run.resume import check_playable
 from engine.store import Store
 

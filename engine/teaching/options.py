@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from engine.config.options import build_settings, explain
+from engine.config.options import build_settings
 from engine.core.settings import Settings
+from engine.core.specs import Expert
+from engine.core.validation import explain
 from engine.store import Store
 from envs.errors import BadInputError
 
@@ -62,7 +64,7 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     given = {"split": "train"} | given
     thinks = build_settings(given, db=db).think
     settings = build_settings({"sft_target": "thought+action" if thinks else "action"} | given, db=db)
-    if not (settings.critic == "self" or settings.critic_is_simulated):
+    if not (settings.critic == "self" or isinstance(settings.critic_spec, Expert)):
         raise BadInputError("In teach, --critic is self, the critic that is being taught, or expert:P. Choose one.")
     if settings.benchmark.splits and not settings.split.endswith("train"):
         raise BadInputError(f"The {settings.split} split is for testing. Teach on a training split, such as train.")

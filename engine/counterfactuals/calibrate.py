@@ -12,16 +12,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from engine.agent.agent import Agent, Trunks, load_functions
-from engine.analysis.call_values import value_of_calls
-from engine.config.other_critic import CRITIC_OPTIONS, with_critic
+from engine.analysis.thresholds import value_of_calls
+from engine.config.critic_adapter import critic_adapter_options
+from engine.config.defaults import critic_options
+from engine.config.own_files import read_own_files
 from engine.config.user_files import read_text
 from engine.core.fitted_gate import FittedGate, FittedOn, features_of
 from engine.core.records import CallValue, Episode, Run
 from engine.core.seeding import seeded
-from engine.core.settings import CriticSettings, Settings
-from engine.run.branch_cost import Forecast, branch_settings, forecast
-from engine.run.branching import Branch, Brancher, NoOutcomeError, critic_error, with_action
-from engine.run.controls import repeats_needed
+from engine.core.setting_values import known_critic
+from engine.core.settings import CriticSettings, HostedSettings, Settings
+from engine.core.validation import validated
+from engine.counterfactuals.brancher import Branch, Brancher, NoOutcomeError, critic_error, repeats_needed, with_action
+from engine.counterfactuals.forecast import Forecast, branch_settings, forecast
 from engine.store import Store
 from engine.store.branches import calibration_of
 from envs.errors import BadInputError, RunError, RunHaltedError
@@ -36,6 +39,10 @@ _VERDICTS = {
     "Raise --samples, use a run with more lost episodes, or name a better critic.",
     "no better": "On held-out episodes this gate is no better than the paper's, over all call rates or at one of them.",
 }
+CRITIC_OPTIONS = (
+    *("critic", "critic_adapter", "critic_choice", "critic_repeats", "critic_weight", "rationale_tokens"),
+    *("critic_prompt", "critic_recall", "show_proposal"),
+)
 
 
 @dataclass
@@ -169,7 +176,7 @@ class Calibration:
 
     def fit(self, warnings: list[str]) -> dict[str, Any]:
         """Write the gate, and return what `calibrate --json` prints."""
-        from engine.analysis.gate_fitting import Sample, fit_terms, judge_fit
+        from engine.counterfactuals.gate_fitting import Sample, fit_terms, judge_fit
 
         settings, samples, tasks, episode = self.run.settings, [], [], None
         with self.store.reading(self.run.id):
@@ -225,3 +232,18 @@ def _holds_a_gate(path: Path) -> bool:
     except (BadInputError, ValidationError):
         return False
     return True
+
+
+def with_critic(settings: Settings, given: Mapping[str, Any], db: Path) -> Settings:
+    """Another --critic keeps nothing of the old one, and another adapter brings the prompts that it was taught on."""
+    kept, typed = settings.model_dump(), dict(given)
+    if (critic := known_critic(str(given.get("critic", settings.critic)).strip())) != settings.critic:
+        kept = settings.model_dump(exclude={*CriticSettings.model_fields, *HostedSettings.model_fields})
+        kept |= critic_options(critic)
+    wanted = validated(kept | typed)
+    if "critic_adapter" in given:
+        typed["critic_adapter"], taught = critic_adapter_options(wanted, db)
+        kept |= taught if typed["critic_adapter"] != kept.get("critic_adapter") else {}
+    if "critic_prompt" in given:
+        kept |= read_own_files(wanted, only=["critic_prompt"])
+    return validated(kept | typed)

@@ -1,33 +1,36 @@
-"""A local model as the critic."""
+"""A language model as the critic."""
 
 from dataclasses import dataclass, replace
 
-from engine.agent.actor import ACTION_CUE, CUE_TOKENS, longest_action
+from engine.agent.actor import CUE_TOKENS, fitted, longest_action
 from engine.agent.context import StepContext
-from engine.agent.critics.brief import RATIONALE_CUE, Brief
+from engine.agent.critics.brief import Brief
 from engine.core.actions import parse_action
 from engine.core.events import Writing
 from engine.core.loops import times_taken
-from engine.core.prompt import Prompt, fit_history
+from engine.core.prompt import ACTION_CUE, RATIONALE_CUE, Prompt
 from engine.core.records import Critique, top_action
 from engine.core.weighing import is_outweighed
-from engine.models.calls import ModelSession
+from engine.models.calls import CallFailedError, ModelSession
 
 
 @dataclass(frozen=True)
-class LocalCritic:
+class ModelCritic:
     session: ModelSession
 
     async def critique(self, context: StepContext, hint: str | None) -> Critique:
         settings, step = context.settings, context.step
         prompt, call, actions = self.prompt(context, hint), self.session.call(step), step.observation.actions
-        rationale, written = await call.generate_line(
-            prompt,
-            settings.rationale_tokens,
-            then="\n" + ACTION_CUE,
-            actions=actions if settings.critic_choice == "score" else (),
-            on_text=lambda text: context.driver.notice(Writing(step, "critic", text)),
-        )
+        try:
+            rationale, written = await call.generate_line(
+                prompt,
+                settings.rationale_tokens,
+                then="\n" + ACTION_CUE,
+                actions=actions if settings.critic_choice == "score" else (),
+                on_text=lambda text: context.driver.notice(Writing(step, "critic", text)),
+            )
+        except CallFailedError as failure:
+            return Critique(None, "", answer="", hint=hint, prompt=prompt, error=str(failure))
         prompt = prompt.then(written)
         if settings.critic_choice == "parse":
             answer, _ = await call.generate_line(prompt, self._answer_tokens(context))
@@ -49,8 +52,8 @@ class LocalCritic:
         opening = Prompt((chat.encode(chat.opening(brief.system) + "Task:", ""), chat.encode(chat.quote(brief.task))))
         turns = [[chat.encode(chat.quote(turn), "\n")] for turn in brief.turns]
         question = chat.encode(chat.quote(brief.question) + chat.to_assistant + RATIONALE_CUE, "\n")
-        reserve = len(question.tokens) + context.settings.rationale_tokens + CUE_TOKENS + self._answer_tokens(context)
-        return fit_history(opening, turns, reserve, self.session.context_limit)[0].then(question)
+        reserve = chat.size(question) + context.settings.rationale_tokens + CUE_TOKENS + self._answer_tokens(context)
+        return fitted(self.session, opening, turns, reserve)[0].then(question)
 
     def _answer_tokens(self, context: StepContext) -> int:
         return longest_action(self.session.chat, context) + CUE_TOKENS

@@ -1,0 +1,1 @@
+"""What would have happened: `why`, `calibrate`, and a step under an earlier adapter."""

@@ -1,0 +1,1 @@
+"""Making an adapter offline, by behaviour cloning or DAgger."""

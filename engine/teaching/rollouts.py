@@ -1,0 +1,58 @@
+"""The episodes that `teach` learns from: played now with the expert's advice noted, or read from a stored run."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from engine.agent.agent import Agent
+from engine.agent.briefing import as_set
+from engine.core.events import Driver, Event, StepStarted
+from engine.core.prompt import ContextOverflowError
+from engine.core.records import Episode
+from engine.run.loop import EpisodeLoop
+from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment
+from engine.store import Store
+from envs.errors import BadInputError
+from envs.protocol import Advice, Briefing, Environment, Task
+
+Played = tuple[Episode, list[Advice | None], Briefing]
+
+
+class _NotingAdvice(Driver):
+    def __init__(self) -> None:
+        self.advice: list[Advice | None] = []
+
+    async def notice(self, event: Event) -> None:
+        if isinstance(event, StepStarted):
+            self.advice.append(event.advice)
+
+
+async def advised_play(
+    agent: Agent, environment: Environment, tasks: Sequence[Task], first: int
+) -> AsyncIterator[Played | Exception]:
+    """Play the tasks, and store nothing. One that fails gives its error.
+
+    The episodes are numbered from `first`. Random draws depend on that, so it must not depend on an interruption.
+    """
+    world = ThreadedEnvironment(environment)
+    for number, task in enumerate(tasks, first):
+        try:
+            observation, driver = await world.reset(task.id), _NotingAdvice()
+            episode, briefing = (
+                Episode(0, number, task, observation.goal),
+                as_set(await world.briefing(), agent.settings),
+            )
+            await EpisodeLoop(agent.settings, world, briefing, agent.episode_models(), driver).play(
+                episode, observation
+            )
+        except (EnvironmentFaultError, ContextOverflowError) as fault:
+            yield fault
+        else:
+            yield episode, driver.advice, briefing
+
+
+def stored_successes(store: Store, run: int) -> list[Episode]:
+    episodes = [store.episode(run, won.number) for won in store.successes(run, with_steered=False)]
+    if not episodes:
+        raise BadInputError(f"Run {run} has no successful episode to learn from.")
+    if not all(step.prompt and step.prompt.tokens for episode in episodes for step in episode.steps):
+        raise BadInputError(f"No local model played run {run}, so it has no prompts. Leave out --from for the expert.")
+    return episodes
