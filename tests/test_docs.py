@@ -10,7 +10,7 @@ def test_the_schema_page_is_what_the_code_gives(store):
     page = script["PAGE"].read_text(encoding="utf-8")
     assert page == script["page"](), "Run `python -m scripts.document_schema`."
     for table in store.query("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE '%sqlite_%'"):
-        assert f"## {table['name']}\n" in page
+        assert f"## {table['name'].removeprefix('branch_')}\n" in page
 
 
 def test_the_options_page_is_what_the_settings_give():

@@ -18,6 +18,7 @@ from engine.core.records import Episode, Step, Update
 from engine.core.settings import Settings
 from engine.models.calls import Call, ModelSession
 from engine.models.local.loading import LocalModel
+from engine.models.scheduled import ScheduledSession
 from engine.run.runner import Runner
 from engine.store import Store
 from envs.protocol import Observation

@@ -21,7 +21,7 @@ from engine.core.validation import changed
 from engine.models.calls import ModelSession
 from engine.models.drafts import Drafter
 from engine.models.functions import UserFunction
-from engine.models.hosted.calls import estimated_tokens
+from engine.models.hosted.calls import HostedSession, estimated_tokens
 from engine.models.hosted.client import HostedModel, check_hosted
 from engine.models.requests import CacheSlot
 from envs.errors import BadInputError
@@ -134,7 +134,7 @@ class Agent:
     def _session(self, role: Role, trunks: Trunks | None) -> ModelSession | None:
         settings, model = self.settings, self.actor if role == "actor" else self.critic
         if self.hosted and settings.hosted_role == role:
-            return self.hosted.session(role, settings.max_context)
+            return HostedSession(self.hosted, role, settings.max_context)
         if model is None:
             return None
         session = model.session(role, settings.max_context, self.drafters[role] if settings.speculate else None)

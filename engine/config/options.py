@@ -1,6 +1,6 @@
 """Build the settings from the layers of defaults, a preset, adapters, a TOML file and flags, and check them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -33,10 +33,17 @@ from envs.errors import BadInputError, unknown_name
 from envs.registry import Benchmark, find_benchmark, is_location
 
 
-def given_options(flags: Mapping[str, Any], config: Path | None = None) -> dict[str, Any]:
+class Given(dict[str, Any]):
+    from_file: Set[str] = frozenset()
+    """The options that only the settings file gave."""
+
+
+def given_options(flags: Mapping[str, Any], config: Path | None = None) -> Given:
     """What the user asked for, in a file and in flags. A flag whose value is None was not given."""
-    given = _read_config(config) if config else {}
-    given |= {key: value for key, value in flags.items() if value is not None}
+    given = Given(_read_config(config) if config else {})
+    typed = {key: value for key, value in flags.items() if value is not None}
+    given.from_file = flags.from_file if isinstance(flags, Given) else given.keys() - typed.keys()
+    given |= typed
     given |= {role: name_function(given[role], role) for role in ("gate", "critic") if callable(given.get(role))}
     for key in given.keys() - Settings.model_fields.keys():
         raise unknown_name("setting", key, Settings.model_fields)
@@ -61,8 +68,8 @@ def resolve(
     """
     layers = Layers()
     layers.add("default", DEFAULTS)
-    layers.add("file", given_options({}, config))
-    layers.add("flag", given_options(flags))
+    for name, value in (given := given_options(flags, config)).items():
+        layers.add("file" if name in given.from_file else "flag", {name: value})
 
     env = environment_name(layers.text("env"))
     layers.respell("env", env := anchored(env) if is_location(env) else env)

@@ -31,7 +31,7 @@ def print_report(
     stream: TextIO | None = None,
 ) -> None:
     """Runs go by id, name or `last`. The stream is standard output unless given."""
-    from sag_tui.reporting.compose import compose
+    from sag_tui.reporting.compose import compose, well_supported
     from sag_tui.reporting.one_table import write_table
 
     with store.reading(*{store.run(run).id for run in (*runs, baseline, reference) if run is not None}):
@@ -39,4 +39,5 @@ def print_report(
     if table is not None:
         write_table(document, table, form, stream or sys.stdout)
     else:
+        document = document if form == "svg" else well_supported(document)
         resolve_name(f"sag_tui.reporting.formats.{form}:write")(document, stream or sys.stdout)

@@ -71,6 +71,7 @@ class Section:
 @dataclass(frozen=True)
 class Document:
     title: str
+    answer: list[str]
     warnings: list[str]
     sections: list[Section]
     findings: dict[str, Any]

@@ -2,6 +2,7 @@
 
 from engine.analysis.decisions import VERDICTS
 from engine.analysis.run_data import Metrics
+from sag_tui.reporting.answer import SIGNIFICANT
 from sag_tui.reporting.cells import MISSING, Cells, shown, table
 from sag_tui.reporting.document import Point, Section, Table
 from sag_tui.reporting.subjects import Subjects
@@ -23,7 +24,7 @@ _PAYOFF_NOTE = (
     "Against a run of the same actor with --gate never, on the tasks that both played. It saved those that only this "
     "run won, and spoiled those that only the actor alone won. The test is McNemar's."
 )
-_SIGNIFICANT = 0.05
+_FEWEST_OF_A_KIND = 10
 
 
 def gate(subjects: Subjects) -> Section:
@@ -36,7 +37,12 @@ def gate(subjects: Subjects) -> Section:
             words=2,
             note=_PAYOFF_NOTE,
         ),
-        *table("signal", "Does ambiguity find mistakes?", (_signal_cells(*run) for run in judged), note=_AUROC_NOTE),
+        *table(
+            "signal",
+            "Does ambiguity find mistakes?",
+            (_signal_cells(*run) for run in judged if _can_rank(run[1])),
+            note=_AUROC_NOTE,
+        ),
         *table("caught", "What the gate caught", (_detection_cells(*run) for run in judged), note=_DETECTION_NOTE),
         *table(
             "critic",
@@ -57,10 +63,16 @@ def gate(subjects: Subjects) -> Section:
     return Section("The gate", tables, plots)
 
 
+def _can_rank(run: Metrics) -> bool:
+    """One mistake can give an AUROC of 1."""
+    quality = run["gate_quality"]
+    return bool(quality) and min(quality["mistakes"], quality["steps"] - quality["mistakes"]) >= _FEWEST_OF_A_KIND
+
+
 def _payoff_cells(label: str, payoff: Metrics) -> Cells:
     if payoff["against"] is None:
         answer = "unknown: play it again with --gate never"
-    elif payoff["p_value"] >= _SIGNIFICANT:
+    elif payoff["p_value"] >= SIGNIFICANT:
         answer = "not shown either way"
     else:
         answer = "yes" if payoff["saved"] > payoff["spoiled"] else "no, it costs games"
@@ -134,5 +146,5 @@ def _confident_mistakes(subjects: Subjects, label: str, run: Metrics) -> list[Ta
 
 
 def _disagreement(run: Metrics) -> list[Point]:
-    quartiles = run["gate_quality"]["quartiles"].values() if run["gate_quality"] else ()
+    quartiles = run["gate_quality"]["quartiles"].values() if _can_rank(run) else ()
     return [Point(index, part["disagreement"]) for index, part in enumerate(quartiles) if part["steps"]]

@@ -31,5 +31,5 @@ def write_table(document: Document, name: str, form: str, stream: TextIO) -> Non
     else:
         function = "write_fragment" if form in _AS_A_FRAGMENT else "write"
         section = next(section for section in document.sections if tables[0] in section.tables)
-        alone = replace(document, sections=[Section(section.title, tables)])
+        alone = replace(document, answer=[], sections=[Section(section.title, tables)])
         resolve_name(f"sag_tui.reporting.formats.{form}:{function}")(alone, stream)

@@ -4,22 +4,18 @@ import math
 import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
 
 from engine.core.prompt import RATIONALE_CUE, Fragment, Prompt
 from engine.core.records import Role, Step
 from engine.models.calls import Call, CallFailedError, ModelSession
 from engine.models.chat import ChatFormat
 from engine.models.generation import Completion, OnText, Sampler
+from engine.models.hosted.client import HostedModel
 from engine.models.hosted.cues import concludes, parse_thought_and_action, sections, split_reply, states_action
 from engine.models.hosted.quirks import Messages
 from engine.models.quoting import ANY_MODEL
 from envs.errors import RunError
-
-if TYPE_CHECKING:
-    from engine.models.hosted.client import HostedModel
 
 _ROLE = re.compile(r"<\|(system|user|assistant)\|>\n")
 _END = "<|end|>"
@@ -55,12 +51,10 @@ class HostedChat(ChatFormat):
         return [(role, text.removesuffix(f"{_END}\n")) for role, text in zip(parts[::2], parts[1::2], strict=True)]
 
 
-@dataclass(frozen=True)
 class HostedSession(ModelSession):
-    model: "HostedModel"
-    role: Role
-    chat: HostedChat
-    context_limit: int
+    def __init__(self, model: HostedModel, role: Role, context_limit: int) -> None:
+        self.model, self.role, self.context_limit = model, role, context_limit
+        self.chat: HostedChat = HostedChat(model.count_tokens)
 
     def call(self, step: Step) -> Call:
         return HostedCall(self, step)

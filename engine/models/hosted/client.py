@@ -9,11 +9,9 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from engine.core.cost import Bill
-from engine.core.records import Role
 from engine.core.secrets import KEY_VARIABLE, own_key, without_key
 from engine.core.settings import Settings
 from engine.models.hosted.budget import Budget
-from engine.models.hosted.calls import HostedChat, HostedSession
 from engine.models.hosted.keys import key_for
 from engine.models.hosted.quirks import Messages, Quirk, chat_request, quirks_shown, with_room
 from engine.models.hosted.rate_limit import RateLimit, pause_after
@@ -60,9 +58,6 @@ class HostedModel:
         self._rate_limit, self._counts = RateLimit(), PromptCounts()
         self._quirks: set[Quirk] = set()
         self._failures = 0
-
-    def session(self, role: Role, max_context: int) -> HostedSession:
-        return HostedSession(self, role, HostedChat(self.count_tokens), max_context)
 
     async def ask(
         self, messages: Messages, max_tokens: int, temperature: float = 0, answers: _Answers = bool

@@ -48,6 +48,7 @@ def write_fragment(document: Document, stream: TextIO) -> None:
 def _lines(document: Document) -> Iterator[str]:
     yield _PREAMBLE
     yield rf"{{\LARGE {_escaped(document.title)}\par}}\medskip"
+    yield from (rf"{_escaped(sentence)}\par" for sentence in document.answer)
     yield from (rf"\textbf{{Warning:}} {_escaped(warning)}\par" for warning in document.warnings)
     for section in document.sections:
         yield f"\n\\section*{{{section.title}}}"

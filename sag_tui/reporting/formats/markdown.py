@@ -27,7 +27,7 @@ def _warnings(document: Document) -> list[str]:
 
 def _blocks(document: Document) -> Iterator[str]:
     yield f"# {escaped(document.title)}"
-    yield from _warnings(document)
+    yield from [*map(escaped, document.answer), *_warnings(document)]
     for section in document.sections:
         yield f"## {section.title}"
         for table in section.tables:

@@ -27,7 +27,7 @@ def write(document: Document, stream: TextIO) -> None:
 
 def _print(document: Document, console: Console) -> None:
     warnings = [Text(f"Warning: {warning}", "bold yellow") for warning in document.warnings]
-    for line in [Text(document.title, "bold"), *warnings]:
+    for line in [Text(document.title, "bold"), *map(Text, document.answer), *warnings]:
         console.print(line)
     for section in document.sections:
         console.print("", Rule(Text(section.title, "bold cyan"), align="left", characters="═", style="cyan"))

@@ -97,7 +97,7 @@ def test_the_gate_and_the_critic_are_judged_against_the_expert(store):
     assert [(it["episode"], it["step"]) for it in gate["most_confident"]] == [(1, 0)]
     assert [part["disagreement"] for part in gate["quartiles"].values()] == [0.5, 0.5, 0, 1]
     assert gate["auroc"] == {"gate_score": 11 / 16, "entropy": 11 / 16, "margin": 13 / 16}
-    assert (critic.pop("calls"), critic.pop("changed"), set(critic.values())) == (6, 4, {1})
+    assert (*map(critic.pop, ["calls", "changed", "outweighed"]), set(critic.values())) == (6, 4, 0, {1})
     assert run["ambiguity"]["successes"]["entropy"] == pytest.approx(0.7 / 3)
     assert run["ambiguity"]["failures"]["open_rate"] == pytest.approx(5 / 7)
 

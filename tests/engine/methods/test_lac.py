@@ -25,7 +25,7 @@ def dreamer():
 async def test_with_alpha_zero_it_is_the_scored_actor(store, tiny):
     flags = {"model": tiny(), "max_steps": 3, "task": "test/unlock/1"}
     lac, _ = await run_with(store, method="lac", lac_alpha=0, **flags)
-    scored, _ = await run_with(store, method="scored", **flags)
+    scored, _ = await run_with(store, method="scored", always_think=True, **flags)
     assert result_of(lac) == result_of(scored)
     assert all(step.action == max(step.scores, key=lambda action: action.score).text for step in scored[0].steps)
 

@@ -118,17 +118,20 @@ async def test_episodes_waiting_together_share_passes_and_get_their_own_answers(
         assert await think_and_score(text) == (thought, pytest.approx(logprobs, abs=1e-4))
 
 
-async def test_a_token_is_computed_once(store, tiny):
+@pytest.mark.parametrize("always_think", [True, False])
+async def test_a_token_is_computed_once(store, tiny, always_think):
     flags = {"episodes": 2, "task_type": "unlock", "demos": 2, "max_steps": 5, "gate": "never", "speculate": False}
     # In a batch, whichever episode asks first pays for the prefix.
-    (first, second), _ = await run_with(store, model=tiny(), batch=1, **flags)
+    (first, second), agent = await run_with(store, model=tiny(), batch=1, always_think=always_think, **flags)
 
     def needed(episode):
-        """The last prompt holds every position but those of the actions that were not taken."""
+        """The last prompt holds every position but those of the actions and the cues that were not taken."""
         steps = episode.steps
+        unused_cues = ["Action:" if step.thought is not None else "Thought:" for step in steps if not always_think]
+        cues = sum(len(agent.actor.chat.encode(cue, "\n").tokens) - 1 for cue in unused_cues)
         nodes = sum(len({a.token_ids[:n] for a in s.scores for n in range(1, len(a.token_ids))}) for s in steps)
         taken = sum(len(a.token_ids) - 1 for s in steps[:-1] for a in s.scores if a.text == s.action)
-        return len(steps[-1].prompt.tokens) + nodes - taken
+        return len(steps[-1].prompt.tokens) + nodes - taken + cues
 
     stem = len(first.steps[0].prompt.fragments[0].tokens)
     assert sum(step.computed_tokens for step in first.steps) == needed(first)

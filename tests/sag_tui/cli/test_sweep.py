@@ -186,6 +186,7 @@ def test_a_method_learns_from_an_earlier_run_of_the_sweep(tmp_path, store, tiny)
 def test_an_adapter_that_was_taught_again_is_not_taken_for_the_old_one(tmp_path, store):
     def teach(weights):
         adapter = Adapter('{"peft_type": "LORA"}', (2).to_bytes(8, "little") + b"{}" + weights)
+        shutil.rmtree(tmp_path / "adapter", ignore_errors=True)
         write_folder(adapter, tmp_path / "adapter")
         return adapter
 

@@ -166,7 +166,7 @@ def test_confident_mistakes_rank_by_rescue_and_then_by_loop(store):
         store,
         [lost(mistake("left", 0.01)), lost(mistake("right", 0.1), step("right", "right")), lost(mistake("left", 0.2))],
     )
-    store.add_rollout(store.run(1), Rollout(2, 0, "up", "expert", "success", 1, 0, 0), store.episode(1, 2))
+    store.add_rollout(1, Rollout(2, 0, "up", "expert", "success", 1, 0, 0), store.episode(1, 2))
     (run,) = sag_tui.report()["runs"]
     assert [one["episode"] for one in run["gate_quality"]["most_confident"]] == [2, 1, 0]
     assert [episode["repeats"] for episode in sag_tui.episodes()] == [0, 1, 0]

@@ -188,3 +188,12 @@ def test_a_report_imports_nothing_heavy(store):
     imported = {row.rpartition("|")[2].strip() for row in log.splitlines()}
     assert "engine.analysis.findings" in imported
     assert not imported & {"torch", "textual", "scipy"}
+
+
+def test_a_small_run_gets_its_answer_first_and_no_figure_that_it_cannot_support(store):
+    add_run(store, [won(step(critic="right", entropy=0.9, expert="right"), step()), won(), lost()], name="few")
+    lines = sag("report few").stdout.splitlines()
+    assert lines[1] == "few won 2 of 3 (67%; the 95% interval is 21% to 94%)."
+    assert "--gate never" in lines[2]
+    assert not any(left_out in line for line in lines for left_out in ("AUROC", "Success against", "by tau"))
+    assert "0.3" in sag("report few --table tau").stdout
