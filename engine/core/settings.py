@@ -90,7 +90,7 @@ class ActorSettings(BaseModel):
         "4bit: load the weights as NF4, for a small card.", None, metavar="HOW"
     )
     batch: int | None = option("Episodes that eval plays at once. Default: up to 8.", None, ge=1, le=256)
-    speculate: bool = option("Draft several tokens a pass. The text is the same either way.", True)
+    speculate: bool = option("Use speculative decoding. The text is the same either way.", True)
 
 
 class GateSettings(BaseModel):

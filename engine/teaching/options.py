@@ -45,7 +45,7 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     except ValidationError as error:
         raise BadInputError("\n".join(map(explain, error.errors()))) from None
     given = {name: value for name, value in options.items() if name not in Lesson.model_fields}
-    _refuse(given, ("critic_budget", "recent_demos"), "A lesson keeps no earlier episodes to go by")
+    _refuse(given, ("critic_budget", "recent_demos"), "teach keeps no earlier episodes to go by")
     if lesson.role == "actor":
         _refuse(given, CRITIC_OPTIONS, "Only --role critic involves a critic")
     elif not lesson.on_policy:

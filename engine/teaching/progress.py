@@ -29,7 +29,7 @@ class LessonFile(Store):
         """The options that it was begun with, or None if it has not begun."""
         runs = self.runs()
         if any("request" not in run.provenance for run in runs):
-            raise BadInputError(f"{self.path} holds runs, and no lesson. Choose another --output.")
+            raise BadInputError(f"{self.path} holds runs, and no work of teach. Choose another --output.")
         return runs[0].provenance["request"] if runs else None
 
     def begin(self, settings: Settings, notes: dict[str, Any], tasks: list[Task], starts: list[Adapter | None]) -> None:

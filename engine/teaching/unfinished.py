@@ -118,7 +118,7 @@ def _with_new_meanings(file: LessonFile, request: Request, db: Path) -> Iterator
 
 def _refuse(file: LessonFile, change: str, to_go_on: str) -> NoReturn:
     raise BadInputError(
-        f"{change} when the unfinished lesson of this --output began. To go on with that, {to_go_on}. "
+        f"{change} when the unfinished training of this --output began. To go on with that, {to_go_on}. "
         f"To start anew, choose another --output or delete {shlex.quote(str(file.path))}"
     )
 

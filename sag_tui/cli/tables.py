@@ -49,7 +49,7 @@ def metrics_table(run: Run, summary: Summary) -> Group:
     title = f"Run {run.id}: {world_name(settings.env)} {settings.split}, {agent_in_full(settings)}"
     notes = ["Horizon is the mean steps of the episodes won; the rest are means over all."]
     if summary["model"]:
-        speed = f", at {summary['tokens_per_pass']:.1f} tokens a pass" if summary["tokens_per_pass"] else ""
+        speed = f", at {summary['tokens_per_pass']:.1f} tokens per forward pass" if summary["tokens_per_pass"] else ""
         notes.append(
             f"{duration(summary['seconds'])} of model time{speed}; {plural(summary['updates'], 'update')}"
             f" on {abbreviated(summary['training_tokens'])} training tokens."

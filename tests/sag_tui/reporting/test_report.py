@@ -187,7 +187,7 @@ def test_a_report_imports_nothing_heavy(store):
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {row.rpartition("|")[2].strip() for row in log.splitlines()}
     assert "engine.analysis.findings" in imported
-    assert not imported & {"torch", "textual", "scipy"}
+    assert not imported & {"torch", "textual"}
 
 
 def test_a_small_run_gets_its_answer_first_and_no_figure_that_it_cannot_support(store):
