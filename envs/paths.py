@@ -1,10 +1,14 @@
-"""Paths as users type them, and as they may be shown to others."""
+"""Paths as users type them and as they may be shown to others, and writing a file whole."""
 
 import os
 import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, TextIO
 
 
 def expanded(path: Path | str) -> Path:
@@ -42,3 +46,22 @@ def _home_pattern(home: Path) -> re.Pattern[str]:
             for path in sorted(spellings, key=lambda path: -len(str(path)))
         )
     )
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[TextIO]:
+    """A file that takes the path's place only once it is complete. A pipe or a device is written directly."""
+    if path.exists() and not path.is_file():
+        with path.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+        return
+    path = Path(os.path.realpath(path))
+    with TemporaryDirectory(prefix=".sag-tui-", dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        if os.path.lexists(path):
+            # A file that may not be written is then refused here, and any other keeps its permissions.
+            draft.touch()
+            shutil.copymode(path, draft)
+        with draft.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+        draft.replace(path)

@@ -1,7 +1,8 @@
-"""What the gate and the critic decided at a step, in words, for the inspector and an episode's page alike."""
+"""A step's verdicts and an episode's ending in words, for the inspector and an episode's page alike."""
 
 from engine.core.gate import RULES, Gate
-from engine.core.records import Critique, Step, probabilities
+from engine.core.records import Critique, Episode, Step, probabilities
+from sag_tui.text import plural
 
 
 def arithmetic(gate: Gate, *, would: bool = False) -> str:
@@ -60,3 +61,17 @@ def _sureness(step: Step, critique: Critique) -> str:
 def scored_when(step: Step) -> str:
     """Which distribution the gate read. A thought that names its action leaves little doubt."""
     return "scored after the thought" if step.thought else "scored with no thought"
+
+
+def ending_words(episode: Episode) -> str:
+    attempts = f" over {episode.attempt + 1} attempts" if episode.attempt else ""
+    steps = plural(len(episode.steps), "step") + attempts
+    gave_up = bool(episode.steps) and episode.steps[-1].gives_up
+    return {
+        None: f"In play after {steps}.",
+        "success": f"✓ Success in {steps}.",
+        "failure": f"✗ {'Gave up' if gave_up else 'Wrong final action'} after {steps}.",
+        "step_limit": f"✗ Out of steps after {len(episode.steps)}{attempts}.",
+        "interrupted": f"Left after {steps}.",
+        "error": f"✗ Error after {steps}: {episode.error}",
+    }[episode.ending]

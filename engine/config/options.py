@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from engine.config.critic_adapter import critic_adapter_options, suits_starter_critic
 from engine.config.defaults import (
     DEFAULTS,
     benchmark_options,
@@ -15,9 +14,8 @@ from engine.config.defaults import (
     preset_options,
 )
 from engine.config.layers import Layers, Resolved
-from engine.config.own_files import read_own_files
-from engine.config.sources import resolve_adapter, resolve_experience
-from engine.config.user_files import read_toml
+from engine.config.sources import critic_adapter_options, resolve_adapter, resolve_experience, suits_starter_critic
+from engine.config.user_files import read_own_files, read_toml
 from engine.core.adapter_metadata import recorded_settings
 from engine.core.method_table import METHODS, Method, find_method
 from engine.core.secrets import KEY_VARIABLE, holds_key

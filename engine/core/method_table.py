@@ -29,7 +29,7 @@ class Method:
 
 METHODS = {
     "sag": Method("sag:decide", has_critic=True, is_sags_actor=True, defaults={"sft_every": 10}),
-    "scored": Method("scored:decide", is_sags_actor=True),
+    "scored": Method("sag:decide_alone", is_sags_actor=True),
     "react": Method(
         "react:decide",
         options=("thought_turns",),

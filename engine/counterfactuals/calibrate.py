@@ -13,10 +13,9 @@ from pydantic import ValidationError
 
 from engine.agent.agent import Agent, Trunks, load_functions
 from engine.analysis.thresholds import value_of_calls
-from engine.config.critic_adapter import critic_adapter_options
 from engine.config.defaults import critic_options
-from engine.config.own_files import read_own_files
-from engine.config.user_files import read_text
+from engine.config.sources import critic_adapter_options
+from engine.config.user_files import read_own_files, read_text
 from engine.core.fitted_gate import FittedGate, FittedOn, features_of
 from engine.core.records import CallValue, Episode, Run
 from engine.core.seeding import seeded
@@ -28,7 +27,7 @@ from engine.counterfactuals.forecast import Forecast, branch_settings, forecast
 from engine.store import Store
 from engine.store.branches import calibration_of
 from envs.errors import BadInputError, RunError, RunHaltedError
-from envs.paths import expanded
+from envs.paths import expanded, whole_file
 
 SAMPLES = 200
 _CHOICES = """
@@ -217,12 +216,11 @@ class Calibration:
 
     def _write(self, gate: FittedGate) -> Path:
         path = expanded(self.output).absolute()
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
         try:
-            draft.write_text(gate.model_dump_json(indent=2) + "\n", encoding="utf-8")
-            return draft.replace(path)
+            with whole_file(path) as stream:
+                print(gate.model_dump_json(indent=2), file=stream)
+            return path
         except OSError as error:
-            draft.unlink(missing_ok=True)
             raise RunError(f"Cannot write {path}: {error.strerror}. What was measured is stored; try again.") from None
 
 

@@ -15,3 +15,8 @@ async def decide(context: StepContext) -> None:
     await context.driver.notice(Gated(step))
     if step.gate.open:
         await consult_critic(context)
+
+
+async def decide_alone(context: StepContext) -> None:
+    """The `scored` baseline: the control for what choosing among the admissible actions gains without any critic."""
+    await propose(context)

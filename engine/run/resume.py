@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from engine.agent.agent import Agent, load_functions
-from engine.config.own_files import read_own_files
+from engine.config.user_files import read_own_files
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import BRANCH_OPTIONS, Settings, flag

@@ -19,8 +19,7 @@ from engine.run.branch import NotReproducedError, restore, varies
 from engine.run.budget import block_of, thresholds_for
 from engine.run.identity import provenance_of
 from engine.run.resume import check_same_tasks, episodes_to_retry
-from engine.run.seen_tasks import SeenTasks
-from engine.run.starting import EpisodeStarter, recording_status
+from engine.run.starting import EpisodeStarter, SeenTasks, recording_status
 from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment, closed_afterwards
 from engine.store import Store
 from envs.errors import BadInputError, RunError

@@ -8,13 +8,15 @@ from engine.agent.agent import Agent, Trunks
 from engine.agent.briefing import brief
 from engine.agent.experience import Experience
 from engine.core.events import Driver
-from engine.core.records import Episode, Run, RunStatus
+from engine.core.records import Episode, Role, Run, RunStatus
+from engine.core.trained_on import task_hashes, trained_on
 from engine.run.identity import check_same_copy, check_same_functions, check_same_world
 from engine.run.loop import EpisodeLoop
 from engine.run.resume import check_playable, check_same_models
 from engine.run.threaded import ThreadedEnvironment
 from engine.store import Store
 from envs.errors import RunHaltedError
+from envs.protocol import Observation
 
 
 class EpisodeStarter:
@@ -78,3 +80,25 @@ def recording_status(store: Store, run: int) -> Iterator[None]:
         raise
     finally:
         store.set_status(run, status)
+
+
+class SeenTasks:
+    def __init__(self, run: Run, store: Store) -> None:
+        self._run, self._store = run, store
+        self._seen: dict[Role, frozenset[str]] = {
+            "critic": trained_on(store.critic_adapter(run.id) if run.settings.may_ask else None)
+        }
+        self._version: int | None = None
+
+    def mark(self, episode: Episode, observation: Observation) -> None:
+        """Only a reset shows which task an id means, so this comes before an episode plays on from `observation`."""
+        if self._version != episode.adapter_version:
+            self._version = episode.adapter_version
+            self._seen["actor"] = trained_on(self._store.adapter(self._run.id, self._version))
+        if not any(self._seen.values()):
+            return
+        start = episode.steps[0].observation if episode.steps else observation
+        hashes = task_hashes(self._run.settings, episode.task, start)
+        for role, seen in self._seen.items():
+            if hashes & seen:
+                self._store.mark_trained_on(self._run.id, role, episode.number)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from engine.config.critic_adapter import check_critic_is_local
 from engine.config.options import build_settings
+from engine.config.sources import check_critic_is_local
 from engine.core.method_table import find_method
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS, with_version

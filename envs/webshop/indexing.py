@@ -8,8 +8,7 @@ import bm25s
 import numpy as np
 from bm25s.tokenization import Tokenized
 
-from envs.webshop.search import SearchIndex
-from envs.webshop.words import Analyser, split_words
+from envs.webshop.search import Analyser, SearchIndex, split_words
 
 K1, B = 0.9, 0.4
 _STOP_WORD_ID = 0

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from envs.webshop.files import DataFiles, damaged_file
+from envs.webshop.files import DataFiles, check_is_whole, damaged_file, read_object, stream_array
 from envs.webshop.goals import Request, human_requests, synthetic_requests
-from envs.webshop.json_files import check_is_whole, read_object, stream_array
 from envs.webshop.products import NO_ATTRIBUTES, Product, is_usable_asin, read_product
 
 

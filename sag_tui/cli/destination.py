@@ -2,19 +2,17 @@
 
 import os
 import re
-import shutil
 import stat
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, TextIO
 
 import typer
 
 from envs.errors import BadInputError, RunError
-from envs.paths import expanded
+from envs.paths import expanded, whole_file
 from sag_tui.cli.output import NO_ROOM, discard_standard_output, no_room
 
 OutputOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")]
@@ -83,29 +81,10 @@ def writing_errors(place: Path | str) -> Iterator[None]:
 def destination(output: Path | None) -> Iterator[TextIO]:
     with (
         writing_errors(output or "to standard output"),
-        _whole_file(expanded(output)) if output else _standard_output() as stream,
+        whole_file(expanded(output)) if output else _standard_output() as stream,
     ):
         yield stream
         stream.flush()
-
-
-@contextmanager
-def _whole_file(path: Path) -> Iterator[TextIO]:
-    """A file that takes the path's place only once it is complete. A pipe or a device is written directly."""
-    if path.exists() and not path.is_file():
-        with path.open("w", encoding="utf-8", newline="") as stream:
-            yield stream
-        return
-    path = Path(os.path.realpath(path))
-    with TemporaryDirectory(prefix=".sag-tui-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        if os.path.lexists(path):
-            # A file that may not be written is then refused here, and any other keeps its permissions.
-            draft.touch()
-            shutil.copymode(path, draft)
-        with draft.open("w", encoding="utf-8", newline="") as stream:
-            yield stream
-        draft.replace(path)
 
 
 @contextmanager

@@ -1,14 +1,14 @@
-"""Open a run, or only its environment, for a command.
+"""Open a run, its branches or only its environment, for a command.
 
 Meanwhile `print` goes to standard error, so that a user's environment cannot spoil the JSON.
 """
 
 import asyncio
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from engine.core.records import Run
 from engine.core.settings import Settings
@@ -18,6 +18,11 @@ from sag_tui.cli.output import say, say_loading, slow_work_bar
 if TYPE_CHECKING:
     from engine.agent.agent import Agent
     from engine.run.opening import OpenRun
+
+Load = Callable[[Settings], Awaitable["Agent"]]
+MAX_COST_HELP = (
+    "The most dollars that this run's branches may cost in all. Default: what the run left of its own limit."
+)
 
 
 @contextmanager
@@ -53,3 +58,25 @@ def play_with_progress(opened: "OpenRun") -> None:
 
     with ProgressDriver(opened.store, opened.runner.run) as driver:
         asyncio.run(opened.runner.play_all(driver))
+
+
+def play_aloud(
+    play: Callable[[Load, Callable[[], None]], Coroutine[Any, Any, list[str]]],
+    progress: Callable[[], tuple[str, float]],
+) -> list[str]:
+    """Call `play` with a loader and something to tell of progress, and return its warnings."""
+    try:
+        with redirect_stdout(sys.stderr), slow_work_bar() as report:
+            return asyncio.run(play(_load, lambda: report(*progress())))
+    except KeyboardInterrupt:
+        say("Stopped. Every finished branch is stored, and the same command goes on from there.")
+        raise
+
+
+async def _load(settings: Settings) -> "Agent":
+    from engine.agent.agent import load_agent
+
+    agent = load_agent(settings, say_loading, progress_bars=sys.stderr.isatty())
+    for warning in agent.warnings:
+        say(warning)
+    return agent

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from engine.core.settings import BRANCH_OPTIONS
-from sag_tui.cli.branching import MAX_COST_HELP, play_aloud
+from sag_tui.cli.opening import MAX_COST_HELP, play_aloud
 from sag_tui.cli.options import DbOption, JsonOption, RunArgument
 from sag_tui.cli.output import console, print_json, say
 from sag_tui.cli.run_options import with_settings

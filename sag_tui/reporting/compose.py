@@ -13,8 +13,7 @@ from sag_tui.reporting.comparisons import paired
 from sag_tui.reporting.document import Document, Section
 from sag_tui.reporting.gating import gate
 from sag_tui.reporting.learning import learning
-from sag_tui.reporting.losses import lost
-from sag_tui.reporting.outcomes import by_task, results, setups
+from sag_tui.reporting.outcomes import by_task, lost, results, setups
 from sag_tui.reporting.subjects import MARKS, Subjects
 from sag_tui.reporting.thresholds import choosing
 from sag_tui.text import plural, world_name

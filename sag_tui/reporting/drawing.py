@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from sag_tui.reporting.axes import cost_ticks
-from sag_tui.reporting.document import Plot, Point, Series
+from sag_tui.reporting.document import Plot, Point, Series, cost_ticks
 
 WIDTH = 460
 INK = "#737b85"

@@ -5,8 +5,7 @@ from string import ascii_letters
 
 from rich.cells import cell_len, set_cell_size
 
-from sag_tui.reporting.axes import cost_ticks
-from sag_tui.reporting.document import Plot
+from sag_tui.reporting.document import Plot, cost_ticks
 
 _ROWS, _COLUMNS, _BAR, _LONGEST_LABEL = 10, 60, 30, 24
 _SHARED = "#"

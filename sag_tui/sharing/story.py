@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from engine.analysis.export import answer_to
-from engine.core.endings import describe_ending
 from engine.core.loops import repeated_steps
 from engine.core.records import Episode, Run, Step, probabilities
 from engine.store import Store
-from sag_tui.step_words import arithmetic, verdict
+from sag_tui.step_words import arithmetic, ending_words, verdict
 from sag_tui.text import abbreviated, agent_name, critic_name, gate_name, origin_words, plural, world_name
 
 _MOST_BARS = 6
@@ -72,7 +71,7 @@ def story_of(store: Store, run: Run, number: int) -> Story:
         facts=_facts(run, episode),
         caveats=[*run.caveats, *run.notices],
         won=episode.ending == "success",
-        ending=describe_ending(episode),
+        ending=ending_words(episode),
         steps=[_step(step, notes, step.number in repeats, winning.get(step.number)) for step in episode.steps],
         last_observation=episode.last_observation.text if episode.last_observation else "",
         rescue=rescue,

@@ -1,4 +1,4 @@
-"""A language model as the critic."""
+"""A language model as the critic. Its scores are weighed with the actor's, as a product of experts."""
 
 from dataclasses import dataclass, replace
 
@@ -9,8 +9,7 @@ from engine.core.actions import parse_action
 from engine.core.events import Writing
 from engine.core.loops import times_taken
 from engine.core.prompt import ACTION_CUE, RATIONALE_CUE, Prompt
-from engine.core.records import Critique, top_action
-from engine.core.weighing import is_outweighed
+from engine.core.records import Critique, Step, top_action
 from engine.models.calls import CallFailedError, ModelSession
 
 
@@ -57,3 +56,15 @@ class ModelCritic:
 
     def _answer_tokens(self, context: StepContext) -> int:
         return longest_action(self.session.chat, context) + CUE_TOKENS
+
+
+def is_outweighed(step: Step, critique: Critique, weight: float) -> bool:
+    """Whether the actor's action has the higher weighted mean of the two scores. At a weight of 1 there is no vote."""
+    if weight == 1 or step.actor_action is None or critique.action is None:
+        return False
+    actor, critic = ({action.text: action.score for action in side} for side in (step.scores, critique.scores))
+
+    def vote(action: str) -> float:
+        return (1 - weight) * actor[action] + weight * critic[action]
+
+    return vote(step.actor_action) > vote(critique.action)

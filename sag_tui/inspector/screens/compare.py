@@ -6,9 +6,10 @@ from textual.containers import Horizontal, Vertical
 from sag_tui.inspector.moment import Moment
 from sag_tui.inspector.navigation import OpenComparison
 from sag_tui.inspector.screens.episode import Scrubbable
-from sag_tui.inspector.views.transcript import ending_tone, ending_words
+from sag_tui.inspector.views.transcript import ending_tone
 from sag_tui.inspector.widgets import panels
 from sag_tui.inspector.widgets.pane import Note
+from sag_tui.step_words import ending_words
 
 
 class CompareScreen(Scrubbable):

@@ -16,7 +16,8 @@ from sag_tui.inspector.moment import Moment, Thresholds
 from sag_tui.inspector.navigation import OpenSearch
 from sag_tui.inspector.screens.base import POLL_SECONDS, key
 from sag_tui.inspector.screens.episode import EpisodeScreen
-from sag_tui.inspector.views.transcript import ending_tone, ending_words
+from sag_tui.inspector.views.transcript import ending_tone
+from sag_tui.step_words import ending_words
 
 
 class ReplayScreen(EpisodeScreen):

@@ -16,8 +16,7 @@ from engine.store import Store
 from engine.store.search import Hit
 from sag_tui.inspector.navigation import OpenEpisode, OpenRuns, OpenWhy
 from sag_tui.inspector.screens.base import POLL_SECONDS, Page, key
-from sag_tui.inspector.views.progress import progress_lines
-from sag_tui.inspector.views.versions import version_lines
+from sag_tui.inspector.views.progress import progress_lines, version_lines
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.search_box import SearchBox
 from sag_tui.inspector.widgets.table import Column, Table

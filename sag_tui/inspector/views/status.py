@@ -4,7 +4,8 @@ from engine.core.events import Training
 from sag_tui.inspector.debugger import Debugger, Hold
 from sag_tui.inspector.lines import Span, column
 from sag_tui.inspector.session import Session
-from sag_tui.inspector.views.transcript import ending_tone, ending_words
+from sag_tui.inspector.views.transcript import ending_tone
+from sag_tui.step_words import ending_words
 
 
 def live_status(session: Session) -> tuple[Span, str]:

@@ -3,7 +3,7 @@
 from engine.core.records import Episode, Step
 from sag_tui.inspector.lines import Line, paragraph
 from sag_tui.inspector.moment import Moment
-from sag_tui.text import plural
+from sag_tui.step_words import ending_words
 
 _BY = {"actor": "", "critic": " (critic)", "human": " (person)", "search": " (changed)"}
 
@@ -20,20 +20,6 @@ def transcript_lines(moment: Moment, width: int) -> tuple[list[Line], int]:
     elif moment.episode.ending:
         lines += paragraph(ending_words(moment.episode), width, f"bold {ending_tone(moment.episode)}")
     return lines, present
-
-
-def ending_words(episode: Episode) -> str:
-    attempts = f" over {episode.attempt + 1} attempts" if episode.attempt else ""
-    steps = plural(len(episode.steps), "step") + attempts
-    gave_up = bool(episode.steps) and episode.steps[-1].gives_up
-    return {
-        None: f"In play after {steps}.",
-        "success": f"✓ Success in {steps}.",
-        "failure": f"✗ {'Gave up' if gave_up else 'Wrong final action'} after {steps}.",
-        "step_limit": f"✗ Out of steps after {len(episode.steps)}{attempts}.",
-        "interrupted": f"Left after {steps}.",
-        "error": f"✗ Error after {steps}: {episode.error}",
-    }[episode.ending]
 
 
 def ending_tone(episode: Episode) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from envs.webshop.indexing import IndexBuilder
-from envs.webshop.words import Analyser
+from envs.webshop.search import Analyser
 
 
 def index_of(texts):

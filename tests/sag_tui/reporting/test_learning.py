@@ -3,7 +3,7 @@
 import pytest
 
 from engine.core.records import Adapter, Update
-from sag_tui.inspector.views.versions import version_lines
+from sag_tui.inspector.views.progress import version_lines
 
 from commands import objects, sag
 from inspecting import inspecting
