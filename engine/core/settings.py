@@ -128,7 +128,7 @@ class CriticSettings(BaseModel):
         "score the actions after the rationale, or parse one from free text.", "score", metavar="HOW"
     )
     critic_weight: float = option(
-        "The critic's share of the vote against the actor. At 1 its action always runs.", 0.5, gt=0, le=1
+        "The critic's share of the vote against the actor. At 1 its action always runs.", 0.2, gt=0, le=1
     )
     critic_device: Name | None = option("The critic's device. Default: the actor's.", None)
     critic_prompt: UserPath | None = option("A text file that replaces the critic's role prompt.", None)

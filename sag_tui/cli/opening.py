@@ -7,6 +7,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,12 +42,10 @@ def ready_to_play(
     from engine.run.opening import open_run
     from engine.store import Store
 
-    def load_aloud(settings: Settings) -> "Agent":
-        return load(settings, say_loading, progress_bars=sys.stderr.isatty())
-
+    loader = partial(load, on_load=say_loading, progress_bars=sys.stderr.isatty())
     with (
         redirect_stdout(sys.stderr),
-        open_run(settings, lambda: Store(db), resumed, load=load_aloud, slow_work=slow_work_bar) as opened,
+        open_run(settings, lambda: Store(db), resumed, load=loader, slow_work=slow_work_bar) as opened,
     ):
         for warning in opened.warnings:
             say(warning)
@@ -73,10 +72,14 @@ def play_aloud(
         raise
 
 
-async def _load(settings: Settings) -> "Agent":
+def load_aloud(settings: Settings) -> "Agent":
     from engine.agent.agent import load_agent
 
     agent = load_agent(settings, say_loading, progress_bars=sys.stderr.isatty())
     for warning in agent.warnings:
         say(warning)
     return agent
+
+
+async def _load(settings: Settings) -> "Agent":
+    return load_aloud(settings)

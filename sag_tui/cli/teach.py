@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from engine.core.settings import Settings
 from engine.teaching.options import CRITIC_OPTIONS, LEARNING_RATE, PROMPT_OPTIONS, TASK_OPTIONS
 from sag_tui.cli.completion import among, run_references
+from sag_tui.cli.opening import load_aloud
 from sag_tui.cli.options import DbOption, JsonOption
-from sag_tui.cli.output import print_json, say, say_loading, slow_work_bar
+from sag_tui.cli.output import print_json, say, slow_work_bar
 from sag_tui.cli.run_options import with_settings
 from sag_tui.database import DEFAULT_DB
 from sag_tui.text import abbreviated, plural
 
 if TYPE_CHECKING:
-    from engine.agent.agent import Agent
+    pass
 
 _TRAINING_OPTIONS = ("sft_pairs", "max_grad_norm", "lora_rank", "lora_alpha", "lora_dropout")
 
@@ -76,7 +76,9 @@ def teach(
     options = given | {name: value for name, value in own.items() if value is not None}
     try:
         with redirect_stdout(sys.stderr):
-            lesson = asyncio.run(teach_adapter(options, output, db, resume=resume, load=_load, slow_work=slow_work_bar))
+            lesson = asyncio.run(
+                teach_adapter(options, output, db, resume=resume, load=load_aloud, slow_work=slow_work_bar)
+            )
     except KeyboardInterrupt:
         if progress_file(output).exists():
             say(f"Stopped. To go on: sag-tui teach --resume --output {shlex.quote(str(output))}")
@@ -87,15 +89,6 @@ def teach(
         print_json(lesson)
     else:
         print(_summary(lesson, output))
-
-
-def _load(settings: Settings) -> "Agent":
-    from engine.agent.agent import load_agent
-
-    agent = load_agent(settings, say_loading, progress_bars=sys.stderr.isatty())
-    for warning in agent.warnings:
-        say(warning)
-    return agent
 
 
 def _summary(lesson: dict[str, Any], output: Path) -> str:

@@ -33,9 +33,9 @@ def disagreeing(actor, critic):
 @pytest.mark.parametrize(
     ("actor", "critic", "weight", "runs"),
     [
-        (0.99, 0.9, 0.5, "actor"),
-        (0.9, 0.99, 0.5, "critic"),
         (0.9, 0.99, 0.2, "actor"),
+        (0.55, 0.99, 0.2, "critic"),
+        (0.55, 0.6, 0.2, "actor"),
         (0.999, 0.51, 1, "critic"),
     ],
 )

@@ -1,4 +1,4 @@
-"""A language model as the critic. Its scores are weighed with the actor's, as a product of experts."""
+"""A language model as the critic. Its scores are weighed with the actor's."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from engine.core.actions import parse_action
 from engine.core.events import Writing
 from engine.core.loops import times_taken
 from engine.core.prompt import ACTION_CUE, RATIONALE_CUE, Prompt
-from engine.core.records import Critique, Step, top_action
+from engine.core.records import Critique, Step, probabilities, top_action
 from engine.models.calls import CallFailedError, ModelSession
 
 
@@ -59,10 +59,13 @@ class ModelCritic:
 
 
 def is_outweighed(step: Step, critique: Critique, weight: float) -> bool:
-    """Whether the actor's action has the higher weighted mean of the two scores. At a weight of 1 there is no vote."""
+    """Whether the actor's action has the higher weighted mean probability. At a weight of 1 there is no vote.
+
+    A product would let either side veto, and a critic whose rationale names its action gives the others next to none.
+    """
     if weight == 1 or step.actor_action is None or critique.action is None:
         return False
-    actor, critic = ({action.text: action.score for action in side} for side in (step.scores, critique.scores))
+    actor, critic = probabilities(step.scores), probabilities(critique.scores)
 
     def vote(action: str) -> float:
         return (1 - weight) * actor[action] + weight * critic[action]
