@@ -7,8 +7,8 @@ from envs.babyai.generation import generate
 from envs.babyai.level import Level
 from envs.babyai.scenario import Scenario
 from envs.babyai.sentences import observation_text
+from envs.babyai.snapshot import snapshot
 from envs.babyai.tasks import check_options, list_tasks, parse_task_id
-from envs.babyai.view import snapshot
 from envs.errors import BadInputError, RunError
 from envs.protocol import Advice, Briefing, EnvOptions, Observation, Task
 

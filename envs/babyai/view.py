@@ -1,10 +1,8 @@
-"""minigrid's 7x7 view read into words, and the whole grid as compact JSON for the inspector."""
+"""minigrid's 7x7 view, read into words."""
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, NamedTuple, SupportsInt
-
-from envs.babyai.level import Level
+from typing import NamedTuple, SupportsInt
 
 # In the order of minigrid's codes, which cannot be imported without loading pygame.
 KINDS = ("unseen", "empty", "wall", "floor", "door", "key", "ball", "box", "goal", "lava")
@@ -59,21 +57,3 @@ def read_view(encoded: EncodedView) -> View:
 
 def carried(view: View) -> Cell | None:
     return view[HANDS] if view[HANDS].kind in PORTABLE_KINDS else None
-
-
-def snapshot(level: Level) -> dict[str, Any]:
-    rows = [[(x, y) for x in range(level.width)] for y in range(level.height)]
-    things = {position: thing for row in rows for position in row if (thing := level.grid.get(*position))}
-    walls = {position for position, thing in things.items() if thing.type == "wall"}
-    held = carried(level.view)
-    return {
-        "kind": "grid",
-        "width": level.width,
-        "height": level.height,
-        "walls": ["".join("#" if position in walls else "." for position in row) for row in rows],
-        "objects": [[*at, *read_cell(thing.encode())] for at, thing in things.items() if at not in walls],
-        "agent": [int(coordinate) for coordinate in level.agent_pos],
-        "direction": int(level.agent_dir),
-        "carrying": [held.kind, held.colour] if held else None,
-        "visible": ["".join("1" if position in level.visible else "0" for position in row) for row in rows],
-    }

@@ -5,7 +5,7 @@ import shlex
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -17,9 +17,6 @@ from sag_tui.cli.output import print_json, say, slow_work_bar
 from sag_tui.cli.run_options import with_settings
 from sag_tui.database import DEFAULT_DB
 from sag_tui.text import abbreviated, plural
-
-if TYPE_CHECKING:
-    pass
 
 _TRAINING_OPTIONS = ("sft_pairs", "max_grad_norm", "lora_rank", "lora_alpha", "lora_dropout")
 
