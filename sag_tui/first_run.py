@@ -10,7 +10,7 @@ from envs.registry import benchmark_name
 
 _NOTICE = "A small model plays at chance, so this one has the starter adapter. --adapter none leaves it out."
 # BabyAI's starter critic knows only go-to tasks. In this seed's first, the gate opens and the critic overrules.
-_WORTH_WATCHING = {"task_type": ["goto"], "seed": 0}
+_WORTH_WATCHING = {"task_type": ["goto"], "seed": 17}
 
 
 def settings_to_play(given: dict[str, Any], db: Path | None, *, watched: bool = False) -> tuple[Settings, str | None]:
