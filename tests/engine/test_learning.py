@@ -100,7 +100,7 @@ async def test_a_rationale_stands_in_for_the_thought_where_the_critic_overruled(
     segments = segments_of(episode, chat, with_thoughts=True)
     assert sum(segment.pairs for segment in segments) == len(episode.steps)
     learned = [chat.decode([segment.tokens[at] for at in segment.targets]) for segment in segments[-len(overruled) :]]
-    assert learned == [f" {step.critique.rationale}\nAction: {step.action}<|im_end|>" for step in overruled]
+    assert learned == [f"Thought: {step.critique.rationale}\nAction: {step.action}<|im_end|>" for step in overruled]
 
 
 @pytest.mark.parametrize(("asked", "updates"), [(False, 0), (True, 1)])
@@ -131,7 +131,7 @@ async def test_segments_that_share_a_pass_give_the_gradient_that_they_give_apart
     def gradient(passes):
         trainer = training.Trainer(agent.actor, agent.settings, None, seed=0)
         for segments in passes:
-            trainer.accumulate(pack := Pack.of(segments), [pack])
+            trainer.accumulate(Pack.of(segments), [Pack.of(pack)])
         return [weight.grad for weight in agent.actor.network.adapter_parameters().values()], trainer.training_tokens
 
     (together, fewer), (apart, more) = gradient([pack]), gradient([[segment] for segment in pack])

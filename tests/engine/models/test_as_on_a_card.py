@@ -126,7 +126,8 @@ def card(monkeypatch, tiny):
     """A 24 GB card whose driver counts 15 GB as used from when a model loads until torch gives it back."""
     card = SimpleNamespace(capability=(9, 0), reserved=0, alive=weakref.WeakSet(), loaded=[])
     monkeypatch.setattr(loading, "resolve_device", lambda wanted: "cuda")
-    monkeypatch.setattr(loading, "check_model", lambda name: None)
+    check = loading.check_model
+    monkeypatch.setattr(loading, "check_model", lambda name: check(tiny()))
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: card.capability)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (24e9 - card.reserved, 24e9))
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: setattr(card, "reserved", 15e9 * len(card.alive)))

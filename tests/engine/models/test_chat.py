@@ -29,16 +29,19 @@ async def test_appended_ids_are_what_the_tokeniser_makes_of_the_whole_text(store
     assert step.prompt.tokens.count(tokenizer.bos_token_id) <= 1
 
 
-async def test_a_real_prompt_is_the_chat_templates_own_rendering(store, smol):
-    (episode,), _ = await run_with(store, model=smol, max_steps=2, gate="never", thought_tokens=8, task="test/unlock/1")
+@pytest.mark.parametrize("always_think", [True, False])
+async def test_a_real_prompt_is_the_chat_templates_own_rendering(store, smol, always_think):
+    flags = {"max_steps": 2, "gate": "never", "thought_tokens": 8, "always_think": always_think}
+    (episode,), _ = await run_with(store, model=smol, task="test/unlock/1", **flags)
+    thoughts = ["" if step.thought is None else f"Thought: {step.thought}\n" for step in episode.steps]
     tokenizer, (first, second) = AutoTokenizer.from_pretrained(smol), episode.steps
     system = second.prompt.text.removeprefix("<|im_start|>system\n").partition("<|im_end|>")[0]
     messages = [
         {"role": "system", "content": system},
         {"role": "user", "content": f"Task: {episode.goal}\n{first.observation.text}"},
-        {"role": "assistant", "content": f"Thought: {first.thought}\nAction: {first.action}"},
+        {"role": "assistant", "content": f"{thoughts[0]}Action: {first.action}"},
         {"role": "user", "content": second.observation.text},
-        {"role": "assistant", "content": f"Thought: {second.thought}\nAction:"},
+        {"role": "assistant", "content": f"{thoughts[1]}Action:"},
     ]
     rendered = tokenizer.apply_chat_template(messages, continue_final_message=True, return_dict=False)
     assert list(second.prompt.tokens) == rendered

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from envs.errors import BadInputError, MissingDataError
-from envs.webshop import json_files
+from envs.webshop import files as json_files
 
 FILES = ("items_shuffle.json", "items_ins_v2.json", "items_human_ins.json")
 

@@ -63,7 +63,7 @@ def test_it_ends_with_its_terminal_and_keeps_the_steps(store, parent, busy):
         child.expect("Next: ")
         processes = [shell := psutil.Process(child.pid), *shell.children()]
         child.send("r" if busy else " ")
-        child.expect("0 ▸ ")
+        child.expect("Step [1-9]|End · ", timeout=20)
         child.ptyproc.fileobj.close()
         _, left = psutil.wait_procs(processes, timeout=60)
         for process in left:
