@@ -39,7 +39,7 @@ def preset_options(preset: str | None, env: str) -> dict[str, Any]:
 
 def gets_small_model(settings: Settings) -> bool:
     """Whether SAG is left to the default model on a machine with no card. Asking torch would take seconds."""
-    has_card = settings.device not in ("cpu", "mps") and shutil.which("nvidia-smi")
+    has_card = shutil.which("nvidia-smi") if settings.device == "auto" else settings.device.startswith("cuda")
     # A critic's adapter of the user's own brings its model.
     brings_model = str(settings.critic_adapter).lower() not in ("none", STARTER)
     return settings.method == "sag" and settings.model is None and not (has_card or brings_model)

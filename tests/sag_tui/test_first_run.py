@@ -28,7 +28,14 @@ def test_no_starter_is_larger_than_4_mb():
 
 @pytest.mark.parametrize(
     "given",
-    [{"adapter": "none"}, {"model": "HuggingFaceTB/SmolLM2-135M-Instruct"}, {"method": "cer"}, {"env": "webshop"}, {}],
+    [
+        {"adapter": "none"},
+        {"model": "HuggingFaceTB/SmolLM2-135M-Instruct"},
+        {"method": "cer"},
+        {"device": "cuda:1"},
+        {"env": "webshop"},
+        {},
+    ],
 )
 def test_it_gives_way_to_the_users_choices_and_to_a_card(given, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda program: None if given else f"/usr/bin/{program}")

@@ -126,6 +126,7 @@ def card(monkeypatch, tiny):
     """A 24 GB card whose driver counts 15 GB as used from when a model loads until torch gives it back."""
     card = SimpleNamespace(capability=(9, 0), reserved=0, alive=weakref.WeakSet(), loaded=[])
     monkeypatch.setattr(loading, "resolve_device", lambda wanted: "cuda")
+    monkeypatch.setattr("shutil.which", lambda program: f"/usr/bin/{program}")
     check = loading.check_model
     monkeypatch.setattr(loading, "check_model", lambda name: check(tiny()))
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: card.capability)
