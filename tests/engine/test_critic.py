@@ -110,6 +110,7 @@ async def test_a_critic_that_recalls_actions_reads_them_all_and_only_the_latest_
     assert (len(earlier), step.critique.prompt.text.count("Observation:")) == (3, 1)
 
 
+@pytest.mark.slow
 async def test_a_critic_that_may_not_repeat_takes_its_best_new_action(store, tiny):
     flags = {"model": tiny(), "gate": "always", "max_steps": 12, "task": "test/unlock/1", "rationale_tokens": 2}
     (free,), _ = await run_with(store, **flags)
@@ -127,6 +128,7 @@ async def test_a_critic_that_may_not_repeat_takes_its_best_new_action(store, tin
         assert step.action == best.text
 
 
+@pytest.mark.slow
 async def test_a_hint_lets_the_critic_repeat(store, tiny):
     class Hinting(Driver):
         async def steer_action(self, step):

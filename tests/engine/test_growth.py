@@ -32,6 +32,7 @@ def characters_read(store):
     return sizes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [{}, {"recent_demos": 1}, {"sft_every": 4, "sft_steps": 1, "sft_pairs": 1}], ids=str)
 async def test_a_later_episode_reads_about_as_much_as_an_early_one(store, tiny, flags):
     player = {"method": "scored", "think": False, "model": tiny()} if flags else {"method": "random"}

@@ -50,6 +50,7 @@ def seen(run):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_the_episodes_are_the_same_in_a_batch_alone_and_resumed(dice, way):
     options = dice(**WAYS[way])

@@ -34,6 +34,7 @@ def summary(env, flags="--method random --episodes 5"):
     return objects(sag(f"eval --json {flags} --env", env))[0]
 
 
+@pytest.mark.slow
 def test_a_module_in_the_working_folder_runs_with_no_other_option(tmp_path, monkeypatch):
     shutil.copy(EXAMPLE, tmp_path / "my_doors.py")
     monkeypatch.chdir(tmp_path)
@@ -57,6 +58,7 @@ def test_seeds_are_the_tasks_and_the_splits_share_none():
     assert summary(DOORS, "--method random --task train/1000007")["split"] == "train"
 
 
+@pytest.mark.slow
 def test_a_run_is_resumed_from_another_folder(store, tmp_path, monkeypatch):
     monkeypatch.chdir(EXAMPLE.parent)
     options = {"env": "gym:doors.py:Doors-v0", "method": "random", "episodes": 4}

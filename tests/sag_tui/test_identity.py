@@ -140,6 +140,7 @@ async def test_a_changed_world_is_neither_forked_nor_searched(change, store):
     assert len(store.runs()) == 1
 
 
+@pytest.mark.slow
 def test_a_sweep_does_not_take_a_finished_run_of_another_world_for_its_own(change):
     Path("s.toml").write_text('env = "walk.py"\nmethod = "random"\n[grid]\nseed = [0, 1]\n')
     sag("sweep s.toml")
@@ -155,6 +156,7 @@ def test_a_module_that_is_edited_is_played_as_it_is_now():
     assert sag_tui.evaluate(**WALK)["steps"] == 40
 
 
+@pytest.mark.slow
 def test_a_file_that_is_edited_while_a_run_opens_its_copies_stops_it():
     Path("walk.py").write_text(WORLD + "\nPath(__file__).write_text(Path(__file__).read_text() + '#')\n")
     assert "has changed" in sag("eval --env walk.py --method random --batch 2", status=2).stderr
@@ -189,6 +191,7 @@ def test_a_gymnasium_id_counts_by_its_arguments_and_its_entry_point():
     assert [compared(1, run)[1] for run in (2, 3, 4)] == [3, 0, 0]
 
 
+@pytest.mark.slow
 def test_gates_that_import_other_code_are_paired_but_not_averaged_or_resumed(scored, change):
     stopped(**scored, gate="ask.py:gate")
     sag_tui.evaluate(**scored, gate="ask.py:gate", seed=1)
@@ -204,6 +207,7 @@ def at_level(step, history, level):
     return level
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_only_with_the_arguments_that_were_bound(scored):
     stopped(**scored, gate=partial(at_level, level=0.0))
     with pytest.raises(sag_tui.BadInputError, match="bound"):

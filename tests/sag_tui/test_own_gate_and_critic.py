@@ -64,6 +64,7 @@ def guess(tiny):
     return play
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [1, 8])
 def test_they_decide_and_the_run_is_read_without_their_file(own, guess, store, batch):
     (run,) = objects(guess(f"--gate Mine.py:even --critic Mine.py:count --max-steps 5 --batch {batch}"))
@@ -76,6 +77,7 @@ def test_they_decide_and_the_run_is_read_without_their_file(own, guess, store, b
     assert run["episodes"] == 9 and "Mine.py:even" in sag("report 1").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "kind", "words"),
     [
@@ -89,6 +91,7 @@ def test_a_gate_or_a_critic_that_does_nothing_is_warned_of(own, guess, flags, ki
     assert kind in [warning["kind"] for warning in sag_tui.report("last")["warnings"]]
 
 
+@pytest.mark.slow
 def test_a_score_of_any_size_is_cut_by_tau_or_by_a_budget(own, guess):
     flags = "--gate Mine.py:lateness --critic expert:0 --max-steps 8"
     guess(f"{flags} --tau -10")
@@ -98,6 +101,7 @@ def test_a_score_of_any_size_is_cut_by_tau_or_by_a_budget(own, guess):
     assert "Infinity" not in sag("export last").stdout + sag("report last --json").stdout
 
 
+@pytest.mark.slow
 async def test_a_run_forks_and_resumes_only_with_the_source_that_made_it(own, guess, store):
     sag_tui.evaluate(**guess.options, gate="Mine.py:even", critic="Mine.py:count", task="9")
     settings = fork_settings(store, 1)
@@ -108,6 +112,7 @@ async def test_a_run_forks_and_resumes_only_with_the_source_that_made_it(own, gu
         await play_fork(Origin(1, 0, 1), load_agent(settings), open_environment(settings), store, Driver())
 
 
+@pytest.mark.slow
 def test_a_sweep_plays_them(own, guess):
     base = "\n".join(f"{name} = {value!r}".replace("False", "false") for name, value in guess.options.items())
     Path("s.toml").write_text(
@@ -160,11 +165,13 @@ def test_an_action_that_is_not_admissible_is_recorded_and_not_played(guess):
     assert all(step["chosen_by"] == "actor" and step["critic"]["parsed"] is False for step in sag_tui.steps())
 
 
+@pytest.mark.slow
 def test_the_examples_never_repeat_a_step(guess):
     guess(f"--gate {IDEAS}:doubt --critic {IDEAS}:novelty --max-steps 9")
     assert not any(episode["repeats"] for episode in sag_tui.episodes())
 
 
+@pytest.mark.slow
 def test_being_stuck_opens_a_shut_gate_and_is_given_as_the_reason(guess):
     guess("--gate never --ask-when-stuck --critic expert:0 --max-steps 12")
     steps, seen = list(sag_tui.steps()), set()

@@ -64,6 +64,7 @@ async def test_markup_in_any_text_stays_text(store, tiny, tmp_path, suffix, tags
     assert f"{max(action.prob for action in step.scores):.1%}" in page.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["html", "md"])
 def test_a_page_shows_the_rescue_once_one_is_known(tmp_path, suffix):
     sag("eval --method random --env planted:Corridor --episodes 6")

@@ -45,6 +45,7 @@ def test_alfworlds_test_split_goes_by_test(alfworld_games):
     assert len(make_environment("alfworld", EnvOptions("test", data=alfworld_games)).tasks()) == 134
 
 
+@pytest.mark.slow
 def test_the_example_changes_the_text_alone_and_alike_at_any_batch(store):
     for env, batch in [("babyai", 1), (EXAMPLE, 1), (EXAMPLE, 4)]:
         sag(f"eval --method expert --episodes 4 --batch {batch} --env", env)

@@ -35,6 +35,7 @@ def test_mcnemar_holds_where_floats_would_overflow():
     assert mcnemar_p(2400, 2600) == pytest.approx(stats.binomtest(2400, 5000).pvalue)
 
 
+@pytest.mark.slow
 @given(signals, signals)
 def test_auroc_agrees_with_scipy_through_ties_and_infinities(positives, negatives):
     expected = stats.mannwhitneyu(positives, negatives, method="asymptotic").statistic

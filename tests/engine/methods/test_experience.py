@@ -37,6 +37,7 @@ def counting():
     return ScriptedModel(say)
 
 
+@pytest.mark.slow
 async def test_only_earlier_successes_are_retrieved_even_by_a_fork(store, tiny):
     flags = {"method": "traj-bootstrap", "embedder": tiny(), "task": "1,9,2,3", "max_steps": 3, "batch": 4}
     episodes = await run_scripted(store, model := counting(), **flags)
@@ -114,6 +115,7 @@ def test_the_critic_learns_a_reward_that_comes_a_step_later():
     assert iql.expectile_loss(torch.tensor([2.0, -1.0])).item() == pytest.approx((0.7 * 4 + 0.3) / 2)
 
 
+@pytest.mark.slow
 async def test_the_critics_weight_grows_with_the_step_and_it_is_trained_once(store, tiny, monkeypatch):
     await run_with(store, env=GUESS, method="expert", task="1")
     monkeypatch.setattr(iql.ValueCritic, "advantages", lambda self, task, seen, actions: [int(a[-1]) for a in actions])

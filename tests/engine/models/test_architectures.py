@@ -73,6 +73,7 @@ async def test_a_multimodal_model_trains_its_text_layers_alone(store, tmp_path):
     assert all(weight.any() for name, weight in names.items() if "lora_B" in name) and not update.diverged
 
 
+@pytest.mark.slow
 def test_a_multimodal_model_needs_no_weights_for_its_tower(tmp_path):
     folder, file = gemma4(tmp_path), tmp_path / "model.safetensors"
     save_file({name: one.clone() for name, one in load_file(file).items() if "vision" not in name}, file)

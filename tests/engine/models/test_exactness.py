@@ -118,6 +118,7 @@ async def test_episodes_waiting_together_share_passes_and_get_their_own_answers(
         assert await think_and_score(text) == (thought, pytest.approx(logprobs, abs=1e-4))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("always_think", [True, False])
 async def test_a_token_is_computed_once(store, tiny, always_think):
     flags = {"episodes": 2, "task_type": "unlock", "demos": 2, "max_steps": 5, "gate": "never", "speculate": False}

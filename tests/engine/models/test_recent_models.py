@@ -147,6 +147,7 @@ async def test_the_token_that_ends_an_answer_is_scored_and_never_read(store, tin
     assert not any(ends_answer in prompt.tokens for prompt in prompts)
 
 
+@pytest.mark.slow
 async def test_the_token_that_ends_an_answer_is_exported(store, tiny):
     await run_with(store, model=tiny("gpt-oss"), think=False, task="test/goto/1", **ALWAYS_RIGHT)
     pairs = list(sft_pairs(store, 1))

@@ -43,6 +43,7 @@ def test_it_finds_the_planted_feature_and_the_gate_wins_with_one_call(corridor):
     assert findings["runs"][0]["call_values"][0]["helped"] == fit["helped"]
 
 
+@pytest.mark.slow
 def test_a_run_that_asked_is_measured_against_not_asking_and_only_once(corridor, monkeypatch):
     alone, asked = corridor(gate="never", episodes=6), corridor(gate="always", critic=CRITIC, episodes=6)
     fit = sag_tui.calibrate(2)
@@ -60,6 +61,7 @@ def samples(gain_of):
     return [Sample(place // 8, one, gain_of(one, draw)) for place, one in enumerate(features)]
 
 
+@pytest.mark.slow
 def test_a_fit_that_only_finds_the_papers_signal_or_noise_is_no_better():
     assert judge_fit(samples(lambda step, draw: int(step["entropy"] > 0.8)))["verdict"] == "no better"
     assert judge_fit(samples(lambda step, draw: draw.choice([-1, 0, 0, 1])))["verdict"] == "no better"
@@ -77,6 +79,7 @@ def test_a_gate_that_leads_over_all_call_rates_but_trails_at_a_printed_one_is_no
     assert check["verdict"] == "no better"
 
 
+@pytest.mark.slow
 def test_a_gate_that_trails_at_its_own_call_rate_or_never_asks_is_no_better():
     planted_gains = samples(lambda step, draw: int(step["entropy"] > 0.97 or (step["repeats"] and draw.random() < 0.8)))
     verdicts = [judge_fit(planted_gains, share)["verdict"] for share in (0.2, 0.02, 0)]
@@ -89,6 +92,7 @@ def test_a_fit_is_judged_on_other_episodes():
     assert judge_fit(named)["verdict"] == "no better"
 
 
+@pytest.mark.slow
 def test_a_weight_is_the_gain_for_a_unit_of_its_feature():
     planted_gains = samples(lambda step, draw: int(step["repeats"]))
     assert fit_terms(planted_gains)["repeats"].weight == pytest.approx(1, abs=0.02)

@@ -54,6 +54,7 @@ def test_where_chance_decides_no_action_is_credited(mood, chance):
     assert said.count("It does not repeat, so nothing is claimed.") == summary["unrepeated"]
 
 
+@pytest.mark.slow
 def test_a_world_that_has_grown_easier_is_searched_once_it_is_as_it_was(mood):
     lost = 6 - play()["successes"]
     mood("easy")
@@ -64,6 +65,7 @@ def test_a_world_that_has_grown_easier_is_searched_once_it_is_as_it_was(mood):
     assert (found["summary"]["rescued"], found["summary"]["unrepeated"], rescues(found)) == (lost, 0, {(1, "c")})
 
 
+@pytest.mark.slow
 def test_a_rollout_that_an_error_ends_is_not_counted_and_the_search_goes_on(mood):
     lost = 6 - play()["successes"]
     mood("down on c")
@@ -86,6 +88,7 @@ def test_an_episode_that_an_error_ended_is_not_one_to_rescue(mood):
     assert "--resume 1 --retry-errors" in sag(f"why 1 --episode {broken}", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_server_that_now_answers_better_gets_no_rescue_for_it(mood):
     with serving() as server:
         server.respond = lambda request: answer("Action: a")
@@ -95,6 +98,7 @@ def test_a_server_that_now_answers_better_gets_no_rescue_for_it(mood):
     assert episode["rescue"] is None and "from step 0 unchanged, it ends in success" in episode["unrepeated"]
 
 
+@pytest.mark.slow
 def test_a_branch_in_which_the_critic_failed_has_no_outcome(mood, tiny):
     with serving() as server:
         server.respond = lambda request: answer("Action: a")
@@ -146,6 +150,7 @@ def test_an_earlier_formats_findings_in_a_users_world_are_not_claimed(tmp_path):
     assert (run["losses"]["rescues"], run["call_values"]) == (None, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("now", "is_claimed"), [("", True), ("easy", False)])
 def test_a_win_that_had_no_control_gets_one_whatever_the_limit(mood, store, now, is_claimed):
     play()
@@ -156,6 +161,7 @@ def test_a_win_that_had_no_control_gets_one_whatever_the_limit(mood, store, now,
     assert len(store.query("SELECT DISTINCT episode, changed_step, changed_to FROM branch_steps")) == rescued > 0
 
 
+@pytest.mark.slow
 def test_calibrate_credits_no_call_with_what_a_die_did(mood, tiny):
     mood("die")
     play(method="sag", model=tiny(), gate="never", episodes=24, **TINY)
@@ -163,6 +169,7 @@ def test_calibrate_credits_no_call_with_what_a_die_did(mood, tiny):
     assert (fit["helped"], fit["hurt"], fit["episodes"]) == (0, 0, 24 - fit["unrepeated"]) and fit["unrepeated"]
 
 
+@pytest.mark.slow
 def test_calibrate_measures_again_what_an_error_ended(mood, tiny):
     won = play(method="sag", model=tiny(), gate="never", **TINY)["successes"]
     mood("down on a" if won else "down on c")
@@ -173,6 +180,7 @@ def test_calibrate_measures_again_what_an_error_ended(mood, tiny):
     assert (fit["steps"], fit["helped"], fit["hurt"]) == (12, 6 - won, won)
 
 
+@pytest.mark.slow
 def test_a_call_that_was_outweighed_changes_nothing(mood, tiny, store):
     play(method="sag", model=tiny(), gate="always", critic=CRITIC, **TINY)
     assert (fit := sag_tui.calibrate())["helped"] + fit["hurt"] == 6
@@ -181,6 +189,7 @@ def test_a_call_that_was_outweighed_changes_nothing(mood, tiny, store):
     assert (fit := sag_tui.calibrate())["helped"] + fit["hurt"] == 0
 
 
+@pytest.mark.slow
 async def test_a_run_is_not_deleted_under_its_search(mood, store):
     from engine.agent.agent import load_agent
 

@@ -71,6 +71,7 @@ def test_a_name_that_cannot_be_written_is_refused(flags, message):
     assert set(Path().iterdir()) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["steps.TXT", "steps.log", "run.1"])
 def test_a_harmless_suffix_gets_json_lines_and_one_line_that_says_so(name):
     wrote, notice = sag(f"export 1 --output {name}").stderr.splitlines()

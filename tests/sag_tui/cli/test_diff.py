@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import sag_tui
 
 from commands import objects, sag
@@ -52,6 +54,7 @@ def test_versions_and_data_that_differ_are_listed(store):
     )
 
 
+@pytest.mark.slow
 def test_it_needs_no_torch(store):
     two_runs(store)
     ran = subprocess.run(

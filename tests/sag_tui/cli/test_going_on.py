@@ -75,6 +75,7 @@ def test_an_interrupted_episode_of_a_varying_world_begins_again(store, world):
     assert sag_tui.evaluate(resume=1)["successes"] == 4
 
 
+@pytest.mark.slow
 def test_failed_episodes_are_played_again_once_the_cause_is_mended(store, world, tmp_path):
     path = world(f"open({str(tmp_path / 'mended')!r}).close()")
     sag(f"eval --method random {ALL}", path)
@@ -137,6 +138,7 @@ def test_money_spent_on_a_forgotten_episode_still_counts(store):
     assert (len(store.episodes(run.id)), store.hosted_bill(run).prompt_tokens) == (1, 35)
 
 
+@pytest.mark.slow
 def test_an_overlong_observation_costs_one_episode_until_there_is_room(store, world, tiny):
     path = world(text="'word ' * (300 if (self.task, self.steps) == ('1', 1) else 1)")
     sag(f"eval --method scored --no-think --device cpu --max-context 400 --model {tiny()} {ALL}", path)

@@ -81,6 +81,7 @@ async def test_the_experts_play_is_retold_in_the_actors_own_prompts(store, tiny)
     assert [step.prompt for step in retold.steps] == [step.prompt for step in played.steps]
 
 
+@pytest.mark.slow
 def test_a_stored_runs_successes_can_be_taught_in_one_go(store, tiny, tmp_path):
     tasks = {"task": ["test/unlock/1", "test/goto/3", "test/goto/5"], "episodes": 3, "max_steps": 3}
     episodes, _ = asyncio.run(run_with(store, model=tiny(), **ALWAYS_RIGHT | tasks))

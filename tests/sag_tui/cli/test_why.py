@@ -30,6 +30,7 @@ def corridor(tiny):
     return lambda **flags: sag_tui.evaluate(env=planted.__file__, model=tiny(), **TINY | {"gate": "never"} | flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "--no-expert"])
 def test_each_rescue_begins_as_stored_and_wins_with_no_model(flags):
     sag(RANDOM)
@@ -47,6 +48,7 @@ def test_each_rescue_begins_as_stored_and_wins_with_no_model(flags):
         assert not flags or episode["rescue"]["source"] != "expert"
 
 
+@pytest.mark.slow
 def test_the_run_and_the_list_of_runs_stay_as_they_were(store):
     sag(RANDOM)
     before = sag_tui.runs(), list(sag_tui.steps())
@@ -57,6 +59,7 @@ def test_the_run_and_the_list_of_runs_stay_as_they_were(store):
     assert [row["id"] for row in store.query("SELECT id FROM runs")] == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [1, 8])
 def test_it_finds_the_planted_step_at_any_batch_with_no_expert(corridor, batch):
     corridor(episodes=8)
@@ -71,6 +74,7 @@ def test_it_finds_the_planted_step_at_any_batch_with_no_expert(corridor, batch):
     assert sag_tui.report()["runs"][0]["losses"]["rescues"] == found["summary"]
 
 
+@pytest.mark.slow
 def test_it_goes_on_where_it_was_and_then_needs_no_model(corridor, monkeypatch):
     corridor(episodes=8)
     first = sag_tui.why(expert=False, rollouts=1)
@@ -82,12 +86,14 @@ def test_it_goes_on_where_it_was_and_then_needs_no_model(corridor, monkeypatch):
     assert why() == whole
 
 
+@pytest.mark.slow
 def test_a_wrong_critic_is_told_from_a_shut_gate(corridor):
     corridor(episodes=4, gate="always", critic=lambda step, history: step["actions"][0]["text"])
     summary = sag_tui.why()["summary"]
     assert (summary["critic_wrong"], summary["gate_shut"]) == (summary["lost"], 0) and summary["lost"]
 
 
+@pytest.mark.slow
 async def test_a_branch_is_the_episode_that_a_fork_would_play_and_shares_its_beginning(store, tiny):
     """After an update, under a budget, with a real critic: all that an episode may have had of its own."""
     from benchmarks.why import time_from_the_start
@@ -108,6 +114,7 @@ async def test_a_branch_is_the_episode_that_a_fork_would_play_and_shares_its_beg
         assert all(step.gate.tau == episodes[number].steps[0].gate.tau for step in later)
 
 
+@pytest.mark.slow
 async def test_later_branches_copy_the_cache_of_the_beginning(store, tiny, monkeypatch):
     (episode,), agent = await run_with(store, model=tiny(), gate="never", task="test/unlock/1", max_steps=8)
     played = []
@@ -123,6 +130,7 @@ async def test_later_branches_copy_the_cache_of_the_beginning(store, tiny, monke
     assert played[0].computed_tokens > beginning > 2 * played[1].computed_tokens
 
 
+@pytest.mark.slow
 def test_a_hosted_model_stops_at_the_limit_and_its_bill_is_kept_apart(store):
     with serving() as server:
         server.script.extend([answer("Action: turn left")] * 100)
@@ -136,6 +144,7 @@ def test_a_hosted_model_stops_at_the_limit_and_its_bill_is_kept_apart(store):
     assert stopped["summary"]["cost"] == pytest.approx((asked - 4) * 1010 / 1e6)
 
 
+@pytest.mark.slow
 def test_a_world_that_has_changed_is_skipped_with_a_warning(store):
     sag(RANDOM)
     with sqlite3.connect(store.path) as db:

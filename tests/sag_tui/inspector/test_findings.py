@@ -16,6 +16,7 @@ def corridor():
     return next(episode["episode"] for episode in sag_tui.episodes("random") if not episode["success"])
 
 
+@pytest.mark.slow
 @SIZES
 async def test_one_key_on_a_run_finds_a_rescue_and_opens_it_beside_its_episode(corridor, size):
     async with inspecting(lambda app: app.browse("random"), size) as person:
@@ -27,6 +28,7 @@ async def test_one_key_on_a_run_finds_a_rescue_and_opens_it_beside_its_episode(c
         await person.sees(f"episode {corridor}", "★")
 
 
+@pytest.mark.slow
 async def test_the_same_key_then_goes_on_to_the_next_lost_episode(corridor, store):
     lost = [episode["episode"] for episode in sag_tui.episodes("random") if not episode["success"]]
     async with inspecting(lambda app: app.browse("random")) as person:
@@ -37,6 +39,7 @@ async def test_the_same_key_then_goes_on_to_the_next_lost_episode(corridor, stor
     assert sorted(store.rescues(1)) == lost[:2]
 
 
+@pytest.mark.slow
 async def test_an_episode_that_does_not_repeat_gets_no_rescue(monkeypatch):
     sag_tui.evaluate(env="fickle:Fickle", method="random", episodes=6, name="fickle")
     monkeypatch.setenv("FICKLE", "easy")
@@ -48,6 +51,7 @@ async def test_an_episode_that_does_not_repeat_gets_no_rescue(monkeypatch):
         await person.sees("Rescue: ✓")
 
 
+@pytest.mark.slow
 @SIZES
 async def test_two_runs_open_side_by_side_where_they_part(corridor, size):
     first = sag_tui.diff("random", "expert")["tasks"][0]
@@ -57,6 +61,7 @@ async def test_two_runs_open_side_by_side_where_they_part(corridor, size):
         await person.sees("random: ✗", "expert: ✓", f"They part at step {first['first_difference']}.")
 
 
+@pytest.mark.slow
 async def test_a_note_is_written_found_and_removed(corridor):
     async with inspecting(lambda app: app.browse("random", 2, 3)) as person:
         await person.press("m")
@@ -72,6 +77,7 @@ async def test_a_note_is_written_found_and_removed(corridor):
     assert not sag_tui.search("odd")["hits"]
 
 
+@pytest.mark.slow
 async def test_a_runs_search_finds_observations_and_opens_at_their_step(corridor):
     async with inspecting(lambda app: app.browse("random")) as person:
         await person.press("slash")
@@ -81,6 +87,7 @@ async def test_a_runs_search_finds_observations_and_opens_at_their_step(corridor
         await person.sees("Step 4 ·")
 
 
+@pytest.mark.slow
 async def test_a_live_episode_takes_a_note_and_is_saved_without_replacing_a_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (theirs := tmp_path / "run-1-episode-0.html").write_text("theirs")

@@ -159,6 +159,7 @@ async def test_the_first_prompt_that_the_server_cuts_stops_the_run(server, hoste
     assert len(server.requests) <= 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "count",
     [lambda lengths: sum(lengths) // 6, lambda lengths: sum(lengths) // 2, lambda lengths: 3000],
