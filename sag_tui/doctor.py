@@ -27,7 +27,7 @@ _EXTRAS = {
 }
 _DATA_FIXES = {
     "alfworld": "alfworld-download   (or use --split starter)",
-    "webshop": "export WEBSHOP_DATA=FOLDER   (or use --split starter)",
+    "webshop": "export WEBSHOP_DATA=FOLDER   (docs/webshop.md has the download; or use --split starter)",
 }
 
 
@@ -82,7 +82,7 @@ def _extra(name: str) -> Finding:
     try:
         return Finding(name, True, f"{package} {version(package)}")
     except PackageNotFoundError:
-        return Finding(name, False, f"{package} is not installed", fix)
+        return Finding(name, False, f"optional; {package} is not installed", fix)
 
 
 def _key() -> Finding:

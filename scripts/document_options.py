@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic.fields import FieldInfo
 
-from engine.core.settings import GROUPS, flag
+from engine.core.settings import GROUPS, flags_of
 
 PAGE = Path(__file__).parents[1] / "docs/options.md"
 _OPENING = """\
@@ -26,7 +26,7 @@ def page() -> str:
 
 
 def _row(name: str, field: FieldInfo) -> str:
-    spelled = f"`{flag(name)}`" + (f", `{flag(f'no_{name}')}`" if field.default is True else "")
+    spelled = ", ".join(f"`{spelling}`" for spelling in flags_of(name))
     default = "" if field.is_required() or field.default in (None, ()) else field.default
     if isinstance(default, bool):
         default = "on" if default else "off"

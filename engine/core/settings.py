@@ -283,6 +283,12 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def flags_of(name: str) -> list[str]:
+    """With a `--no-` form for a switch that is on by default, or that an adapter or a gate may turn on."""
+    can_be_on = Settings.model_fields[name].default is True or name in ("always_think", "ask_when_stuck")
+    return [flag(name), flag(f"no_{name}")] if can_be_on else [flag(name)]
+
+
 def plain_type(name: str) -> type:
     """Whether a setting's values are bools, ints, floats, paths or text."""
     hint = Settings.model_fields[name].annotation

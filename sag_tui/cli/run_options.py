@@ -11,7 +11,7 @@ import typer
 from engine.config.options import build_settings, given_options
 from engine.core.gate import RULES
 from engine.core.method_table import METHODS
-from engine.core.settings import GROUPS, Settings, flag, plain_type
+from engine.core.settings import GROUPS, Settings, flags_of, plain_type
 from envs.registry import BENCHMARKS
 from sag_tui.cli.completion import among, run_references
 from sag_tui.cli.options import Command
@@ -72,7 +72,7 @@ def _option(name: str, own_help: str | None) -> Any:
     has_default = not field.is_required() and field.default not in (None, ()) and field.default is not False
     default = f" Default: {field.default}." if has_default and kind is not bool else ""
     option = typer.Option(
-        f"{flag(name)}/{flag(f'no_{name}')}" if field.default is True else flag(name),
+        "/".join(flags_of(name)),
         help=own_help or f"{field.description}{default}",
         metavar=extra["metavar"] or _METAVARS.get(kind),
         rich_help_panel=next(title for title, group in GROUPS.items() if name in group.model_fields),

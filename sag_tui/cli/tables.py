@@ -48,6 +48,7 @@ def metrics_table(run: Run, summary: Summary) -> Group:
     settings = run.settings
     title = f"Run {run.id}: {world_name(settings.env)} {settings.split}, {agent_in_full(settings)}"
     notes = ["Horizon is the mean steps of the episodes won; the rest are means over all."]
+    notes.append("Score is 100 times the last reward. Computed tokens are those really put through a model.")
     if summary["model"]:
         speed = f", at {summary['tokens_per_pass']:.1f} tokens per forward pass" if summary["tokens_per_pass"] else ""
         notes.append(

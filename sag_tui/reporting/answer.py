@@ -22,7 +22,8 @@ def answer(subjects: Subjects) -> Iterator[str]:
             counts = f"gained {pair['gained']} and lost {pair['lost']} of {plural(pair['tasks'], 'task')}"
             shown = "" if pair["p_value"] < SIGNIFICANT else ", which chance could explain"
             names = f"Against {subjects.label(pair['against'])}, {subjects.label(pair['run'])}"
-            yield f"{names} {counts}{shown} (p = {pair['p_value']:.2g})."
+            same = f"{names} won and lost the same tasks."
+            yield f"{names} {counts}{shown} (p = {pair['p_value']:.2g})." if pair["flipped"] else same
     if len(played) == 1 and (payoff := played[0][1]["critic_payoff"]):
         yield _about_critic(payoff)
 

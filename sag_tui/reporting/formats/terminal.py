@@ -26,8 +26,8 @@ def write(document: Document, stream: TextIO) -> None:
 
 
 def _print(document: Document, console: Console) -> None:
-    warnings = [Text(f"Warning: {warning}", "bold yellow") for warning in document.warnings]
-    for line in [Text(document.title, "bold"), *map(Text, document.answer), *warnings]:
+    gist = [*map(Text, document.answer), *(Text(f"Warning: {warning}", "bold yellow") for warning in document.warnings)]
+    for line in [Text(document.title, "bold"), *gist]:
         console.print(line)
     for section in document.sections:
         console.print("", Rule(Text(section.title, "bold cyan"), align="left", characters="═", style="cyan"))
@@ -43,9 +43,7 @@ def _print(document: Document, console: Console) -> None:
             console.print(Text(f"\n{plot.title}", "bold"))
             console.print("\n".join(text_plot(plot)), no_wrap=True, overflow="ellipsis")
     # The top has scrolled away by now.
-    if warnings:
-        console.print()
-    for line in warnings:
+    for line in ["", *gist] if gist else ():
         console.print(line)
 
 

@@ -60,3 +60,8 @@ def test_each_value_has_its_source_and_nothing_is_written(tmp_path, monkeypatch)
 
 def test_the_api_lists_itself():
     assert dir(sag_tui) == sorted(sag_tui.__all__)
+
+
+def test_a_switch_that_the_starters_turn_on_can_be_turned_off():
+    (found,) = objects(sag("eval --dry-run --json --adapter starter --no-always-think --no-ask-when-stuck"))
+    assert [found["settings"][name]["value"] for name in ("always_think", "ask_when_stuck")] == [False, False]
