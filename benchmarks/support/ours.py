@@ -54,7 +54,7 @@ async def time_scoring(actor: ModelSession, step: RecordedStep) -> Trial:
 class Writers:
     """Episodes with a cache each. They share a prompt, so they stop together and the batch stays full."""
 
-    actors: list[ModelSession]
+    actors: list[ScheduledSession]
     prompt: Prompt
     line: str = field(default="", init=False)
     """What they last wrote."""

@@ -59,7 +59,7 @@ async def test_markup_in_any_text_stays_text(store, tiny, tmp_path, suffix, tags
     page = page_of(path)
     assert page.tags <= set(tags.split())
     assert all(link.startswith("#") for link in page.links) and "url(" not in page.text
-    for text in [*texts.values(), "# one", "- two", "1. three", "four\\x1b]0;", "Lost at the step cap"]:
+    for text in [*texts.values(), "# one", "- two", "1. three", "four\\x1b]0;", "Out of steps"]:
         assert text in page.text
     assert f"{max(action.prob for action in step.scores):.1%}" in page.text
 

@@ -43,7 +43,7 @@ def _print(document: Document, console: Console) -> None:
             console.print(Text(f"\n{plot.title}", "bold"))
             console.print("\n".join(text_plot(plot)), no_wrap=True, overflow="ellipsis")
     # The top has scrolled away by now.
-    for line in ["", *gist] if gist else ():
+    for line in [Text(), *gist] if gist else ():
         console.print(line)
 
 
