@@ -113,6 +113,7 @@ async def test_a_critic_that_recalls_actions_reads_them_all_and_only_the_latest_
 @pytest.mark.slow
 async def test_a_critic_that_may_not_repeat_takes_its_best_new_action(store, tiny):
     flags = {"model": tiny(), "gate": "always", "max_steps": 12, "task": "test/unlock/1", "rationale_tokens": 2}
+    flags["critic_weight"] = 1
     (free,), _ = await run_with(store, **flags)
     (bound,), _ = await run_with(store, critic_repeats=False, **flags)
     first = repeated_steps(free.steps)[0]
