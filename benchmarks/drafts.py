@@ -1,4 +1,4 @@
-"""Time the BabyAI starter's thoughts with drafts and without, and beside llama.cpp if it is given.
+"""Time the BabyAI starter's thoughts with drafts and without.
 
 The episodes are played once. Each thought is then written again, in order, with its prompt already read, and with
 drafts that start from nothing as a run's do. Drafts that never hit are had by sampling at a very high temperature.
@@ -8,22 +8,16 @@ import random
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 from statistics import mean
 
-from peft import PeftModel
-
 from benchmarks.support.command import common_flags, launch, positive
-from benchmarks.support.figures import at_least, at_most, clock, show
-from benchmarks.support.llama_cpp import CACHES, LlamaCpp, write_gguf
+from benchmarks.support.figures import at_most, clock, show
 from benchmarks.support.ours import load_ours, new_actor, play, run_settings
-from benchmarks.support.plain import load_plain
 from engine.core.events import Driver
 from engine.core.prompt import Prompt
 from engine.core.records import Step, Usage
 from engine.models.drafts import Drafter
 from engine.models.generation import Sampler
-from engine.store.adapters import find_adapter, write_folder
 from envs.errors import RunError
 
 _HOT, _HOT_TOKENS, _LIMIT = 50.0, 12, 48
@@ -33,7 +27,6 @@ def flags() -> ArgumentParser:
     parser = common_flags(__doc__)
     parser.add_argument("--episodes", type=positive, default=8, help="go-to tasks to play")
     parser.add_argument("--every", type=positive, default=2, help="the slower ways are timed on one step in so many")
-    parser.add_argument("--llama-cpp", type=Path, help="the folder of llama.cpp's programs")
     return parser
 
 
@@ -73,23 +66,6 @@ async def measure(options: Namespace) -> None:
     show("time with drafts that never hit, over without", rates["hot, none"] / rates["hot, drafts"], "x", at_most(1.05))
     show("without drafts", rates["none"], "tokens/s")
     show("with drafts", rates["drafts"], "tokens/s")
-    if options.llama_cpp:
-        beside_llama_cpp(options, *thoughts[len(thoughts) // 2], context, rates["drafts"])
-
-
-def beside_llama_cpp(options: Namespace, prompt: Prompt, thought: str | None, context: int, ours: float) -> None:
-    """It gets the weights with the adapter merged in, and decodes a token a pass at the mean length of context."""
-    write_folder(find_adapter("starter", "babyai", None)[1], options.scratch / "adapter")
-    merged = PeftModel.from_pretrained(load_plain(options), options.scratch / "adapter").merge_and_unload()
-    write_gguf(merged, options.scratch / "model.gguf")
-    llama = LlamaCpp(options.llama_cpp, options.scratch / "model.gguf")
-    if (theirs := llama.greedy_line(prompt.text, len(prompt.tokens), _LIMIT // 2, CACHES["float32"])) != thought:
-        raise RunError(f"The two do not run the same model. Ours writes {thought!r}, and llama.cpp {theirs!r}.")
-    print(f"llama.cpp, built with {llama.instruction_sets()}, also writes {thought!r}")
-    for cache, variant in CACHES.items():
-        (rate,) = llama.tokens_a_second(context, _LIMIT, [1], variant)
-        show(f"llama.cpp with a {cache} cache", rate, "tokens/s")
-        show("  ours over it", ours / rate, "x", at_least(1))
 
 
 if __name__ == "__main__":

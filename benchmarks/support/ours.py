@@ -34,8 +34,8 @@ class Trial:
         return [logprob - complete.logprobs[place] for place, logprob in self.logprobs.items()]
 
 
-def load_ours(options: Namespace) -> LocalModel:
-    return LocalModel(options.model, options.device, options.dtype)
+def load_ours(options: Namespace, quantize: str | None = None) -> LocalModel:
+    return LocalModel(options.model, options.device, options.dtype, quantize)
 
 
 def new_actor(model: LocalModel) -> ScheduledSession:

@@ -86,8 +86,8 @@ class ActorSettings(BaseModel):
     dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"], Folded] = option(
         "auto (16 bits on CUDA, else float32), float32, bfloat16 or float16.", "auto", metavar="NAME"
     )
-    quantize: Annotated[Literal["4bit"] | None, Folded] = option(
-        "4bit: load the weights as NF4, for a small card.", None, metavar="HOW"
+    quantize: Annotated[Literal["8bit", "4bit"] | None, Folded] = option(
+        "8bit: quicker on a CPU, with slightly other scores. 4bit: NF4, for a small card.", None, metavar="HOW"
     )
     batch: int | None = option("Episodes that eval plays at once. Default: up to 8.", None, ge=1, le=256)
     speculate: bool = option("Use speculative decoding. The text is the same either way.", True)

@@ -203,7 +203,7 @@ def repeats_exactly(settings: Settings) -> bool:
     # Those may have been added to, or played again, since.
     reads_other_episodes = settings.recent_demos or "experience" in method.options
     return settings.dtype == "float32" and not (
-        settings.quantize or settings.hosted_role or calls_function or reads_other_episodes
+        settings.quantize == "4bit" or settings.hosted_role or calls_function or reads_other_episodes
     )
 
 

@@ -7,8 +7,6 @@ from typing import Any, Protocol
 from engine.core.prompt import Prompt
 from engine.core.records import Role
 
-ALTERNATIVES = 24
-
 
 @dataclass(eq=False)
 class CacheSlot:
@@ -37,6 +35,8 @@ class Branch:
     """To be scored after `tokens`."""
     sampling: Sampling | None = None
     """How to choose the next token. None takes the likeliest."""
+    alternatives: int = 0
+    """How many of the likeliest next tokens to list."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Prediction:
     logprob: float
     """Of `token`, under the model's own distribution."""
     likeliest: list[int]
-    """The `ALTERNATIVES` most likely tokens, the best first."""
+    """As many as the branch asked for, the best first."""
     logprobs: list[list[float]]
     """Of each token of each continuation."""
 

@@ -16,6 +16,8 @@ from engine.models.requests import Branch, CacheSlot, Reply, Request
 from engine.models.scheduler import Scheduler
 from envs.errors import RunError
 
+_FIRST_TOKENS = 24
+
 
 @dataclass(frozen=True)
 class ScheduledSession(ModelSession):
@@ -84,7 +86,7 @@ class ScheduledCall(Call):
     async def alternatives(self, prompt: Prompt, count: int, max_tokens: int, *, stop: str) -> list[str]:
         """Each starts with another of the likeliest tokens and goes on greedily."""
         phrases: dict[str, str] = {}
-        starts = (await self._ask(prompt, [Branch()])).predictions[0].likeliest
+        starts = (await self._ask(prompt, [Branch(alternatives=_FIRST_TOKENS)])).predictions[0].likeliest
         while wanted := min(len(starts), count - len(phrases)):
             lockstep, firsts, starts = Lockstep(self._ask, prompt), starts[:wanted], starts[wanted:]
             begun = [

@@ -22,7 +22,7 @@ from engine.models.local.fast import FastBackend
 from engine.models.local.loading import LocalModel
 from engine.models.local.plain import PlainBackend
 from engine.models.local.random_model import write_random_model
-from engine.models.local.trial import TOLERANCES
+from engine.models.local.trial import tolerance
 from engine.training.trainer import Trainer
 from envs.errors import BadInputError, first_sentence
 from envs.protocol import Observation
@@ -44,7 +44,7 @@ _BATCH, _TOKENS = 3, 24
 _LEARNING_RATES = (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 5e-3, 5e-3)
 _CLEAR_FALL = 0.05
 # For the error of a gradient, relative to its length.
-_GRADIENT_TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.25}
+_GRADIENT_TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.25, torch.int8: 0.25}
 
 
 async def self_test(
@@ -126,7 +126,7 @@ class _Trial:
             if losses[-1] < (1 - _CLEAR_FALL) * losses[0]:
                 break
         rate = trainer.training_tokens * (1 - 1 / len(losses)) / (time.perf_counter() - started)
-        error, allowed = await work(self._gradient_error, pack), _GRADIENT_TOLERANCES[self.model.network.module.dtype]
+        error, allowed = await work(self._gradient_error, pack), _GRADIENT_TOLERANCES[self.model.network.precision]
         detail = f"{rate:,.0f} tokens/s; training took the loss from {losses[0]:.3f} to {losses[-1]:.3f}"
         return losses[-1] < losses[0] and error <= allowed, f"{detail}; gradient off by {error:.1e} (limit {allowed:g})"
 
@@ -136,7 +136,7 @@ class _Trial:
         return Prompt((chat.encode(chat.opening(f"You are in a room. {_ROOM}") + "Task:", ""), chat.encode(task)))
 
     def _judge(self, errors: Sequence[Tensor]) -> tuple[bool, str]:
-        error, allowed = torch.tensor(errors).abs().mean().item(), TOLERANCES[self.model.network.module.dtype]
+        error, allowed = torch.tensor(errors).abs().mean().item(), tolerance(self.model.network)
         return error <= allowed, f"log-probabilities off by {error:.1e} (limit {allowed:g})"
 
     async def _plain_logprobs(self, prompt: Prompt, tokens: tuple[int, ...]) -> Tensor:

@@ -60,7 +60,8 @@ def reserve_standard_output() -> None:
 
 
 def say_loading(model: str, settings: "Settings") -> None:
-    say(f"Loading {model} on {settings.device} in {settings.dtype}.")
+    weights = f", with {settings.quantize} weights" if settings.quantize else ""
+    say(f"Loading {model} on {settings.device} in {settings.dtype}{weights}.")
 
 
 @contextmanager

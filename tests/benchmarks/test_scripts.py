@@ -3,14 +3,13 @@
 import json
 import math
 import re
-import shutil
 import subprocess
 import sys
 
 import psutil
 import pytest
 
-from benchmarks import adapter, batching, generation, memory, positions, record_alfworld, scoring, training
+from benchmarks import adapter, batching, memory, native, positions, record_alfworld, scoring, training
 from benchmarks.support.command import launch
 from benchmarks.support.figures import check_agreement
 from benchmarks.support.random_model import TINY, write_model
@@ -97,16 +96,11 @@ def test_memory_is_read_from_a_run_that_trains(run):
     assert figure(output, "after 10 over after 1") == pytest.approx(last / first, abs=0.002)
 
 
-@pytest.mark.skipif(not shutil.which("llama-batched-bench"), reason="needs llama.cpp's programs on $PATH")
-def test_llama_cpp_writes_what_we_write(run):
-    pytest.importorskip("gguf")
-    assert "both write" in run(generation, "--batch 2 --tokens 6 --repeats 1")
-
-
-def test_a_missing_llama_cpp_is_bad_input(run, tmp_path, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        run(generation, f"--llama-cpp {tmp_path}")
-    assert "--llama-cpp" in capsys.readouterr().err
+def test_llama_cpp_scores_what_we_score(run):
+    pytest.importorskip("llama_cpp")
+    output = run(native, "--measures scoring --steps 1 --repeats 1 --sample 99")
+    errors = dict(re.findall(r"^(\w+) +\S+ s\n.*\n  largest +(\S+)", output, re.MULTILINE))
+    assert float(errors["default"]) < 1e-4 < float(errors["F16"]) < 0.1
 
 
 @pytest.mark.slow

@@ -47,6 +47,7 @@ MINISTRAL_ROPE = {"rope_type": "default", "rope_theta": 1e4, "llama_4_scaling_be
 MINISTRAL_ROPE |= {"original_max_position_embeddings": 16}
 MINISTRAL = GROUPED | {"model_type": "ministral3", "head_dim": 8, "rope_parameters": MINISTRAL_ROPE}
 GPT_OSS = GROUPED | {"head_dim": 8, "num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 24}
+GEMMA3 = GROUPED | {"head_dim": 16, "sliding_window": 24, "layer_types": ["sliding_attention", "full_attention"]}
 # Family: architecture, its settings, the chat template, and whether spaces are marked as SentencePiece marks them.
 FAMILIES = {
     "llama": ("llama", GROUPED, HEADERS, False),
@@ -59,6 +60,9 @@ FAMILIES = {
     ),
     "mistral": ("mistral", GROUPED | {"sliding_window": None}, NO_SYSTEM_ROLE, True),
     "mistral-sliding": ("mistral", GROUPED | {"sliding_window": 24}, SYSTEM_IN_LAST_TURN, True),
+    "qwen3": ("qwen3", GROUPED | {"head_dim": 16}, CHATML, False),
+    "smollm3": ("smollm3", GROUPED | {"no_rope_layers": [0, 1], "pad_token_id": 0}, CHATML, False),
+    "gemma3": ("gemma3_text", GEMMA3, CHATML, False),
     "gpt2": ("gpt2", SHAPE | {"n_positions": 4096}, None, False),
     "bloom": ("bloom", SHAPE, CHATML, False),
     "qwen3.5": ("qwen3_5", {"text_config": QWEN35, "vision_config": QWEN_TOWER}, CHATML, False),

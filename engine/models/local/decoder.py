@@ -4,184 +4,150 @@ transformers' layers spend longer in Python than a GPU needs for their arithmeti
 many calls: it joins the projections that share an input, and prepares once a pass what every layer needs.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import embedding, linear, rms_norm, silu
+from torch import Tensor
+from torch.nn.functional import gelu, rms_norm, silu
 from torch.utils.checkpoint import checkpoint
 
+from engine.models.local.architecture import Architecture, Layer, projections
 from engine.models.local.attention import Layout
 from engine.models.local.linear import Product, product_with, worth_packing
-from engine.models.local.lora import LowRank, adapted_layers, low_rank
+from engine.models.local.lora import adapted_layers, low_rank
+from engine.models.local.projection import MakeProduct, Projection, Projections
 from engine.models.local.stack import Attention, CacheStack
 
-_ARCHITECTURES = ("llama", "mistral", "qwen2")
-_JOINED = (
-    ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
-    ("self_attn.o_proj",),
-    ("mlp.gate_proj", "mlp.up_proj"),
-    ("mlp.down_proj",),
-)
+Attend = Callable[[Tensor], Tensor]
+"""Takes a layer's heads as (rows, heads, head size), before they are rotated."""
 
 
-@dataclass(frozen=True)
-class _Layer:
-    attention_norm: Tensor
-    mlp_norm: Tensor
-    window: int | None
-    products: Sequence[Product]
-    """One for each group of `_JOINED`."""
+class Player(Protocol):
+    """The decoder under one version of the weights, for passes that use caches and need no gradient."""
 
-
-def suits_decoder(module: Any) -> bool:
-    """Whether the model is of a known architecture, unquantised and on one device."""
-    if module.config.model_type not in _ARCHITECTURES or module.config.hidden_act != "silu":
-        return False
-    projections = [layer.get_submodule(name) for layer in module.model.layers for group in _JOINED for name in group]
-    devices = {parameter.device for parameter in module.parameters()}
-    return len(devices) == 1 and all(type(projection) is nn.Linear for projection in projections)
+    def __call__(self, layout: Layout, rows: Sequence[int]) -> Tensor:
+        """The logits of those rows."""
 
 
 class Decoder:
-    """Create it before any adapter is attached."""
+    """In torch's operators, for any device. Create it before any adapter is attached."""
 
-    def __init__(self, module: Any) -> None:
-        self._module, self._model, config = module, module.model, module.config
-        self._heads, self._key_heads = config.num_attention_heads, config.num_key_value_heads
-        self._size, self._epsilon = self._model.layers[0].self_attn.head_dim, config.rms_norm_eps
-        packed = worth_packing(module)
-        self._head = product_with(module.lm_head.weight, module.lm_head.bias, packed=packed)
-        self._embeddings = self._model.embed_tokens.weight
-        window = config.sliding_window if config.model_type == "mistral" else None
-        self._layers = [
-            _Layer(
-                layer.input_layernorm.weight,
-                layer.post_attention_layernorm.weight,
-                getattr(layer.self_attn, "sliding_window", window),
-                [_joined(list(map(layer.get_submodule, group)), packed) for group in _JOINED],
-            )
-            for layer in self._model.layers
-        ]
+    def __init__(self, module: Any, make: MakeProduct | None = None) -> None:
+        self._module, self.architecture = module, Architecture(module)
+        make = make or partial(product_with, packed=worth_packing(module))
+        head = module.lm_head
+        # In 16 bits, the model's own head is the one that `keep_logits_in_float32` has changed.
+        self.head: Product = make(head.weight, head.bias) if head.weight.dtype == torch.float32 else head.forward
+        self._frozen = [[Projection.joining(group, make) for group in layer] for layer in projections(module)]
 
-    def products(self, adapter: str | None) -> list[Sequence[Product]] | None:
-        """Each layer's products with that adapter added, or None if it is of a kind that only PEFT can apply.
-
-        They hold copies of the adapter's matrices, so they serve until its weights change.
-        """
+    def projections(self, adapter: str | None) -> Projections | None:
+        """With that adapter added, or None if it is of a kind that only PEFT can apply."""
         if adapter is None:
-            return [layer.products for layer in self._layers]
-        groups = [[list(map(layer.get_submodule, group)) for group in _JOINED] for layer in self._model.layers]
+            return self._frozen
+        groups = projections(self._module)
         updates = [[[low_rank(one, adapter) for one in group] for group in layer] for layer in groups]
         found = sum(update is not None for layer in updates for group in layer for update in group)
         if found != len(adapted_layers(self._module, adapter)):
             return None
-        return [
-            list(map(_adapted, layer.products, projections, parts))
-            for layer, projections, parts in zip(self._layers, groups, updates, strict=True)
-        ]
+        return [list(map(Projection.adapted, *layer)) for layer in zip(self._frozen, groups, updates, strict=True)]
+
+    def player(self, projections: Projections) -> Player:
+        return partial(self.logits, projections=projections, stack=CacheStack())
 
     def logits(
         self,
         layout: Layout,
         rows: Sequence[int],
-        products: list[Sequence[Product]],
+        projections: Projections,
         stack: CacheStack | None = None,
         *,
         checkpointed: bool = False,
     ) -> Tensor:
         """The logits of those rows. If `checkpointed`, the backward pass computes each layer again."""
-        given = torch.tensor([*layout.tokens, *layout.positions, *rows], device=self._embeddings.device)
+        layers, last_norm = self.architecture.layers, self.architecture.final_norm
+        given = torch.tensor([*layout.tokens, *layout.positions, *rows], device=last_norm.device)
         tokens, positions, read = given.split([len(layout.tokens), len(layout.tokens), len(rows)])
-        states = embedding(tokens, self._embeddings)
-        rotation, run = self._rotation(states, positions), self._run_layer
-        if checkpointed:
-            run = partial(checkpoint, run, use_reentrant=False)
-        for layer, own, attend in zip(self._layers, products, self._attentions(layout, stack, states), strict=True):
-            states = run(states, layer, own, rotation, attend, read if layer is self._layers[-1] else None)
-        return self._head(rms_norm(states, states.shape[1:], self._model.norm.weight, self._epsilon))
+        states = self.architecture.embed(tokens)
+        run = partial(checkpoint, self._run_layer, use_reentrant=False) if checkpointed else self._run_layer
+        for layer, own, attend in zip(
+            layers, projections, self._attends(layout, positions, stack, states), strict=True
+        ):
+            states = run(states, layer, own, attend, read if layer is layers[-1] else None)
+        return self.head(self._norm(states, last_norm))
 
     def _run_layer(
-        self,
-        states: Tensor,
-        layer: _Layer,
-        products: Sequence[Product],
-        rotation: tuple[Tensor, Tensor],
-        attend: Attention,
-        read: Tensor | None,
+        self, states: Tensor, layer: Layer, own: Sequence[Projection], attend: Attend, read: Tensor | None
     ) -> Tensor:
-        (to_heads, from_heads, widen, narrow), (cos, sin), (count, width) = products, rotation, states.shape
-        heads = to_heads(rms_norm(states, (width,), layer.attention_norm, self._epsilon)).view(count, -1, self._size)
-        heads = torch.addcmul(heads * cos, heads.roll(self._size // 2, 2), sin)
-        queries, keys_and_values = heads.split_with_sizes((self._heads, 2 * self._key_heads), 1)
-        states = states + from_heads(attend(queries, keys_and_values, layer.window))
+        to_heads, from_heads, widen, narrow = own
+        heads = to_heads(self._norm(states, layer.before_attention)).view(len(states), -1, self.architecture.heads.size)
+        if layer.of_heads is not None:
+            normed, values = heads.tensor_split([len(layer.of_heads)], 1)
+            normed = rms_norm(normed, normed.shape[2:], eps=self.architecture.epsilon) * layer.of_heads
+            heads = torch.cat([normed.to(values.dtype), values], 1)
+        states = states + self._norm(from_heads(attend(heads)), layer.after_attention)
         if read is not None:
             states = states[read]
-        gate, up = widen(rms_norm(states, (width,), layer.mlp_norm, self._epsilon)).chunk(2, 1)
-        return states + narrow(silu(gate) * up)
+        return states + self._norm(narrow(self._gate(widen(self._norm(states, layer.before_mlp)))), layer.after_mlp)
 
-    def _rotation(self, like: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """Rotary factors for every head. The value heads get those of no rotation, so one call serves them all."""
-        cos, sin = (part[0, :, None] for part in self._model.rotary_emb(like, positions[None]))
-        sin = torch.cat([-sin[..., : self._size // 2], sin[..., self._size // 2 :]], 2)
-        rotated = torch.arange(self._heads + 2 * self._key_heads, device=like.device) < self._heads + self._key_heads
-        return cos.where(rotated[:, None], 1), sin.where(rotated[:, None], 0)
+    def _norm(self, rows: Tensor, factors: Tensor | None) -> Tensor:
+        if factors is None:
+            return rows
+        if factors.dtype != rows.dtype:
+            return self._norm(rows.to(factors.dtype), factors).to(rows.dtype)
+        return rms_norm(rows, factors.shape, factors, self.architecture.epsilon)
+
+    def _gate(self, rows: Tensor) -> Tensor:
+        gates, values = rows.chunk(2, 1)
+        return (gelu(gates, approximate="tanh") if self.architecture.is_gemma else silu(gates)) * values
+
+    def _attends(self, layout: Layout, positions: Tensor, stack: CacheStack | None, like: Tensor) -> list[Attend]:
+        queries, keys, size, scale = self.architecture.heads
+        factors = {rotation: self._rotary_factors(rotation, positions) for rotation in self.architecture.rotations}
+
+        def attend(layer: Layer, attention: Attention, heads: Tensor) -> Tensor:
+            if layer.rotation:
+                cos, sin = factors[layer.rotation]
+                heads = torch.addcmul(heads * cos, heads.roll(size // 2, 2), sin)
+            query, new = heads.split_with_sizes((queries, 2 * keys), 1)
+            return attention(query, new, scale, layer.window)
+
+        pairs = zip(self.architecture.layers, self._attentions(layout, stack, like), strict=True)
+        return [partial(attend, layer, attention) for layer, attention in pairs]
+
+    def _rotary_factors(self, rotation: str, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """For every head. The value heads get those of no rotation, so one call serves them all."""
+        queries, keys, *_ = self.architecture.heads
+        cos, sin = self.architecture.turns(rotation, positions)[:, None].chunk(2, 2)
+        rotated = torch.arange(queries + 2 * keys, device=positions.device)[:, None] < queries + keys
+        return torch.cat([cos, cos], 2).where(rotated, 1), torch.cat([-sin, sin], 2).where(rotated, 0)
 
     def _attentions(self, layout: Layout, stack: CacheStack | None, like: Tensor) -> list[Attention]:
         """Each layer's attention, which also stores the new keys and values. A pass with no `stack` has no caches."""
 
-        def uncached(query: Tensor, new: Tensor, window: int | None) -> Tensor:
+        def uncached(query: Tensor, new: Tensor, scale: float, window: int | None) -> Tensor:
             keys, values = map(layout.with_shared_starts, new.transpose(0, 1)[None].chunk(2, 1))
-            return layout.attend(query, keys, values, None, window)
+            return layout.attend(query, keys, values, scale, window)
 
-        def cached(views: tuple[tuple[Tensor, ...], ...], query: Tensor, new: Tensor, window: int | None) -> Tensor:
+        def cached(
+            views: Sequence[Sequence[Tensor]], query: Tensor, new: Tensor, scale: float, window: int | None
+        ) -> Tensor:
             places, keys, values = views
-            torch.split_with_sizes_copy(new, layout.lengths, out=places)
-            return layout.attend(query, keys, values, None, window)
+            torch.split_with_sizes_copy(new, layout.lengths, out=tuple(places))
+            return layout.attend(query, keys, values, scale, window)
 
         if stack is None:
-            return [uncached] * len(self._layers)
-        shape, places, keys, values = (len(self._layers), 2 * self._key_heads, self._size), [], [], []
+            return [uncached] * len(self.architecture.layers)
+        shape, key_heads = self.architecture.cache_shape, self.architecture.heads.keys
         if stacked := stack.attentions(layout.sequences, shape, like):
             return stacked
+        places, keys, values = [], [], []
         for sequence in layout.sequences:
             assert sequence.cache is not None
             buffer = sequence.cache.reserve(0, sequence.cached, len(sequence), shape, like)
             places.append(buffer[:, :, sequence.cached :].transpose(1, 2).unbind())
-            keys.append(buffer[:, : self._key_heads].split(1))
-            values.append(buffer[:, self._key_heads :].split(1))
+            keys.append(buffer[:, :key_heads].split(1))
+            values.append(buffer[:, key_heads:].split(1))
         by_layer = (zip(*views, strict=True) for views in (places, keys, values))
         return [partial(cached, views) for views in zip(*by_layer, strict=True)]
-
-
-def _joined(projections: list[nn.Linear], packed: bool) -> Product:
-    """One product for projections of the same input. Their weights become views of its own, so none is held twice."""
-    weight = torch.cat([one.weight for one in projections]) if len(projections) > 1 else projections[0].weight
-    for one, part in zip(projections, weight.split([one.out_features for one in projections]), strict=True):
-        one.weight.data = part
-    bias = None if projections[0].bias is None else torch.cat([one.bias for one in projections])
-    return product_with(weight, bias, packed=packed)
-
-
-def _adapted(product: Product, projections: list[nn.Linear], updates: list[LowRank | None]) -> Product:
-    """The product plus its projections' low-rank updates, which cost two small products between them."""
-    present = [update for update in updates if update]
-    if not present:
-        return product
-    down = torch.cat([update.down for update in present])
-    blocks = zip(projections, updates, strict=True)
-    up = torch.block_diag(*(one.up * one.scale if one else down.new_empty(to.out_features, 0) for to, one in blocks)).T
-    drops_out = any(isinstance(update.dropout, nn.Dropout) and update.dropout.training for update in present)
-
-    def adapted(rows: Tensor) -> Tensor:
-        output, rows = product(rows), rows.to(down.dtype)
-        if drops_out:
-            reduced = torch.cat([linear(update.dropout(rows), update.down) for update in present], 1)
-        else:
-            reduced = linear(rows, down)
-        return output.addmm_(reduced, up) if output.dtype == up.dtype else output.add_(reduced @ up)
-
-    return adapted

@@ -11,11 +11,11 @@ from engine.core.records import Role
 from engine.core.segments import Pack
 from engine.models.local.attention import Layout, PackedSequence
 from engine.models.local.cache import KeyValueCache, PrefixCache
+from engine.models.local.decoder import Player
 from engine.models.local.devices import release_memory
-from engine.models.local.linear import Product
 from engine.models.local.logits import LogitRows, read
 from engine.models.local.network import Network
-from engine.models.local.stack import CacheStack
+from engine.models.local.projection import Projections
 from engine.models.local.tree import TokenTree
 from engine.models.requests import Reply, Request
 
@@ -27,8 +27,7 @@ class FastBackend:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._prefixes = PrefixCache()
-        self._stacks: dict[int, CacheStack] = {}
-        self._products: dict[int, list[Sequence[Product]] | None] = {}
+        self._players: dict[int, Player] = {}
 
     def weights_version(self, adapter: Role | None) -> int:
         return self._network.weights_version(adapter)
@@ -36,9 +35,10 @@ class FastBackend:
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         version = self._network.select(requests[0].adapter)
-        if version not in self._products:
+        if version not in self._players:
             self._keep_only(*map(self.weights_version, (None, "actor", "critic")))
-            self._products[version], self._stacks[version] = self._lean_products(), CacheStack()
+            decoder, projections = self._network.decoder, self._projections()
+            self._players[version] = decoder.player(projections) if decoder and projections else self._own_layers
         replies: list[Reply] = []
         sequences: list[PackedSequence] = []
         readings: list[LogitRows] = []
@@ -57,17 +57,19 @@ class FastBackend:
 
     def predict(self, pack: Pack, *, checkpointed: bool = False) -> tuple[Tensor, int]:
         """The logits for a pack's targets, which gradients can flow through, and how many positions that took."""
-        # Training needs the memory, and a stack outlives the episodes that filled it.
-        self._stacks = {version: CacheStack() for version in self._stacks}
+        # Training needs the memory, and a player's stack of caches outlives the episodes that filled it.
+        self._players.clear()
         sequences: list[PackedSequence] = []
         rows: list[int] = []
         for segment, shared in zip(pack.segments, pack.shared, strict=True):
             offset = sum(map(len, sequences)) - shared
             rows += [offset + target - 1 for target in segment.targets]
             sequences.append(PackedSequence(segment.tokens[:-1], past=shared))
-        if (products := self._lean_products()) is None:
-            self._network.set_checkpointing(checkpointed)
-        return self._logits(Layout(sequences), rows, products, checkpointed=checkpointed), pack.positions
+        decoder, projections = self._network.decoder, self._projections()
+        if decoder and projections:
+            return decoder.logits(Layout(sequences), rows, projections, checkpointed=checkpointed), pack.positions
+        self._network.set_checkpointing(checkpointed)
+        return self._own_layers(Layout(sequences), rows), pack.positions
 
     def free_memory(self) -> None:
         self._keep_only()
@@ -75,12 +77,11 @@ class FastBackend:
 
     def _keep_only(self, *versions: int) -> None:
         self._prefixes.keep_only(*versions)
-        for stale in self._products.keys() - versions:
-            del self._products[stale], self._stacks[stale]
+        self._players = {version: player for version, player in self._players.items() if version in versions}
 
-    def _lean_products(self) -> list[Sequence[Product]] | None:
+    def _projections(self) -> Projections | None:
         """What the lean decoder needs for the adapter that is on, or None if the model's own layers must run."""
-        return self._network.decoder.products(self._network.selected) if self._network.decoder else None
+        return self._network.decoder.projections(self._network.selected) if self._network.decoder else None
 
     def _sequence(self, request: Request, version: int, first_row: int) -> tuple[PackedSequence, list[LogitRows]]:
         slot, context = request.slot, request.prompt.tokens
@@ -109,7 +110,7 @@ class FastBackend:
     ) -> list[Reply]:
         # Only the rows that are read go through the vocabulary projection.
         rows = sorted({row for reading in readings for row in (reading.tip, *chain(*reading.paths))})
-        logits = self._logits(Layout(sequences), rows, self._products[version], self._stacks[version])
+        logits = self._players[version](Layout(sequences), rows)
         predictions, replies = iter(read(logits, rows, readings)), []
         for request, sequence in zip(requests, sequences, strict=True):
             replies.append(Reply(list(islice(predictions, len(request.branches))), len(sequence)))
@@ -120,18 +121,8 @@ class FastBackend:
             request.slot.trunk = None
         return replies
 
-    def _logits(
-        self,
-        layout: Layout,
-        rows: Sequence[int],
-        products: list[Sequence[Product]] | None,
-        stack: CacheStack | None = None,
-        *,
-        checkpointed: bool = False,
-    ) -> Tensor:
+    def _own_layers(self, layout: Layout, rows: Sequence[int]) -> Tensor:
         network = self._network
-        if network.decoder and products:
-            return network.decoder.logits(layout, rows, products, stack, checkpointed=checkpointed)
         logits: Tensor = network.module(
             input_ids=network.tensor(layout.tokens)[None],
             position_ids=network.tensor(layout.positions)[None],

@@ -65,8 +65,10 @@ class LocalModel:
         # OpenMP keeps workers for each thread that has computed, and lets them sleep between operators once they
         # outnumber the cores, which slows a small pass by a third. So only the model's thread ever computes.
         thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="model")
-        self.network = thread.submit(Network, module).result()
+        self.network = thread.submit(Network, module, eight_bit=quantize == "8bit").result()
         self.slow_because = thread.submit(enable_fast_path, self.network).result()
+        if self.slow_because and quantize == "8bit":
+            raise BadInputError(f"--quantize 8bit does not suit {name}: {self.slow_because}. Leave it out.")
         self.backend = PlainBackend(self.network) if self.slow_because else FastBackend(self.network)
         self.scheduler = Scheduler(self.backend, thread)
 
@@ -110,9 +112,10 @@ def resolve_choices(settings: Settings, loaded: Collection[tuple[str, str]] = ()
     """The settings with the device, dtype and model spelled out. A model that is `loaded` on a device needs no room."""
     device = resolve_device(settings.device)
     critic_device = settings.critic_device and resolve_device(settings.critic_device)
-    check_quantisation(settings.quantize)
     on_cuda = device.startswith("cuda")
     dtype = settings.dtype if settings.dtype != "auto" else default_dtype(device)
+    for used in filter(None, (device, critic_device)):
+        check_quantisation(settings.quantize, used, dtype)
     model = settings.model
     if model is None:
         free = free_bytes(device) * (2.5 if settings.quantize else 1) if on_cuda else 0

@@ -7,7 +7,7 @@ from itertools import chain, islice
 import torch
 from torch import Tensor
 
-from engine.models.requests import ALTERNATIVES, Branch, Prediction, Sampling
+from engine.models.requests import Branch, Prediction, Sampling
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,27 @@ def read(logits: Tensor, projected: Sequence[int], readings: Sequence[LogitRows]
     row_index = torch.tensor([place[row] for row in rows], device=logits.device)
     scored_index = torch.tensor(scored, dtype=torch.long, device=logits.device)
 
-    tips = logprobs[row_index[: len(readings)]]
-    likeliest = tips.topk(ALTERNATIVES).indices
-    chosen = likeliest[:, 0].clone()
+    tips = [logprobs[place[reading.tip]] for reading in readings]
+    chosen = _likeliest(logprobs)[row_index[: len(readings)]]
     for index, reading in enumerate(readings):
         if reading.branch.sampling:
             chosen[index] = _sample(tips[index], reading.branch.sampling)
     values = logprobs[row_index, torch.cat([chosen, scored_index])].tolist()
-    tokens, of_actions = torch.cat([chosen[:, None], likeliest], 1).tolist(), iter(values[len(readings) :])
+    of_actions = iter(values[len(readings) :])
     return [
-        Prediction(token, logprob, alternatives, [list(islice(of_actions, len(path))) for path in reading.paths])
-        for reading, (token, *alternatives), logprob in zip(readings, tokens, values, strict=False)
+        Prediction(
+            token,
+            logprob,
+            tip.topk(reading.branch.alternatives).indices.tolist() if reading.branch.alternatives else [],
+            [list(islice(of_actions, len(path))) for path in reading.paths],
+        )
+        for reading, tip, token, logprob in zip(readings, tips, chosen.tolist(), values, strict=False)
     ]
+
+
+def _likeliest(logprobs: Tensor) -> Tensor:
+    """Each row's. On a CPU, numpy finds it ten times as fast as torch."""
+    return torch.from_numpy(logprobs.numpy().argmax(1)) if logprobs.is_cpu else logprobs.argmax(1)
 
 
 def _sample(logprobs: Tensor, sampling: Sampling) -> Tensor:

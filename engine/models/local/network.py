@@ -14,9 +14,11 @@ from engine.core.adapter_metadata import MERGE_IT, describe, recorded_settings, 
 from engine.core.records import Adapter, Role
 from engine.core.settings import Settings
 from engine.models.local.adapter_names import named_for
+from engine.models.local.architecture import suits_decoder
 from engine.models.local.checkpoint import outside_text
-from engine.models.local.decoder import Decoder, suits_decoder
-from engine.models.local.linear import pack_linear_layers
+from engine.models.local.cpu.decoder import KernelDecoder, has_room_for_panels, suits_kernels
+from engine.models.local.decoder import Decoder
+from engine.models.local.linear import keep_logits_in_float32, pack_linear_layers
 from engine.models.local.lora import switched_forward
 from envs.errors import BadInputError, first_sentence
 
@@ -31,12 +33,15 @@ _PEFT_NAMES: dict[Role, str] = {"actor": "default", "critic": "critic"}
 class Network:
     """Adapters stay in float32 and are never merged, so switching them off gives back the backbone exactly."""
 
-    def __init__(self, module: PreTrainedModel) -> None:
+    def __init__(self, module: PreTrainedModel, *, eight_bit: bool = False) -> None:
         # cuDNN's attention plans anew for each length, and lengths rarely repeat. It is switched off for the process
         # and not for each pass, since a checkpointed layer must meet the same kernel again in the backward pass.
         torch.backends.cuda.enable_cudnn_sdp(False)
         self.module, self.device = module.eval().requires_grad_(False), module.device
-        self.decoder = Decoder(module) if suits_decoder(module) else None
+        keep_logits_in_float32(module)
+        self.decoder = _lean_decoder(module, eight_bit)
+        self.precision = torch.int8 if eight_bit else module.dtype
+        """The coarsest type that its arithmetic rounds to."""
         if self.decoder is None:
             pack_linear_layers(module)
         self.selected: str | None = None
@@ -116,6 +121,9 @@ class Network:
             own = tuple(self.adapter_parameters(role))
             if result.unexpected_keys or any(name.endswith(own) for name in result.missing_keys):
                 raise ValueError("it was made for other layers")
+            if self.precision == torch.int8 and self.decoder and self.decoder.projections(_PEFT_NAMES[role]) is None:
+                self._versions.pop(role)
+                raise BadInputError("--quantize 8bit takes only plain LoRA adapters of a model's layers. Leave it out.")
         except (RuntimeError, ValueError, TypeError, SafetensorError) as error:
             self._versions.pop(role, None)
             reason = "its matrices have other shapes" if "size mismatch" in str(error) else first_sentence(error)
@@ -167,6 +175,15 @@ class Network:
             layer.forward = switched_forward(layer, lambda: self.selected)
         self.weights_changed(role)
         self.select(role)
+
+
+def _lean_decoder(module: PreTrainedModel, eight_bit: bool) -> Decoder | None:
+    is_lean = suits_decoder(module)
+    if is_lean and suits_kernels(module) and (eight_bit or has_room_for_panels(module)):
+        return KernelDecoder(module, eight_bit=eight_bit)
+    if eight_bit:
+        raise BadInputError(f"--quantize 8bit does not suit the sizes of {module.name_or_path}'s layers. Leave it out.")
+    return Decoder(module) if is_lean else None
 
 
 def _bare(name: str) -> str:

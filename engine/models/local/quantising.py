@@ -7,7 +7,9 @@ import torch
 from torch import nn
 from transformers import BitsAndBytesConfig, PreTrainedConfig
 
+from engine.models.local.architecture import FAMILIES, is_known
 from engine.models.local.checkpoint import CheckpointError
+from engine.models.local.cpu.launching import has_kernels
 from envs.errors import BadInputError
 
 # transformers computes in these formats only with kernels that it fetches from the Hub, and cannot train through them.
@@ -15,9 +17,15 @@ _UNPACKED = ("fp8", "mxfp8", "mxfp4", "metal")
 _CANNOT_BE_UNPACKED = ("eetq", "fbgemm_fp8", "nvfp4")
 
 
-def check_quantisation(quantize: str | None) -> None:
-    if quantize and find_spec("bitsandbytes") is None:
-        raise BadInputError('--quantize needs bitsandbytes. Run `pip install ".[quantize]"` in the checkout.')
+def check_quantisation(quantize: str | None, device: str, dtype: str) -> None:
+    if quantize == "4bit" and find_spec("bitsandbytes") is None:
+        raise BadInputError('--quantize 4bit needs bitsandbytes. Run `pip install ".[quantize]"` in the checkout.')
+    if quantize == "8bit" and device != "cpu":
+        raise BadInputError(f"--quantize 8bit is for a CPU, and not for {device}. Leave it out, or add --device cpu.")
+    if quantize == "8bit" and dtype != "float32":
+        raise BadInputError("--quantize 8bit sums in float32. Leave out --dtype.")
+    if quantize == "8bit" and not has_kernels():
+        raise BadInputError("--quantize 8bit needs Linux and an x86 processor with AVX2. Leave it out.")
 
 
 def quantisation(loader: Any, config: PreTrainedConfig, quantize: str | None, dtype: str) -> dict[str, Any]:
@@ -26,6 +34,8 @@ def quantisation(loader: Any, config: PreTrainedConfig, quantize: str | None, dt
     form = (saved or {}).get("quant_method")
     if form in _CANNOT_BE_UNPACKED:
         raise CheckpointError(f"its {form} weights need kernels from the Hub. Give the model that it was made from")
+    if quantize == "8bit" and not is_known(config):
+        raise CheckpointError(f"--quantize 8bit is for {FAMILIES}, and this is {config.model_type}. Leave it out")
     if quantize and (share := _share_of_experts(loader, config)):
         raise CheckpointError(
             f"--quantize cannot shrink a mixture's experts, which are {share:.0%} of its weights. "
@@ -36,7 +46,7 @@ def quantisation(loader: Any, config: PreTrainedConfig, quantize: str | None, dt
             raise CheckpointError(f"its weights are {form} already. Leave --quantize out, or give them in 16 bits")
         saved["dequantize"] = True
         return {"config": config}
-    if not quantize:
+    if quantize != "4bit":
         return {}
     nf4 = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True, "bnb_4bit_compute_dtype": dtype}
     return {"quantization_config": BitsAndBytesConfig(load_in_4bit=True, **nf4)}

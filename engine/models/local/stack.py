@@ -16,8 +16,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from engine.models.local.attention import PackedSequence, additive_mask
 from engine.models.local.cache import SPARE_POSITIONS, KeyValueCache
 
-Attention = Callable[[Tensor, Tensor, int | None], Tensor]
-"""Takes a layer's queries, its new keys and values, and its sliding window."""
+Attention = Callable[[Tensor, Tensor, float, int | None], Tensor]
+"""Takes a layer's queries, its new keys and values, the scale of its scores, and its sliding window."""
 
 _FEWEST_SEQUENCES, _MOST_QUERIES = 3, 64
 # About how many cached values a device attends to in the time that Python takes to make one call.
@@ -63,13 +63,14 @@ class CacheStack:
                     hidden[row, : len(one), end - own.shape[1] : end] = own
             return additive_mask(hidden, length, group, like)
 
-        def attend(buffer: Tensor, query: Tensor, new: Tensor, window: int | None) -> Tensor:
+        def attend(buffer: Tensor, query: Tensor, new: Tensor, scale: float, window: int | None) -> Tensor:
             buffer[of_row, :, of_cache] = new
             keys, values = buffer.chunk(2, 1)
             folded = (
                 query[sources].view(*sources.shape, heads // 2, -1).transpose(1, 2).reshape(*keys.shape[:2], -1, size)
             )
-            output = scaled_dot_product_attention(folded, keys, values, mask(window, 2 * query.shape[1] // heads))
+            hidden = mask(window, 2 * query.shape[1] // heads)
+            output = scaled_dot_product_attention(folded, keys, values, hidden, scale=scale)
             return torch.unflatten(output, 2, (queries, -1))[of_row, :, of_query].flatten(1)
 
         return [partial(attend, buffer) for buffer in stack.unbind()]

@@ -16,6 +16,7 @@ class TokenTree:
     def __init__(self) -> None:
         self.tokens: list[int] = []
         self.depths: list[int] = []
+        self.parents: list[int] = []
         self.children: dict[tuple[int, int], int] = {}
         self.computed = 0
         """How many of the nodes an earlier pass left in the cache."""
@@ -51,6 +52,7 @@ class TokenTree:
         if node is None or (is_read and node < self.computed):
             node = self.children[parent, token] = len(self.tokens)
             self.tokens.append(token)
+            self.parents.append(parent)
             self.depths.append(1 if parent == ROOT else self.depths[parent] + 1)
             self._lineages.append(1 << node | (0 if parent == ROOT else self._lineages[parent]))
         return node

@@ -11,8 +11,12 @@ from engine.models.local.plain import PlainBackend
 from engine.models.requests import Backend, Branch, CacheSlot, Request
 from envs.errors import RunError, first_sentence
 
-# For the mean difference in a token's log-probability. In 16 bits, a few times what rounding gives on SmolLM2.
-TOLERANCES = {torch.float32: 1e-4, torch.float16: 0.05, torch.bfloat16: 0.3}
+# For the mean difference in a token's log-probability. In 16 or 8 bits, a few times what rounding gives on SmolLM2.
+_TOLERANCES = {torch.float32: 1e-4, torch.float16: 0.05, torch.bfloat16: 0.3, torch.int8: 0.3}
+
+
+def tolerance(network: Network) -> float:
+    return _TOLERANCES[network.precision]
 
 
 def enable_fast_path(network: Network) -> str | None:
@@ -53,7 +57,7 @@ def _misses_windows(network: Network, slides: bool) -> str | None:
 
 def _disagreement(network: Network, expected: Tensor) -> str | None:
     error = (_trial_scores(FastBackend(network)) - expected).abs().mean().item()
-    if error <= (allowed := TOLERANCES[network.module.dtype]):
+    if error <= (allowed := tolerance(network)):
         return None
     return f"its scores under a tree mask are off by {error:.2g}, where rounding explains {allowed:g}"
 

@@ -20,9 +20,9 @@ from engine.config.options import build_settings
 from engine.core.prompt import Fragment, Prompt
 from engine.core.segments import Pack, Segment
 from engine.core.settings import PAPER_MODEL
-from engine.models.local import attention, loading
-from engine.models.local.decoder import Decoder
+from engine.models.local import attention, fast, loading
 from engine.models.local.fast import FastBackend
+from engine.models.local.logits import read
 from engine.models.local.network import Network
 from engine.models.requests import Branch, CacheSlot, Request, Sampling
 from engine.training import trainer
@@ -83,7 +83,7 @@ def score_generate_and_train(folder, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["mistral-sliding", "qwen2", "gpt2"])
+@pytest.mark.parametrize("family", ["mistral-sliding", "qwen2", "gemma3", "gpt2"])
 def test_no_tensor_is_made_on_the_wrong_device(tiny, family, monkeypatch):
     assert {gradient.device.type for gradient in score_generate_and_train(tiny(family), monkeypatch)} == {"meta"}
 
@@ -173,8 +173,7 @@ def test_a_checkout_that_is_not_installed_runs(store, monkeypatch):
 
 
 def skew(monkeypatch, change):
-    logits = Decoder.logits
-    monkeypatch.setattr(Decoder, "logits", lambda *given, **named: change(logits(*given, **named)))
+    monkeypatch.setattr(fast, "read", lambda logits, *given: read(change(logits), *given))
 
 
 @pytest.mark.slow
@@ -185,6 +184,15 @@ def test_the_check_at_load_time_catches_wrong_scores_and_says_so(tiny, monkeypat
     assert "are off by" in loading.LocalModel(tiny(), "cpu", dtype).slow_because
     skew(monkeypatch, lambda logits: logits[99])
     assert "IndexError" in loading.LocalModel(tiny(), "cpu", dtype).slow_because
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "bloom"])
+def test_logits_are_not_rounded_to_16_bits(tiny, family):
+    model, tokens = loading.LocalModel(tiny(family), "cpu", "bfloat16"), tuple(range(10, 30))
+    request = Request(Prompt((Fragment("", tokens),)), CacheSlot(), None, [Branch((), [(at,) for at in range(300)])])
+    logprobs = torch.tensor(model.backend.answer([request])[0].predictions[0].logprobs).flatten()
+    # 300 logits of this size share some 200 values in bfloat16.
+    assert len(logprobs.unique()) == 300
 
 
 def test_a_model_whose_scores_overflow_is_refused(tiny, tmp_path):
@@ -200,9 +208,9 @@ def checks(line, *more, status=0):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
-def test_the_self_test_passes_with_no_model(dtype):
-    found = checks(f"doctor --self-test --json --device cpu --dtype {dtype}")
+@pytest.mark.parametrize("how", ["--dtype float32", "--dtype bfloat16", "--dtype float16", "--quantize 8bit"])
+def test_the_self_test_passes_with_no_model(how):
+    found = checks(f"doctor --self-test --json --device cpu {how}")
     assert [found[name] for name in ("scoring", "generation", "training")] == [True] * 3
 
 
@@ -214,6 +222,7 @@ def test_the_self_test_takes_other_architectures(tiny, family):
 
 @pytest.mark.slow
 def test_the_self_test_fails_on_a_fault_that_short_texts_hide(monkeypatch):
+    monkeypatch.setattr("engine.models.local.cpu.decoder.has_kernels", lambda: False)
     hidden = attention.PackedSequence.hidden
     monkeypatch.setattr(
         attention.PackedSequence,

@@ -15,7 +15,7 @@ from envs.protocol import Observation
 
 from helpers import ALWAYS_RIGHT, full_pass_logprob, reference_model, run_with, worst_error
 
-FAST = ["llama", "qwen2", "qwen2-mixed", "mistral", "mistral-sliding", "gpt2"]
+FAST = ["llama", "qwen2", "qwen2-mixed", "mistral", "mistral-sliding", "qwen3", "smollm3", "gemma3", "gpt2"]
 SHELVES = ["go to shelf 1", "go to shelf 12", "go to shelf 2", "turn left", "drop"]
 
 
@@ -102,8 +102,8 @@ def test_an_architecture_without_tree_masks_says_so(tiny):
 @pytest.mark.parametrize("family", ["llama", "mistral-sliding"])
 async def test_episodes_waiting_together_share_passes_and_get_their_own_answers(tiny, family):
     model = LocalModel(tiny(family), "cpu", "float32")
-    passes, logits = [], model.network.decoder.logits
-    model.network.decoder.logits = lambda *given, **named: passes.append(1) or logits(*given, **named)
+    passes, run = [], model.backend._run
+    model.backend._run = lambda *given: passes.append(1) or run(*given)
 
     async def think_and_score(text):
         call, prompt = model.session("actor", 999).call(blank_step()), opening(model, text)
