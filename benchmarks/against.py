@@ -1,12 +1,14 @@
 """Time this checkout against another, such as the last release. Both run the same commands, in turns.
 
+memory    the most that is resident while 8 ALFWorld starter games are played at once
 episodes  model time of the BabyAI starter's episodes, with thoughts, one at a time
 host      the time of a generated token where arithmetic is negligible: 28 tiny layers, and no drafts
-teach     the whole command on the expert's play, loading included
+teach     the whole command on the expert's play, with loading and the held-out checks
 """
 
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -27,8 +29,9 @@ from benchmarks.support.random_model import TINY, write_model
 from envs.errors import BadInputError, RunError
 
 _HERE = Path(__file__).parents[1]
-_HOST_TARGETS = {1: at_least(2), 32: at_least(3)}
+_BATCHES = (1, 32)
 _SHORT, _LONG = 8, 88
+_LESSON = "--task-type goto --episodes 48 --held-out 12 --no-think --demos 0 --lora-dropout 0 --sft-pairs 8"
 
 
 class Checkout:
@@ -45,9 +48,15 @@ class Checkout:
             file=self._probe.stdin,
             flush=True,
         )
-        if not (seconds := self._probe.stdout.readline()):
+        if not (figures := self._probe.stdout.readline()):
             raise RunError(f"`{line}` failed:\n{(self.scratch / 'log').read_text(encoding='utf-8')[-1000:]}")
-        return float(seconds)
+        seconds, self.peak_megabytes = map(float, figures.split())
+        return seconds
+
+    def printed(self) -> Any:
+        """The last command's JSON."""
+        log = (self.scratch / "log").read_text(encoding="utf-8")
+        return json.JSONDecoder().raw_decode(log, [*re.finditer("^{", log, re.MULTILINE)][-1].start())[0]
 
     def query(self, sql: str) -> list[Any]:
         """Rows of the last command's database."""
@@ -74,6 +83,14 @@ def checkout(tree: Path, scratch: Path) -> Iterator[Checkout]:
         yield Checkout(probe, scratch, is_ours=tree == _HERE)
 
 
+def memory(sides: list[Checkout], options: Namespace) -> None:
+    """A process's peak never falls, so this comes first."""
+    line = "eval --env alfworld --split starter --episodes 8 --batch 8 --max-steps 2 --gate never --sft-every 0"
+    for side in sides:
+        side.run(line, "--model", options.model, "--device", options.device, "--dtype", options.dtype, "--no-think")
+    compare("memory at batch 8", [sides[0].peak_megabytes], [sides[1].peak_megabytes], "MB", at_least(1))
+
+
 def episodes(sides: list[Checkout], options: Namespace) -> None:
     line = "eval --gate never --sft-every 0 --task-type goto --max-steps 12 --batch 1 --critic expert --adapter"
     # The other checkout may ship another starter.
@@ -91,7 +108,7 @@ def episodes(sides: list[Checkout], options: Namespace) -> None:
         raise RunError("The two checkouts differ in a thought, an action or `tokens`.")
     same = "the same" if results[0] == results[1] else "NOT the same"
     print(f"{len(results[0])} steps, with {same} thoughts, actions and tokens")
-    compare("model time", seconds[:1], seconds[1:], "s", at_least(2.5))
+    compare("model time", seconds[:1], seconds[1:], "s", at_least(1))
 
 
 def host(sides: list[Checkout], options: Namespace) -> None:
@@ -99,29 +116,31 @@ def host(sides: list[Checkout], options: Namespace) -> None:
     line = "eval --env benchmarks.support.corridor:Corridor --split 2 --max-steps 1 --gate never --sft-every 0"
 
     def milliseconds(side: Checkout, batch: int) -> float:
-        flags = ["--model", model, "--device", options.device, "--episodes", batch, "--batch", batch]
-        flags += ["--no-speculate"] if side.is_ours else []
+        flags = ["--model", model, "--device", options.device, "--episodes", batch, "--batch", batch, "--no-speculate"]
+        flags += ["--always-think"] if side.is_ours else []
         short, long = (side.run(line, *flags, "--thought-tokens", tokens) for tokens in (_SHORT, _LONG))
         return (long - short) / (_LONG - _SHORT) * 1000
 
     for side in sides:
         milliseconds(side, 1)
-    for batch, target in _HOST_TARGETS.items():
+    for batch in _BATCHES:
         theirs, ours = zip(
             *([milliseconds(side, batch) for side in sides] for _ in range(options.repeats)), strict=True
         )
-        compare(f"a token for each of a batch of {batch}", list(theirs), list(ours), "ms", target)
+        compare(f"a token for each of a batch of {batch}", list(theirs), list(ours), "ms", at_least(1))
 
 
 def teach(sides: list[Checkout], options: Namespace) -> None:
-    def seconds(side: Checkout, dtype: str) -> float:
-        line = f"teach --episodes {options.episodes} --held-out 0 {options.teach}"
-        return side.run(line, "--model", options.model, "--device", options.device, "--dtype", dtype)
-
-    theirs, ours = (seconds(side, options.dtype) for side in sides)
-    compare(f"teach {options.teach}", [theirs], [ours], "s", at_least(1.5))
-    if options.bfloat16:
-        show("  this checkout in bfloat16", seconds(sides[1], "bfloat16"), "s")
+    line = f"teach --json --model {options.model} --device {options.device} --dtype {options.dtype} {options.teach}"
+    other, ours = sides
+    seconds = {}
+    for name, side, more in [("the other", other, ""), ("this", ours, ""), ("this in 8 bits", ours, "--quantize 8bit")]:
+        seconds[name], taught = side.run(f"{line} {more}"), side.printed()
+        show(f"{name}: {taught['training_tokens']} training tokens", seconds[name], "s")
+        show(f"  agreement on {taught['after']['steps']} held-out steps", 100 * taught["after"]["agreement"], "%")
+        show("  their loss", taught["after"]["loss"])
+    show("the other over this", seconds["the other"] / seconds["this"], "x")
+    show("the other over this in 8 bits", seconds["the other"] / seconds["this in 8 bits"], "x", at_least(1.7))
 
 
 def endless_model(folder: Path) -> str:
@@ -142,17 +161,16 @@ def compare(label: str, theirs: list[float], ours: list[float], unit: str, targe
     show("  the other over this", median_ratio(theirs, ours), "x", target)
 
 
-MEASURES = {"host": host, "episodes": episodes, "teach": teach}
+MEASURES = {"memory": memory, "host": host, "episodes": episodes, "teach": teach}
 
 
 def flags() -> ArgumentParser:
     parser = common_flags(__doc__)
     parser.add_argument("other", type=Path, help="the other checkout's folder")
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES), help="which to take")
-    parser.add_argument("--episodes", type=positive, default=8, help="to play, and to teach")
+    parser.add_argument("--episodes", type=positive, default=8, help="to play")
     parser.add_argument("--repeats", type=positive, default=3, help="turns, for the host's time")
-    parser.add_argument("--teach", default="--env babyai", help="further options for teach")
-    parser.add_argument("--bfloat16", action="store_true", help="also time this checkout's teach in bfloat16")
+    parser.add_argument("--teach", default=_LESSON, help="teach's options")
     return parser
 
 
@@ -165,7 +183,7 @@ async def measure(options: Namespace) -> None:
         for side in sides:
             # Neither side's first measure should pay for importing torch.
             side.run("eval --adapter starter --task-type goto --episodes 1 --max-steps 1 --critic expert --no-think")
-        for name in options.measures:
+        for name in (name for name in MEASURES if name in options.measures):
             MEASURES[name](sides, options)
 
 

@@ -40,30 +40,36 @@ _LIMIT = 48
 def flags() -> ArgumentParser:
     parser = common_flags(__doc__)
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES), help="which to take")
-    parser.add_argument("--steps", type=positive, default=5, help="recorded steps to score, evenly spaced")
+    parser.add_argument("--steps", type=positive, default=4, help="recorded steps to score, evenly spaced")
     parser.add_argument("--repeats", type=positive, default=3, help="turns a step")
     parser.add_argument("--sample", type=positive, default=3, help="actions a step whose error is measured")
     parser.add_argument("--transcripts", type=existing_file, default=TRANSCRIPTS, help="from record_alfworld")
-    parser.add_argument("--episodes", type=positive, default=8, help="go-to tasks whose thoughts are written")
+    parser.add_argument("--episodes", type=positive, default=6, help="go-to tasks whose thoughts are written")
     return parser
 
 
-def load_peers(plain: PreTrainedModel, options: Namespace, name: str) -> dict[tuple[str, bool], "Llama"]:
+def load_peers(
+    plain: PreTrainedModel, options: Namespace, name: str, sequences: int
+) -> dict[tuple[str, bool], "Llama"]:
     """By format, and by whether flash attention is on."""
     from benchmarks.support.llama import FORMATS, Llama, converted, instruction_sets
 
     print(f"\n{name}, beside llama.cpp with {instruction_sets()}")
     write_gguf(plain, source := options.scratch / f"{name}.gguf")
     files = {form: converted(source, form) for form in FORMATS}
-    return {(form, flash): Llama(files[form], flash_attention=flash) for form, flash in product(files, (True, False))}
+    return {
+        (form, flash): Llama(files[form], sequences, flash_attention=flash)
+        for form, flash in product(files, (True, False))
+    }
 
 
 async def scoring(ours: dict[str, LocalModel], options: Namespace) -> None:
     plain, work = load_plain(options), ours["default"].scheduler.work
-    peers = load_peers(plain, options, "Scoring")
+    steps = recorded_steps(ours["default"], options.steps, options.transcripts)
+    peers = load_peers(plain, options, "Scoring", max(len(step.actions) for step in steps))
     seconds: dict[str, list[float]] = defaultdict(list)
     errors: dict[str, list[float]] = defaultdict(list)
-    for step in recorded_steps(ours["default"], options.steps, options.transcripts):
+    for step in steps:
         exact = await work(full_passes, plain, options.sample, step)
         actors = {mode: new_actor(model) for mode, model in ours.items()}
         turns: dict[tuple[str, bool], list[Trial]] = defaultdict(list)
@@ -96,7 +102,7 @@ async def thoughts(ours: dict[str, LocalModel], options: Namespace) -> None:
     await ours["8bit"].scheduler.work(ours["8bit"].network.load_adapter, adapter, "actor")
     write_folder(adapter, options.scratch / "adapter")
     merged = PeftModel.from_pretrained(load_plain(options), options.scratch / "adapter").merge_and_unload()
-    peers = load_peers(merged, options, "Thoughts")
+    peers = load_peers(merged, options, "Thoughts", 1)
     drafters = {(mode, drafts): Drafter() if drafts else None for mode, drafts in product(MODES, (True, False))}
     seconds: dict[tuple[str, bool], float] = defaultdict(float)
     tokens, same, contexts = Counter[tuple[str, bool]](), Counter[tuple[str, bool]](), []

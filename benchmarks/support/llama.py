@@ -24,7 +24,7 @@ except ImportError:
     ) from None
 
 FORMATS = {"F16": llama.LLAMA_FTYPE_MOSTLY_F16, "Q8_0": llama.LLAMA_FTYPE_MOSTLY_Q8_0}
-_POSITIONS, _SEQUENCES = 4096, 64
+_POSITIONS = 4096
 _SILENCE = llama.llama_log_callback(lambda *_: None)
 llama.llama_log_set(_SILENCE, None)
 llama.llama_backend_init()
@@ -48,15 +48,15 @@ def converted(source: Path, form: str) -> Path:
 class Llama:
     """It has torch's number of threads, and its default cache, of 16 bits."""
 
-    def __init__(self, file: Path, *, flash_attention: bool) -> None:
+    def __init__(self, file: Path, sequences: int, *, flash_attention: bool) -> None:
         model = llama.llama_model_load_from_file(bytes(file), llama.llama_model_default_params())
         parameters = llama.llama_context_default_params()
         parameters.n_ctx = parameters.n_batch = _POSITIONS
         parameters.n_threads = parameters.n_threads_batch = torch.get_num_threads()
-        parameters.n_seq_max, parameters.kv_unified, parameters.flash_attn_type = _SEQUENCES, True, int(flash_attention)
+        parameters.n_seq_max, parameters.kv_unified, parameters.flash_attn_type = sequences, True, int(flash_attention)
         self._context, self._batch = (
             llama.llama_init_from_model(model, parameters),
-            llama.llama_batch_init(_POSITIONS, 0, _SEQUENCES),
+            llama.llama_batch_init(_POSITIONS, 0, sequences),
         )
         self._memory = llama.llama_get_memory(self._context)
         self._vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))

@@ -1,9 +1,10 @@
-"""Run `sag-tui` commands in one warm process: a JSON list of arguments in, a line with the seconds out.
+"""Run `sag-tui` commands in one warm process: a JSON list of arguments in, the seconds and the peak megabytes out.
 
 It is run by path, with another checkout first on the import path, so it uses nothing but the command.
 """
 
 import json
+import resource
 import sys
 import time
 from contextlib import redirect_stdout
@@ -16,4 +17,4 @@ for line in sys.stdin:
         status = app(json.loads(line), standalone_mode=False)
     if status:
         sys.exit(status)
-    print(time.perf_counter() - started, flush=True)
+    print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3, flush=True)

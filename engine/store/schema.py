@@ -366,6 +366,10 @@ def m009_critic_scores(db: Database) -> None:
     # JSON: for one that won, what followed its last step
     db.execute("ALTER TABLE branches ADD COLUMN last_observation TEXT")
     _move_rescues_out_of_runs(db)
+    # With all that the gate reads in it, moving tau over a whole run touches no row of the table.
+    db.execute("DROP INDEX steps_by_ambiguity")
+    gate = "entropy, margin, gate_open, gate_stuck, gate_score, gate_answer"
+    db.execute(f"CREATE INDEX steps_by_ambiguity ON steps (run, {gate})")
 
 
 def _move_rescues_out_of_runs(db: Database) -> None:

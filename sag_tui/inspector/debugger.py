@@ -58,6 +58,11 @@ class Debugger(Driver):
         return self.hold in (Hold.GATE, Hold.ACTION)
 
     @property
+    def paused(self) -> bool:
+        """It is from the moment that a person asks. A forward pass that is under way still ends, out of sight."""
+        return self._pausing or self.hold is Hold.PAUSE
+
+    @property
     def consulting(self) -> bool:
         """Whether the critic is at work, or paused in it."""
         return self._critic is not None and not self._critic.done()
@@ -106,6 +111,8 @@ class Debugger(Driver):
         self._on_change()
 
     async def notice(self, event: Event) -> None:
+        if self._pausing and isinstance(event, events.Writing | events.Thought | events.Noted):
+            await self._wait(Hold.PAUSE)
         match event:
             case events.EpisodeStarted(episode):
                 self.episode, self.draft, self.writing = episode, None, None
@@ -120,14 +127,12 @@ class Debugger(Driver):
             case events.Acted():
                 self.draft = self.update = self.writing = None
             case events.EpisodeEnded() if self.until is not Until.TASKS_END:
-                self.until = None
+                self.until, self._pausing = None, False
             case events.Training():
                 self.training = event
             case events.Updated(update):
                 self.training, self.update = None, update
         self._on_change()
-        if self._pausing and isinstance(event, events.Writing | events.Thought | events.Noted):
-            await self._wait(Hold.PAUSE)
 
     async def steer_gate(self, step: Step, gate: Gate) -> Gate:
         step.gate = replace(gate, **self.standing_gate)

@@ -7,6 +7,7 @@ import pytest
 
 from engine.core.records import Adapter, Update
 from engine.store import Store
+from engine.store.summaries import _GATE_RATES
 from envs.errors import BadInputError
 
 from helpers import run_with
@@ -77,3 +78,9 @@ async def test_an_update_and_its_adapter_are_stored_together_or_not_at_all(store
         store.add_update(1, Update(3, 0, 1, 1, (0.5,), 9, 1.0), Adapter("{}", None), keep_earlier=False)
     assert [update.version for update in store.updates(1)] == [1, 2]
     assert [store.adapter(1, version).optimiser for version in (1, 2)] == [None, b"o"]
+
+
+def test_moving_tau_reads_only_an_index(store):
+    values = {"run": 1, "rule": "sag", "tau": 0.3, "delta": 0.4}
+    (plan,) = store._db.execute(f"EXPLAIN QUERY PLAN {_GATE_RATES}", values).fetchall()
+    assert "COVERING INDEX" in plan[-1]

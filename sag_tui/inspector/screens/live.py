@@ -106,8 +106,9 @@ class LiveScreen(EpisodeScreen):
             self.debugger.step()
 
     def action_run(self) -> None:
-        if self.debugger.until or (self.session.busy and not self.debugger.hold and self.debugger.draft):
-            self.debugger.pause()
+        debugger = self.debugger
+        if debugger.until or (self.session.busy and debugger.draft and not (debugger.hold or debugger.paused)):
+            debugger.pause()
         elif self._can_play():
             self._run(Until.EPISODE_ENDS.value)
 

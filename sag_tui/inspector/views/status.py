@@ -24,7 +24,7 @@ def live_status(session: Session) -> tuple[Span, str]:
                 f" Adapter {update.version}, {'diverged' if update.diverged else f'loss {update.losses[-1]:.3f}'}."
             )
         return (ending_words(episode) + trained, f"{ending_tone(episode)} bold"), f"{onward} · ← looks back"
-    if debugger.hold is Hold.PAUSE:
+    if debugger.paused:
         return ("Paused.", "bold"), "space goes on"
     if debugger.hold:
         return _decision(debugger)

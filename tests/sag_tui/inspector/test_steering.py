@@ -170,9 +170,12 @@ async def test_pause_stops_within_a_token_and_the_thought_streams(tiny, monkeypa
         while not debugger.writing:
             await asyncio.sleep(0)
         await person.app.run_action("run", person.app.screen)
-        at_pause = len(passes)
+        at_pause, written = len(passes), debugger.writing
+        assert debugger.paused
         await person.sees("Paused", "▌")
+        await person.until(lambda: debugger.hold)
         assert len(passes) <= at_pause + 1
+        assert debugger.writing == written
         await person.press("space")
         assert debugger.hold is Hold.GATE
 
