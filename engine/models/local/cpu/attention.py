@@ -19,6 +19,8 @@ from engine.models.local.cpu.tracing import FLOAT, INT32, Array, Code, Value, Va
 
 # So many keys' values and weights stay in the first-level cache.
 _KEYS_A_CHUNK = 8 * TILE_ROWS
+# Adding this and taking it away leaves a multiple of 1/256.
+_COARSENER = 2.0**15
 _KEYS_AHEAD = 2 * TILE_ROWS
 _SPARE_KEYS = TILE_ROWS + _KEYS_AHEAD
 # Two numbers for each lane, and the key's place, which is given a cache line so that all stays aligned.
@@ -120,11 +122,14 @@ class _Block:
         for at, products in self.products(self.keys, scaled):
             self.weights[at] = scores = self.weights.vector(at, self.lanes) + products
             peaks.set(peaks.at_least(scores))
-        totals = self.code.zeros(self.lanes)
+        # Small weights would be lost in a large sum. So each is split, and the coarse parts add up exactly.
+        coarse, fine = self.code.zeros(self.lanes), self.code.zeros(self.lanes)
         for at in self.offsets():
             self.weights[at] = weights = exp2(self.weights.vector(at, self.lanes) - peaks)
-            totals.set(totals + weights)
-        return totals
+            rounded = weights + _COARSENER - _COARSENER
+            coarse.set(coarse + rounded)
+            fine.set(fine + (weights - rounded))
+        return coarse + fine
 
     def offsets(self) -> Iterator[Value]:
         """Where each visible key's lanes are, in `weights` or `spare`."""
