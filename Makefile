@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+CONDA = micromamba create --yes --prefix $(CURDIR)/$@ --channel conda-forge
 
-.PHONY: run test quick setup lint
+.PHONY: run test quick setup servers lint
 
 run: .venv/.installed
 	$(BIN)/sag-tui watch --env babyai
@@ -15,6 +16,15 @@ quick: .venv/.installed
 
 # Adds the linters and ALFWorld, which needs a C++ compiler.
 setup: .venv/.installed-dev
+
+# The model servers that the tests start. Each has an environment to itself, since their builds of ggml clash.
+servers: .servers/llama.cpp .servers/llama-cpp-python .servers/ollama
+
+.servers/llama.cpp .servers/ollama:
+	$(CONDA) '$(@F)=*=cpu*'
+
+.servers/llama-cpp-python:
+	$(CONDA) $(@F) 'llama.cpp=*=cpu*'
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

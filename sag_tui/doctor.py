@@ -22,7 +22,6 @@ _EXTRAS = {
     "textworld": ("textworld", 'pip install ".[textworld]"'),
     "4-bit weights": ("bitsandbytes", 'pip install ".[quantize]"'),
     "Ray": ("ray", 'pip install ".[ray]"'),
-    "hosted models": ("openai", 'pip install ".[api]"'),
     "WebShop's tagger": ("en_core_web_sm", 'pip install ".[tagger]" && python -m spacy download en_core_web_sm'),
 }
 _DATA_FIXES = {

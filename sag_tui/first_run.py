@@ -9,14 +9,17 @@ from envs.errors import BadInputError
 from envs.registry import benchmark_name
 
 _NOTICE = "A small model plays at chance, so this one has the starter adapter. --adapter none leaves it out."
+_NO_TRAINING = "Online SFT needs local weights, so this run trains nothing. `teach --from` can learn from it later."
 # BabyAI's starter critic knows only go-to tasks. In this seed's first, the gate opens and the critic overrules.
 _WORTH_WATCHING = {"task_type": ["goto"], "seed": 17}
 
 
 def settings_to_play(given: dict[str, Any], db: Path | None, *, watched: bool = False) -> tuple[Settings, str | None]:
-    """The settings, and a word on the starter if nobody asked for it."""
+    """The settings, and a word on what was chosen for the user: the starter, or no training."""
     settings, sources = resolve(given, db=db, starter_helps=True)
     notice = _NOTICE if sources["adapter"] == "starter" else None
+    if sources["sft_every"] == "model" and settings.has_critic:
+        return settings, _NO_TRAINING
     if watched and notice and benchmark_name(settings.env) == "babyai" and not settings.task:
         settings, _ = resolve(_WORTH_WATCHING | given, db=db, starter_helps=True)
     return settings, notice

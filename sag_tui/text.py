@@ -1,5 +1,6 @@
 """How figures and outside text are put into words, for the commands and the inspector alike."""
 
+import math
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,11 +75,20 @@ def pass_labels(pass_at: dict[str, float]) -> str:
     return ", ".join(f"pass@{attempts} {rate:.0%}" for attempts, rate in pass_at.items())
 
 
+def share(prob: float, bound: float | None = None, digits: int = 1) -> str:
+    """A probability in per cent or, where only a bound is known, that bound rounded up."""
+    if bound is None:
+        return f"{prob:.{digits}%}"
+    steps = 10 ** (digits + 2)
+    return f"≤{math.ceil(bound * steps) / steps:.{digits}%}"
+
+
 def agent_name(settings: "Settings") -> str:
     """Short enough for a column."""
     if not find_method(settings.method).uses_model:
         return settings.method
     model = f" {Path(settings.model).name}" if settings.model else ""
+    model += f" by {settings.scores}" if settings.scores in ("labels", "samples") else ""
     model += f" + adapter {Path(settings.adapter).name}" if settings.adapter else ""
     simulated = isinstance(settings.critic_spec, Expert) and settings.may_ask
     gate = f", gate {gate_name(settings)}" if settings.has_critic and settings.gate != "sag" else ""
@@ -89,6 +99,7 @@ def agent_in_full(settings: "Settings") -> str:
     if not find_method(settings.method).uses_model:
         return settings.method
     parts = [settings.method, settings.model, settings.adapter and f"adapter {settings.adapter}"]
+    parts.append(settings.scores and f"scores {settings.scores}")
     if settings.has_critic:
         if settings.gate != "sag" or settings.ask_when_stuck:
             parts.append(f"gate {gate_name(settings)}")

@@ -12,7 +12,7 @@ from hypothesis import settings
 from engine.store import Store
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-SLOW_FIXTURES = {"alfworld_installed", "cluster", "shared", "smol", "taught"}
+SLOW_FIXTURES = {"alfworld_installed", "cluster", "real_servers", "shared", "smol", "taught"}
 
 # Workers that each took every core would spend their time waiting for one another.
 if os.environ.get("PYTEST_XDIST_WORKER"):
@@ -47,7 +47,7 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(autouse=True)
 def away_from_the_users_data(tmp_path, tmp_path_factory, monkeypatch):
-    for theirs in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "WEBSHOP_DATA"):
+    for theirs in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "SAG_ACTOR_API_KEY", "SAG_CRITIC_API_KEY", "WEBSHOP_DATA"):
         monkeypatch.delenv(theirs, raising=False)
     monkeypatch.setenv("SAG_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("SAG_DB", str(tmp_path / "runs.db"))
@@ -98,6 +98,14 @@ def bitsandbytes():
     if importlib.util.find_spec("bitsandbytes") is None:
         skip_outside_ci("the quantize extra is not installed; `make setup` installs it")
     return importlib.import_module("bitsandbytes")
+
+
+@pytest.fixture(scope="session")
+def real_servers():
+    from real_servers import INSTALLED, PROGRAMS
+
+    if not all((INSTALLED / program).exists() for program in PROGRAMS):
+        skip_outside_ci("the model servers are not installed; `make servers` installs them")
 
 
 def unpacked(archive, folder):

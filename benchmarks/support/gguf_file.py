@@ -38,7 +38,7 @@ def write_gguf(plain: PreTrainedModel, path: Path) -> None:
     writer.add_token_list(tokenizer.convert_ids_to_tokens(list(ids)))
     writer.add_token_types([gguf.TokenType.CONTROL if index in special else gguf.TokenType.NORMAL for index in ids])
     writer.add_token_merges([" ".join(pair) for pair in merges])
-    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_bos_token_id(tokenizer.bos_token_id or 0)
     writer.add_eos_token_id(tokenizer.eos_token_id)
     writer.add_add_bos_token(False)
     writer.add_chat_template(tokenizer.chat_template)

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from engine.agent.candidates import QUERY_TOKENS, candidates
 from engine.agent.context import EpisodeModels, StepContext
+from engine.agent.gating import verdict_is_settled
 from engine.core.events import Driver, Scored, Thought
+from engine.core.method_table import find_method
 from engine.core.prompt import ACTION_CUE, THOUGHT_CUE, Fragment, Prompt, turns_to_drop
 from engine.core.records import Episode, top_action
 from engine.core.settings import Settings
@@ -53,7 +56,9 @@ async def think(context: StepContext, call: Call, prompt: Prompt) -> Prompt:
 async def choose(context: StepContext, call: Call, prompt: Prompt, written: Sequence[str] | None = None) -> None:
     """Score the step's candidates, and note the top one as the actor's."""
     step, actions = context.step, await candidates(context, call, prompt, written)
-    step.scores = await call.score(prompt, actions, length_norm=context.settings.length_norm)
+    # The baselines weigh more than the top action, and need every score.
+    settled = partial(verdict_is_settled, context) if find_method(context.settings.method).is_sags_actor else None
+    step.scores = await call.score(prompt, actions, length_norm=context.settings.length_norm, settled=settled)
     step.prompt = prompt
     step.actor_action = top_action(step.scores).text
     await context.driver.notice(Scored(step))
@@ -92,7 +97,7 @@ def _first_words(chat: ChatFormat, cue: str) -> Fragment:
 
 def longest_action(chat: ChatFormat, context: StepContext) -> int:
     observation = context.step.observation
-    longest = max(len(chat.action(action).tokens) for action in observation.actions)
+    longest = max(chat.size(chat.action(action)) for action in observation.actions)
     return max(longest, QUERY_TOKENS + CUE_TOKENS) if observation.blank else longest
 
 

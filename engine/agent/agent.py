@@ -5,24 +5,24 @@ from collections import defaultdict
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from engine.agent.context import Critic, EpisodeModels
 from engine.agent.critics.function import FunctionCritic
 from engine.agent.critics.model import ModelCritic
 from engine.agent.critics.simulated import SimulatedCritic
-from engine.core.cost import Bill
+from engine.agent.hosting import check_hosted, connect
+from engine.core.cost import Bill, Bills
 from engine.core.learning_rate import with_learning_rate
 from engine.core.method_table import find_method
 from engine.core.records import Adapter, Role
 from engine.core.settings import Settings
-from engine.core.specs import Expert, Function, Hosted, Local
+from engine.core.specs import Expert, Function, Local
 from engine.core.validation import changed
 from engine.models.calls import ModelSession
 from engine.models.drafts import Drafter
 from engine.models.functions import UserFunction
-from engine.models.hosted.calls import HostedSession, estimated_tokens
-from engine.models.hosted.client import HostedModel, check_hosted
+from engine.models.hosted.probing import HostedModel
 from engine.models.requests import CacheSlot
 from envs.errors import BadInputError
 
@@ -37,12 +37,11 @@ Trunks = dict[Role, CacheSlot]
 @dataclass(frozen=True)
 class Agent:
     settings: Settings
-    """With the model, device and dtype that were really chosen."""
+    """With the model, device, dtype and kind of scores that were really chosen."""
     actor: "LocalModel | None" = None
     critic: "LocalModel | None" = None
     """The actor's own model, or another. Like `actor`, it is None where no weights are loaded for the role."""
-    hosted: HostedModel | None = None
-    """The actor or the critic, as the settings say."""
+    hosted: dict[Role, HostedModel] = field(default_factory=dict)
     embedder: "Embedder | None" = None
     functions: dict[str, UserFunction] = field(default_factory=dict)
     """The user's own gate and critic, by those names."""
@@ -63,6 +62,13 @@ class Agent:
             return []
         return [f"With {cause}, each episode depends on all before it, so they are played one at a time."]
 
+    def provenance(self, role: Role) -> dict[str, Any] | None:
+        """The name and the revision of the role's model, if one plays it."""
+        if role in self.hosted:
+            is_own = role == "critic" and self.settings.critic != "self"
+            return {"name": self.settings.critic if is_own else self.settings.model} | self.hosted[role].facts
+        return model.provenance() if (model := self.actor if role == "actor" else self.critic) else None
+
     def batch(self) -> int:
         """How many episodes may be in play at once."""
         settings = self.settings
@@ -73,8 +79,10 @@ class Agent:
         # A user's environment may not expect several copies of itself.
         if not settings.benchmark.built_in:
             return 1
+        if "actor" in self.hosted:
+            return min(_USUAL_BATCH, self.hosted["actor"].side_by_side)
         if self.actor is None or self.actor.slow_because:
-            return _USUAL_BATCH if settings.hosted_role == "actor" else 1
+            return 1
         caches = self.actor.caches_that_fit(min(settings.max_context, _USUAL_CONTEXT))
         return max(1, min(_USUAL_BATCH, caches // self._roles(self.actor)))
 
@@ -108,10 +116,16 @@ class Agent:
         if model := self.actor if role == "actor" else self.critic:
             await model.scheduler.work(model.network.activate, adapter, role)
 
-    def charge_to(self, spent: Bill, on_billed: Callable[[Bill], None], on_notice: Callable[[str], None]) -> None:
-        """Keep a hosted model's bill in a ledger that has `spent` on it already."""
-        if self.hosted:
-            self.hosted.budget.bill, self.hosted.budget.on_billed, self.hosted.on_notice = spent, on_billed, on_notice
+    def charge_to(
+        self, spent: Bills, on_billed: Callable[[Role, Bill], None], on_notice: Callable[[str], None]
+    ) -> None:
+        """Keep the hosted models' bills in a ledger that has `spent` on it already."""
+        for budget in {model.server.budget for model in self.hosted.values()}:
+            budget.charge_to(spent, on_billed)
+        for model in self.hosted.values():
+            model.server.on_notice = on_notice
+            for notice in sorted(model.server.notices):
+                on_notice(notice)
 
     def check_adapter(self, adapter: Adapter, role: Role) -> None:
         """Refuse an adapter that does not fit the role's model, by loading it. No episode may be in play."""
@@ -119,9 +133,9 @@ class Agent:
             model.network.activate(adapter, role)
 
     async def aclose(self) -> None:
-        """Give up a hosted model's sockets. The agent can still be used."""
-        if self.hosted:
-            await self.hosted.close()
+        """Give up the hosted models' sockets. The agent can still be used."""
+        for model in self.hosted.values():
+            await model.server.aclose()
 
     def _episode_critic(self, trunks: Trunks | None) -> Critic | None:
         match self.settings.critic_spec:
@@ -133,8 +147,8 @@ class Agent:
 
     def _session(self, role: Role, trunks: Trunks | None) -> ModelSession | None:
         settings, model = self.settings, self.actor if role == "actor" else self.critic
-        if self.hosted and settings.hosted_role == role:
-            return HostedSession(self.hosted, role, settings.max_context)
+        if role in self.hosted:
+            return self.hosted[role].session(settings.max_context)
         if model is None:
             return None
         session = model.session(role, settings.max_context, self.drafters[role] if settings.speculate else None)
@@ -154,8 +168,7 @@ def check_agent(settings: Settings) -> None:
             f"--method {settings.method} trains its critic on a stored run. "
             "Play one on training tasks, and name it with --experience."
         )
-    if settings.hosted_role:
-        check_hosted(settings)
+    check_hosted(settings)
     if local_models(settings):
         from engine.models.local.loading import check_model, quieten_libraries, resolve_choices
 
@@ -174,31 +187,32 @@ def load_agent(
     """Blocks while models download and load, telling `on_load` before each. Those in `loaded` are used again."""
     functions = load_functions(settings)
     check_agent(settings)
-    if not isinstance(spec := settings.actor_spec, Local):
-        return Agent(
-            with_learning_rate(settings), hosted=HostedModel(spec.name, settings, estimated_tokens) if spec else None
-        )
-    from engine.models.local.embedder import load_embedder
+    models: dict[str, LocalModel] = {}
+    if local_models(settings):
+        settings, models = _load_local(settings, on_load, progress_bars, {} if loaded is None else loaded)
+    actor, embedder = models.get("actor"), None
+    if "embedder" in find_method(settings.method).options:
+        from engine.models.local.embedder import load_embedder
+
+        embedder = load_embedder(settings.embedder)
+    settings, hosted = connect(settings, (lambda text: len(actor.chat.encode(text).tokens)) if actor else None)
+    settings = with_learning_rate(settings, actor.parameter_count) if actor else with_learning_rate(settings)
+    return Agent(settings, actor, models.get("critic"), hosted, embedder, functions)
+
+
+def _load_local(
+    settings: Settings, on_load: Callable[[str, Settings], None], progress_bars: bool, loaded: LoadedModels
+) -> tuple[Settings, dict[str, "LocalModel"]]:
     from engine.models.local.loading import LocalModel, quieten_libraries, resolve_choices
 
     quieten_libraries(progress_bars=progress_bars)
-    loaded = {} if loaded is None else loaded
-    settings = resolve_choices(settings, [key[:2] for key in loaded])
-
-    def load(name: str | None, device: str) -> LocalModel:
-        key = str(name), device, settings.dtype, settings.quantize
-        if key not in loaded:
+    settings, models = resolve_choices(settings, [key[:2] for key in loaded]), {}
+    for role, (name, device) in local_models(settings).items():
+        if (key := (str(name), device, settings.dtype, settings.quantize)) not in loaded:
             on_load(str(name), changed(settings, device=device))
             loaded[key] = LocalModel(*key)
-        return loaded[key]
-
-    embedder = load_embedder(settings.embedder) if "embedder" in find_method(settings.method).options else None
-    models = {role: load(*place) for role, place in local_models(settings).items()}
-    actor, hosted = models["actor"], None
-    if isinstance(critic := settings.critic_spec, Hosted):
-        hosted = HostedModel(critic.name, settings, lambda text: len(actor.chat.encode(text).tokens))
-    settings = with_learning_rate(settings, actor.parameter_count)
-    return Agent(settings, actor, models.get("critic"), hosted, embedder, functions)
+        models[role] = loaded[key]
+    return settings, models
 
 
 def local_models(settings: Settings) -> dict[str, tuple[str | None, str]]:

@@ -1,6 +1,7 @@
 """The gate at work: a rule of ours, a fitted gate or a user's function, put to the actor's distribution."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from numbers import Real
@@ -14,6 +15,7 @@ from engine.models.functions import UserFunction
 
 # One long loop of doubtful steps could spend a whole run's budget, so an episode has this many times its share at most.
 _MOST_SHARES = 3
+_CLOSE_ENTROPY = 0.01
 _read_fit = lru_cache(maxsize=8)(FittedGate.model_validate_json)
 
 
@@ -42,6 +44,17 @@ async def gate_for(context: StepContext) -> Gate:
         parts = _read_fit(settings.gate_fit).parts(features)
         return replace(gate, rule="fitted", answer=math.fsum(parts.values()), parts=parts)
     return gate
+
+
+def verdict_is_settled(context: StepContext, known: Sequence[float], least: float, most: float) -> bool:
+    """Whether an entropy anywhere from `least` to `most` gives the same verdict. The margin is known."""
+    settings = context.settings
+    if not isinstance(rule := settings.gate_spec, Rule) or settings.critic_budget:
+        # Any of these may read the entropy as it likes.
+        return rule is None or most - least <= _CLOSE_ENTROPY
+    tau = settings.tau if context.tau is None else context.tau
+    ends = (Gate(entropy, top_two_margin(known), tau, settings.delta, rule.name) for entropy in (least, most))
+    return len({gate.open for gate in ends}) == 1
 
 
 def _budget_is_spent(context: StepContext, tau: float) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.core.cost import Bill, hosted_cost
+from engine.core.cost import bills_of, hosted_cost
 from engine.core.records import Episode, Run, Step
 from engine.core.release import VERSION
 from engine.core.settings import Settings
@@ -76,7 +76,6 @@ def _metrics(steps: Sequence[Step], settings: Settings) -> Record:
         "prompt_tokens": sum(call.prompt_tokens for call in calls),
         "completion_tokens": sum(call.output_tokens for call in calls),
     }
-    if settings.input_price is not None:
-        billed = [call for call in calls if call.role == settings.hosted_role]
-        metrics["cost_usd"] = hosted_cost(settings, Bill.of(billed))
+    if settings.is_priced:
+        metrics["cost_usd"] = hosted_cost(settings, bills_of(calls))
     return metrics

@@ -67,7 +67,7 @@ def exporter(
                 return partial(write_all, map(without_home, chain([first], pairs)))
             which = f"Run {runs[0].id} has" if len(runs) == 1 else "These runs have"
             raise BadInputError(
-                f"{which} no pairs to train on. They come from episodes that a local model won, "
+                f"{which} no pairs to train on. They come from episodes that a model with exact scores won, "
                 "with nobody steering. Choose such a run, or use --format jsonl."
             )
     raise unknown_name("format", form, ["jsonl", "csv", "atif", "sft"])
@@ -114,7 +114,7 @@ def _sft_examples(
     for number in store.success_numbers(run, with_steered=False):
         for step in store.episode(run, number).exemplary_steps if only in (None, number) else ():
             executed = next((action for action in step.scores if action.text == step.action), None)
-            if step.prompt and (executed or end_of_turn):
+            if step.prompt and step.prompt.tokens and (executed or end_of_turn):
                 completion = _completion(executed) if executed else f" {step.action}{end_of_turn}"
                 yield {"prompt": step.prompt.text.removeprefix(bos), "completion": completion}, step.prompt, executed
 

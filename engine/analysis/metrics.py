@@ -7,7 +7,8 @@ from typing import Any
 from engine.core.cost import hosted_cost
 from engine.core.method_table import find_method
 from engine.core.records import EpisodeSummary, Run
-from engine.core.specs import Expert
+from engine.core.settings import Settings
+from engine.core.specs import Expert, Local
 from engine.store import Store
 from engine.store.summaries import settled
 
@@ -71,10 +72,16 @@ def pass_rates(episodes: Sequence[EpisodeSummary], attempts: int) -> dict[str, f
 
 def hosted_usage(store: Store, run: Run) -> dict[str, Any]:
     """What a hosted model cost, over every reply: money is spent whether or not a step or an episode counts."""
-    settings = run.settings
     estimated, failed = store.hosted_faults(run)
-    cost = None if settings.input_price is None else hosted_cost(settings, store.hosted_bill(run))
+    cost = hosted_cost(run.settings, store.bills(run.id))
     return {"cost": cost, "critic_failures": failed, "estimated_calls": estimated}
+
+
+def kind_of_scores(settings: Settings) -> str | None:
+    """How the actor's distribution is had. None for a method that has none."""
+    if isinstance(settings.actor_spec, Local):
+        return "exact" if find_method(settings.method).scores_actions else None
+    return settings.scores
 
 
 def tokens_per_pass(store: Store, run: Run) -> float | None:
@@ -102,6 +109,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "notices": run.notices,
         "method": settings.method,
         "model": settings.model if run.provenance["actor"] else None,
+        "scores": kind_of_scores(settings),
         "critic": settings.critic if settings.has_critic else None,
         "critic_simulated": isinstance(settings.critic_spec, Expert),
         "sees_actions": method.sees_actions,

@@ -50,7 +50,7 @@ def rescue_findings(store: Store, run: Run, only: int | None = None) -> Metrics:
         }
         for episode in lost
     ]
-    cost = None if run.settings.input_price is None else hosted_cost(run.settings, store.branch_bill(run.id))
+    cost = hosted_cost(run.settings, store.bills(run.id, "branches"))
     work = {name: sum(getattr(rollout, name) for rollout in rollouts) for name in ("tokens", "seconds")}
     errors = sum(episode.ending == "error" for episode in settled(store.episodes(run.id))) if only is None else 0
     summary = _summary(episodes) | {"errors": errors} | work | {"cost": cost}

@@ -6,16 +6,24 @@ from typing import Any
 from engine.core.learning_rate import PAPER_LEARNING_RATE
 from engine.core.method_table import UNUSED_OPTIONS, Method
 from engine.core.settings import PAPER_MODEL, Settings
-from engine.core.specs import Hosted, parse_critic
+from engine.core.specs import Hosted, parse_critic, parse_model
 from engine.store.adapters import STARTER
 from envs.registry import Benchmark, benchmark_name
 
 DEFAULTS: dict[str, Any] = {**UNUSED_OPTIONS, "sft_every": 0}
+_SAMPLES = 8
 
 
 def benchmark_options(benchmark: Benchmark, method: Method) -> dict[str, Any]:
     taken = (name for name in ("actor_decay", "actor_floor") if name in method.options)
     return {name: getattr(benchmark, name) for name in ("max_steps", "delta", *taken)}
+
+
+def model_options(model: str, method: Method) -> dict[str, Any]:
+    """A server's weights cannot be trained here, and its distribution may have to be sampled."""
+    if not isinstance(parse_model(model), Hosted):
+        return {}
+    return {"sft_every": 0} | ({"samples": _SAMPLES} if method.is_sags_actor else {})
 
 
 def critic_options(critic: str) -> dict[str, Any]:

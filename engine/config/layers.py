@@ -12,7 +12,18 @@ from engine.core.validation import validated
 from engine.store.adapters import STARTER
 
 Source = Literal[
-    "default", "benchmark", "method", "critic", "gate", "starter", "preset", "critic adapter", "adapter", "file", "flag"
+    "default",
+    "benchmark",
+    "method",
+    "model",
+    "critic",
+    "gate",
+    "starter",
+    "preset",
+    "critic adapter",
+    "adapter",
+    "file",
+    "flag",
 ]
 
 

@@ -11,6 +11,7 @@ from engine.config.defaults import (
     critic_options,
     gate_options,
     gets_small_model,
+    model_options,
     preset_options,
 )
 from engine.config.layers import Layers, Resolved
@@ -20,8 +21,8 @@ from engine.core.adapter_metadata import recorded_settings
 from engine.core.method_table import METHODS, Method, find_method
 from engine.core.secrets import KEY_VARIABLE, holds_key
 from engine.core.setting_values import environment_name, known_method
-from engine.core.settings import Settings, flag
-from engine.core.specs import Local
+from engine.core.settings import ADDRESS_OPTIONS, Settings, flag
+from engine.core.specs import Hosted, Local, parse_model
 from engine.models.functions import name_function
 from engine.models.hosted.keys import name_server
 from engine.store import Store
@@ -48,8 +49,9 @@ def given_options(flags: Mapping[str, Any], config: Path | None = None) -> Given
     for key, value in given.items():
         if holds_key(str(value)):
             raise BadInputError(f"{flag(key)} is stored, so it may hold no key. Put that in ${KEY_VARIABLE} alone.")
-    if isinstance(address := given.get("api_base"), str):
-        name_server(address)
+    for address in map(given.get, ADDRESS_OPTIONS):
+        if isinstance(address, str):
+            name_server(address)
     return given
 
 
@@ -75,6 +77,7 @@ def resolve(
     layers.add("benchmark", {"split": _implied_split(layers.merged(), benchmark)})
     layers.add("benchmark", benchmark_options(benchmark, method))
     layers.add("method", method.defaults)
+    layers.add("model", model_options(layers.text("model"), method))
     layers.add("critic", critic_options(layers.text("critic")))
     layers.add("preset", preset_options(layers.text("preset").lower(), env))
     if starter_helps and gets_small_model(layers.settings()) and has_starter(env):
@@ -97,6 +100,10 @@ def _add_adapters(layers: Layers, env: str, db: Path | None) -> None:
     """Each role's adapter by its lasting name, with what it records. The starters come as a set, with their gate."""
     name = None
     if layers.text("adapter").lower() != "none":
+        if isinstance(parse_model(layers.text("model")), Hosted):
+            raise BadInputError(
+                "--adapter needs a local model. Have the server load the adapter, and give its name there as --model."
+            )
         name, adapter = resolve_adapter(layers.text("adapter"), env, db)
         layers.add("adapter", {key: value for key, value in recorded_settings(adapter).items() if value is not None})
     layers.respell("adapter", name)
@@ -112,8 +119,6 @@ def _add_adapters(layers: Layers, env: str, db: Path | None) -> None:
 
 
 def _check_gate_and_critic(settings: Settings) -> None:
-    if settings.hosted_role == "critic" and settings.critic_choice == "score":
-        raise BadInputError("A hosted critic gives no scores, so its answer is parsed. Leave out --critic-choice.")
     if settings.critic_budget and settings.gate not in ("sag", STARTER, "entropy") and not settings.has_own_gate:
         raise BadInputError(f"--critic-budget sets tau, which --gate {settings.gate} cannot use. Leave one out.")
 
@@ -130,12 +135,16 @@ def _check_method(settings: Settings, method: Method) -> None:
     named, unchanged = f"--method {settings.method}", {**DEFAULTS, **method.defaults}
     for name, field in Settings.model_fields.items():
         takers = [other for other, described in METHODS.items() if name in described.options]
+        if name == "samples" and method.is_sags_actor and "actor" in settings.hosted_roles:
+            continue
         if takers and name not in method.options and getattr(settings, name) != unchanged.get(name, field.default):
             raise BadInputError(f"{flag(name)} is for {', '.join(takers)}, not {named}. Leave it out.")
-    if settings.hosted_role == "actor" and method.local_because:
+    if settings.scores not in (None, "exact") and method.exact_because:
+        raise BadInputError(f"{named} {method.exact_because}, which needs exact scores. Leave out --scores.")
+    if settings.sft_every and "actor" in settings.hosted_roles:
         raise BadInputError(
-            f"{named} {method.local_because}, which a hosted model does not allow. "
-            "Give a local --model, or use --method react or reflexion."
+            "Online SFT needs local weights, and a server has these. Leave out --sft-every, "
+            "and train on the run afterwards with `sag-tui teach --from`."
         )
     for option, verb in [("sft_every", "train"), ("adapter", "adapt")]:
         if getattr(settings, option) and not isinstance(settings.actor_spec, Local):

@@ -2,12 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
-from engine.config.defaults import DEFAULTS, benchmark_options, critic_options, gate_options, preset_options
+from engine.config.defaults import (
+    DEFAULTS,
+    benchmark_options,
+    critic_options,
+    gate_options,
+    model_options,
+    preset_options,
+)
 from engine.core.method_table import find_method
 from engine.core.settings import ActorSettings, GateSettings, HostedSettings, Settings, flag
-from engine.core.specs import Expert, Function, Hosted
+from engine.core.specs import Expert, Function, Hosted, Local
 
-_LOCAL_MODEL = ("device", "dtype", "quantize", "speculate", "length_norm")
+_LOCAL_MODEL = ("device", "dtype", "quantize", "speculate")
 _CRITIC_PROMPT = ("critic_prompt", "critic_recall", "show_proposal")
 _CRITIC_SCORES = ("critic_repeats", "critic_weight")
 _CRITIC_MODEL = ("critic_choice", *_CRITIC_SCORES, "critic_device", *_CRITIC_PROMPT, "rationale_tokens")
@@ -23,6 +30,7 @@ def unused_options(settings: Settings, *, steerable: bool = False) -> list[str]:
     usual |= settings.model_dump(include={"gate_fit", "instruction_text"})
     method = find_method(settings.method)
     usual |= {**DEFAULTS, **benchmark_options(settings.benchmark, method), **method.defaults}
+    usual |= model_options(str(settings.model), method)
     usual |= (
         critic_options(settings.critic) | gate_options(settings.gate) | preset_options(settings.preset, settings.env)
     )
@@ -60,19 +68,23 @@ def _by_models(settings: Settings) -> _Unused:
         yield method if settings.think else "--no-think", ["always_think"]
     if not settings.has_critic:
         yield method, [*GateSettings.model_fields, "critic", *_CRITIC_MODEL]
-    match settings.actor_spec, settings.critic_spec:
-        case Hosted(), _:
-            yield "A hosted --model", _LOCAL_MODEL
-        case _, Hosted():
+    if isinstance(settings.actor_spec, Hosted) and not isinstance(settings.critic_spec, Local):
+        yield "A hosted --model", _LOCAL_MODEL
+    if isinstance(settings.actor_spec, Hosted) and settings.scores != "exact":
+        yield "A hosted --model", ["length_norm"]
+    if settings.scores in ("exact", "labels") and find_method(settings.method).is_sags_actor:
+        yield f"--scores {settings.scores}", ["samples"]
+    match settings.critic_spec:
+        case Hosted():
             yield "A hosted --critic", ["critic_device"]
-        case _, Expert():
+        case Expert():
             yield "A simulated --critic", _CRITIC_MODEL
-        case _, Function():
+        case Function():
             yield "A function as --critic", _CRITIC_MODEL
     if settings.critic_choice == "parse":
         yield "A critic whose answer is parsed", _CRITIC_SCORES
-    if not settings.hosted_role:
-        yield "A run with no hosted model", list(HostedSettings.model_fields)
+    if not settings.hosted_roles:
+        yield "A run with no hosted model", [*HostedSettings.model_fields, "tokenizer"]
     if settings.adapter:
         yield "A run that starts from --adapter", _NEW_ADAPTER
     if settings.critic_budget and not settings.gate_fit:

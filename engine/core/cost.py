@@ -1,10 +1,11 @@
 """What hosted calls cost."""
 
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
 
-from engine.core.records import Usage
-from engine.core.settings import HostedSettings
+from engine.core.records import Role, Usage
+from engine.core.servers import Prices, prices_of
+from engine.core.settings import Settings
 
 # Shares of the input price. OpenAI and Anthropic both bill a write at this; a read, at this or less.
 _CACHE_WRITE, _CACHE_READ = 1.25, 0.25
@@ -19,10 +20,6 @@ class Bill:
     cached_tokens: int = 0
     cache_write_tokens: int = 0
 
-    @classmethod
-    def of(cls, calls: Iterable[Usage]) -> "Bill":
-        return sum((cls(*(getattr(call, field.name) for field in fields(cls))) for call in calls), cls())
-
     def __add__(self, other: "Bill") -> "Bill":
         return Bill(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
 
@@ -30,23 +27,40 @@ class Bill:
         return self + Bill(*(-tokens for tokens in astuple(other)))
 
     def add_to(self, usage: Usage) -> None:
-        for field in fields(self):
-            setattr(usage, field.name, getattr(usage, field.name) + getattr(self, field.name))
+        usage.billed_prompt_tokens += self.prompt_tokens
+        usage.billed_output_tokens += self.output_tokens
+        usage.cached_tokens += self.cached_tokens
+        usage.cache_write_tokens += self.cache_write_tokens
 
 
-def hosted_cost(prices: HostedSettings, bill: Bill) -> float:
-    """The price of these tokens in dollars, or 0 if no prices were given."""
-    return _priced(prices, bill, _CACHE_READ)
+Bills = Mapping[Role, Bill]
 
 
-def cost_at_most(prices: HostedSettings, bill: Bill) -> float:
+def bills_of(calls: Iterable[Usage]) -> Bills:
+    bills: dict[Role, Bill] = {}
+    for call in calls:
+        own = Bill(call.billed_prompt_tokens, call.billed_output_tokens, call.cached_tokens, call.cache_write_tokens)
+        bills[call.role] = bills.get(call.role, Bill()) + own
+    return bills
+
+
+def hosted_cost(settings: Settings, bills: Bills) -> float | None:
+    """The price of these tokens in dollars, or None if no prices were given."""
+    return _total(settings, bills, _CACHE_READ) if settings.is_priced else None
+
+
+def cost_at_most(settings: Settings, bills: Bills) -> float:
     """What counts against --max-cost. A ceiling may rest on no discount that the user did not state."""
-    return _priced(prices, bill, 1)
+    return _total(settings, bills, 1)
 
 
-def _priced(prices: HostedSettings, bill: Bill, assumed_read_share: float) -> float:
-    input_price = prices.input_price or 0
-    cached_price = input_price * assumed_read_share if prices.cached_price is None else prices.cached_price
+def _total(settings: Settings, bills: Bills, assumed_read_share: float) -> float:
+    priced = ((prices_of(settings, role), bill) for role, bill in bills.items())
+    return sum((_priced(prices, bill, assumed_read_share) for prices, bill in priced if prices), 0.0)
+
+
+def _priced(prices: Prices, bill: Bill, assumed_read_share: float) -> float:
+    cached_price = prices.input * assumed_read_share if prices.cached is None else prices.cached
     plain_tokens = bill.prompt_tokens - bill.cached_tokens - bill.cache_write_tokens
-    prompts = (plain_tokens + _CACHE_WRITE * bill.cache_write_tokens) * input_price + bill.cached_tokens * cached_price
-    return (prompts + bill.output_tokens * (prices.output_price or 0)) / 1e6
+    prompts = (plain_tokens + _CACHE_WRITE * bill.cache_write_tokens) * prices.input + bill.cached_tokens * cached_price
+    return (prompts + bill.output_tokens * prices.output) / 1e6

@@ -26,6 +26,23 @@ def normalised_entropy(scores: Sequence[float]) -> float:
     return min(1.0, max(0.0, entropy / math.log(len(scores))))
 
 
+def entropy_range(known: Sequence[float], rest: Sequence[float]) -> tuple[float, float]:
+    """The least and the most that `normalised_entropy` can be, if the `rest` have at most their scores' mass."""
+    count = len(known) + len(rest)
+    within = normalised_entropy(known) * math.log(len(known))
+    if not rest:
+        return (normalised_entropy(known),) * 2
+    most = math.fsum(softmax([*known, *rest])[len(known) :])
+
+    def entropy(share: float, spread: float) -> float:
+        split = -math.fsum(part * math.log(part) for part in (share, 1 - share) if part > 0)
+        return min(1.0, ((1 - share) * within + share * spread + split) / math.log(count))
+
+    # Entropy is concave in the rest's share. So it is least at an end, and most at its peak if that can be reached.
+    peak = len(rest) / (len(rest) + math.exp(within))
+    return min(entropy(0, 0), entropy(most, 0)), entropy(min(most, peak), math.log(len(rest)))
+
+
 def top_two_margin(scores: Sequence[float]) -> float:
     """ln q1 - ln q2, taken from the scores so that it holds where q2 would underflow."""
     if len(scores) < 2:

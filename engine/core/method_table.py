@@ -17,8 +17,10 @@ class Method:
     options: tuple[str, ...] = ()
     """The settings that it takes and most methods do not."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    local_because: str | None = "scores the admissible actions"
-    """What it does that a hosted model cannot."""
+    scores_actions: bool = True
+    """Whether it may need a distribution over the admissible actions."""
+    exact_because: str | None = None
+    """What it does that a server allows only if it gives exact scores."""
     needs_thoughts: bool = False
     needs_experience: bool = False
     sees_actions: bool = True
@@ -34,7 +36,7 @@ METHODS = {
         "react:decide",
         options=("thought_turns",),
         defaults={"thought_tokens": 100},
-        local_because=None,
+        scores_actions=False,
         sees_actions=False,
         inadmissible="wasted",
     ),
@@ -42,7 +44,7 @@ METHODS = {
         "reflexion:decide",
         options=("thought_turns", "attempts"),
         defaults={"thought_tokens": 100, "attempts": 3},
-        local_because=None,
+        scores_actions=False,
         sees_actions=False,
         inadmissible="wasted",
     ),
@@ -50,32 +52,37 @@ METHODS = {
         "debate:decide",
         options=("samples", "temperature", "rounds"),
         defaults={"samples": 3, "temperature": 1.0},
-        local_because="scores the admissible actions when no copy names one",
         inadmissible="dropped",
     ),
     "cer": Method(
         "cer:decide",
         options=("samples", "temperature", "confidence"),
         defaults={"samples": 10, "temperature": 1.0},
-        local_because="weighs each answer by the probabilities of its tokens",
+        exact_because="weighs each answer by the probabilities of its tokens",
         inadmissible="dropped",
     ),
     "traj-bootstrap": Method(
         "traj_bootstrap:decide",
         options=("examples", "temperature", "experience", "embedder"),
         defaults={"temperature": 0.1},
-        local_because="changes the examples in the middle of a reply",
+        scores_actions=False,
+        exact_because="changes the examples in the middle of a reply",
         needs_thoughts=True,
         sees_actions=False,
         inadmissible="wasted",
     ),
     "lac": Method(
-        "lac:decide", options=("samples", "rollout_steps", "lac_alpha"), defaults={"samples": 5}, needs_thoughts=True
+        "lac:decide",
+        options=("samples", "rollout_steps", "lac_alpha"),
+        defaults={"samples": 5},
+        exact_because="scores the words of its verdicts",
+        needs_thoughts=True,
     ),
     "retrospex": Method(
         "retrospex:decide",
         options=("samples", "temperature", "experience", "embedder", "iql_epochs", "actor_decay", "actor_floor"),
         defaults={"samples": 4, "temperature": 0.9},
+        exact_because="weighs each candidate by the probabilities of its tokens",
         needs_experience=True,
         inadmissible="replaced",
     ),

@@ -25,10 +25,13 @@ class ScoredAction:
     score: float
     """What the softmax takes: `logprob`, or its mean over the tokens under --length-norm."""
     prob: float
+    bound: float | None = None
+    """For one that a server was not asked about to its end: the most that `prob` can be. That is then an estimate."""
 
     @property
     def logprob(self) -> float:
-        return sum(self.token_logprobs)
+        """Where there is a `bound`, the most that it can be. Scores by labels and by samples have no tokens."""
+        return sum(self.token_logprobs) if self.token_ids else self.score
 
 
 def top_action(actions: list[ScoredAction]) -> ScoredAction:
@@ -39,6 +42,11 @@ def top_action(actions: list[ScoredAction]) -> ScoredAction:
 def probabilities(actions: Iterable[ScoredAction]) -> dict[str, float]:
     """Each action's, from the likeliest down."""
     return {action.text: action.prob for action in sorted(actions, key=lambda action: -action.score)}
+
+
+def bounds(actions: Iterable[ScoredAction]) -> dict[str, float]:
+    """The most that each action's probability can be, for those where only that is known."""
+    return {action.text: action.bound for action in actions if action.bound is not None}
 
 
 @dataclass
@@ -59,9 +67,13 @@ class Usage:
     generation_passes: int = 0
     """Forward passes that chose them. Drafts make these fewer."""
     cached_tokens: int = 0
-    """Of the prompt's, those that a server read from its cache."""
+    """Of the billed prompts', those that a server read from its cache."""
     cache_write_tokens: int = 0
-    """Of the prompt's, those that a server charges for writing to its cache."""
+    """Of the billed prompts', those that a server charges for writing to its cache."""
+    billed_prompt_tokens: int = 0
+    """Over all its requests. To score exactly, a server may be sent one prompt many times."""
+    billed_output_tokens: int = 0
+    requests: int = 0
 
     @property
     def tokens(self) -> int:

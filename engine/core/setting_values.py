@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from engine.core.gate import RULES
 from engine.core.method_table import METHODS
@@ -68,12 +68,12 @@ def _with_probability(text: str, probability: float) -> str:
     return text.lower()
 
 
-def server_address(url: str) -> str:
-    parts = urlsplit(url)
+def server_address(url: str, info: ValidationInfo) -> str:
+    parts, option = urlsplit(url), f"--{info.field_name}".replace("_", "-")
     if parts.username or parts.password or parts.query or parts.fragment:
-        raise BadInputError("--api-base is stored, so it may hold no password or query. Put a key in $OPENAI_API_KEY.")
+        raise BadInputError(f"{option} is stored, so it may hold no password or query. Put a key in $OPENAI_API_KEY.")
     if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise BadInputError("--api-base is not a URL. It should look like http://localhost:8000/v1.")
+        raise BadInputError(f"{option} is not a URL. It should look like http://localhost:8000/v1.")
     return url
 
 

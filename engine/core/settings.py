@@ -26,8 +26,19 @@ from envs.registry import Benchmark, find_benchmark
 PAPER_MODEL = "Qwen/Qwen2.5-7B-Instruct"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 # The options that say where and how fast a run or its branches are played, and not what is played.
-BRANCH_OPTIONS = ("batch", "device", "critic_device", "data", "api_base", "api_timeout", "api_retries", "max_cost")
-PRICE_OPTIONS = ("input_price", "output_price", "cached_price")
+ADDRESS_OPTIONS = ("api_base", "critic_api_base")
+BRANCH_OPTIONS = (
+    "batch",
+    "device",
+    "critic_device",
+    "data",
+    *ADDRESS_OPTIONS,
+    "api_timeout",
+    "api_retries",
+    "max_cost",
+)
+CRITIC_PRICE_OPTIONS = ("critic_input_price", "critic_output_price", "critic_cached_price")
+PRICE_OPTIONS = ("input_price", "output_price", "cached_price", *CRITIC_PRICE_OPTIONS)
 
 
 def option(description: str, default: Any = ..., *, metavar: str | None = None, **limits: Any) -> Any:
@@ -70,6 +81,17 @@ class ActorSettings(BaseModel):
     )
     adapter: str | None = option(
         "Start from a PEFT folder, a run's last adapter, RUN:VERSION, starter, or none.", None, metavar="WHICH"
+    )
+    scores: Annotated[Literal["exact", "labels", "samples"] | None, Folded] = option(
+        "How a hosted actor's distribution is had: exact, labels or samples. Default: the best that it gives.",
+        None,
+        metavar="HOW",
+    )
+    tokenizer: str | None = option(
+        "For exact scores, a hosted model's tokeniser: a Hugging Face name or a folder.",
+        None,
+        metavar="NAME",
+        min_length=1,
     )
     instruction: UserPath | None = option("A text file that replaces the actor's instruction.", None)
     instruction_text: str | None = None
@@ -139,7 +161,9 @@ class CriticSettings(BaseModel):
 
 class BaselineSettings(BaseModel):
     samples: int = option(
-        "Answers or actions weighed a step. Default: debate 3, cer 10, lac 5, retrospex 4.", ge=1, le=64
+        "Answers or actions weighed a step. Default: debate 3, cer 10, lac 5, retrospex 4, --scores samples 8.",
+        ge=1,
+        le=64,
     )
     temperature: float = option("Default: debate and cer 1.0, retrospex 0.9, traj-bootstrap 0.1.", ge=0, le=10)
     thought_turns: bool = option("react, reflexion: a thought takes a step of its own.", False)
@@ -174,6 +198,12 @@ class HostedSettings(BaseModel):
         "Dollars for a million cached prompt tokens. Default: a quarter of the input price.", None, ge=0
     )
     max_cost: float | None = option("Stop before the run costs more dollars than this.", None, gt=0)
+    critic_api_base: Annotated[str, AfterValidator(server_address)] | None = option(
+        "The critic's server, where a hosted actor is on another.", None, metavar="URL"
+    )
+    critic_input_price: float | None = option("--input-price for the critic of a hosted actor.", None, ge=0)
+    critic_output_price: float | None = option("--output-price for that critic.", None, ge=0)
+    critic_cached_price: float | None = option("--cached-price for that critic.", None, ge=0)
 
 
 class LearningSettings(BaseModel):
@@ -247,11 +277,14 @@ class Settings(
         return parse_gate(self.gate) if self.has_critic else None
 
     @property
-    def hosted_role(self) -> Literal["actor", "critic"] | None:
-        """The one whose calls are paid for."""
-        if isinstance(self.actor_spec, Hosted):
-            return "actor"
-        return "critic" if isinstance(self.critic_spec, Hosted) else None
+    def hosted_roles(self) -> list[Literal["actor", "critic"]]:
+        """Those that a server plays."""
+        specs: dict[Literal["actor", "critic"], object] = {"actor": self.actor_spec, "critic": self.critic_spec}
+        return [role for role, spec in specs.items() if isinstance(spec, Hosted)]
+
+    @property
+    def is_priced(self) -> bool:
+        return self.input_price is not None or self.critic_input_price is not None
 
     @property
     def may_ask(self) -> bool:

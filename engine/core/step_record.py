@@ -67,6 +67,7 @@ def _actions(step: Step, distribution: Sequence[ScoredAction], with_prompts: boo
     for text in step.observation.actions:
         scored = scores.get(text)
         action = {"text": text, "logprob": scored and scored.logprob, "prob": scored and scored.prob}
+        action |= {"bound": scored.bound} if scored and scored.bound is not None else {}
         actions.append(action | {"token_ids": scored and scored.token_ids} if with_prompts else action)
     return actions
 

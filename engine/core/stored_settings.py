@@ -32,6 +32,12 @@ EARLIER_VALUES: dict[str, Any] = {
     "always_think": True,
     "critic_weight": 1.0,
     "cached_price": None,
+    "scores": None,
+    "tokenizer": None,
+    "critic_api_base": None,
+    "critic_input_price": None,
+    "critic_output_price": None,
+    "critic_cached_price": None,
 }
 
 

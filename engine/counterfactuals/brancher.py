@@ -61,7 +61,8 @@ class Brancher:
         self._batch, self._episodes_in_play = agent.batch(), 0
         self._room = asyncio.Semaphore(self._batch)
         self.warnings: list[str] = []
-        agent.charge_to(store.branch_bill(run.id), partial(store.add_to_branch_bill, run.id), self.warnings.append)
+        on_billed = partial(store.add_to_bill, run.id, "branches")
+        agent.charge_to(store.bills(run.id, "branches"), on_billed, self.warnings.append)
 
     @property
     def branches_each(self) -> int:
@@ -203,7 +204,7 @@ def repeats_exactly(settings: Settings) -> bool:
     # Those may have been added to, or played again, since.
     reads_other_episodes = settings.recent_demos or "experience" in method.options
     return settings.dtype == "float32" and not (
-        settings.quantize == "4bit" or settings.hosted_role or calls_function or reads_other_episodes
+        settings.quantize == "4bit" or settings.hosted_roles or calls_function or reads_other_episodes
     )
 
 

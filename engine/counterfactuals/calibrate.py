@@ -20,7 +20,7 @@ from engine.core.fitted_gate import FittedGate, FittedOn, features_of
 from engine.core.records import CallValue, Episode, Run
 from engine.core.seeding import seeded
 from engine.core.setting_values import known_critic
-from engine.core.settings import CriticSettings, HostedSettings, Settings
+from engine.core.settings import CRITIC_PRICE_OPTIONS, CriticSettings, HostedSettings, Settings
 from engine.core.validation import validated
 from engine.counterfactuals.brancher import Branch, Brancher, NoOutcomeError, critic_error, repeats_needed, with_action
 from engine.counterfactuals.forecast import Forecast, branch_settings, forecast
@@ -236,7 +236,9 @@ def with_critic(settings: Settings, given: Mapping[str, Any], db: Path) -> Setti
     """Another --critic keeps nothing of the old one, and another adapter brings the prompts that it was taught on."""
     kept, typed = settings.model_dump(), dict(given)
     if (critic := known_critic(str(given.get("critic", settings.critic)).strip())) != settings.critic:
-        kept = settings.model_dump(exclude={*CriticSettings.model_fields, *HostedSettings.model_fields})
+        is_actors = "actor" in settings.hosted_roles
+        server = {"critic_api_base", *CRITIC_PRICE_OPTIONS} if is_actors else set(HostedSettings.model_fields)
+        kept = settings.model_dump(exclude={*CriticSettings.model_fields, *server})
         kept |= critic_options(critic)
     wanted = validated(kept | typed)
     if "critic_adapter" in given:

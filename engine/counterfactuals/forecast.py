@@ -31,10 +31,8 @@ def forecast(store: Store, run: Run, starts: Sequence[tuple[int, int]]) -> Forec
     steps = sum(max(0, settings.max_steps + episodes[number].retried_steps - first) for number, first in starts)
     alike = [episodes[number] for number in {number for number, _ in starts}]
     scale = steps / max(1, sum(episode.steps for episode in alike))
-    dollars = None
-    if settings.input_price is not None:
-        played = sum(episode.steps for episode in episodes.values())
-        dollars = hosted_cost(settings, store.hosted_bill(run)) * steps / max(1, played)
+    if (dollars := hosted_cost(settings, store.bills(run.id))) is not None:
+        dollars *= steps / max(1, sum(episode.steps for episode in episodes.values()))
     tokens, seconds = sum(episode.tokens for episode in alike), sum(episode.seconds for episode in alike)
     return Forecast(len(starts), steps, scale * tokens, scale * seconds, dollars)
 
@@ -45,6 +43,6 @@ def branch_settings(store: Store, run: Run, given: Mapping[str, Any]) -> Setting
     store.check_writable()
     options = run.settings.model_dump() | {"batch": None, "sft_every": 0}
     if run.settings.max_cost:
-        spent = cost_at_most(run.settings, store.hosted_bill(run))
+        spent = cost_at_most(run.settings, store.bills(run.id))
         options["max_cost"] = max(_LEAST_LIMIT, run.settings.max_cost - spent)
     return validated(options | dict(given))

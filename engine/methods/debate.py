@@ -15,7 +15,7 @@ _OTHERS, _AGAIN = "Before you act, other agents answered:", "Take their answers 
 async def decide(context: StepContext) -> None:
     settings, step, actor = context.settings, context.step, context.actor
     one_answer = settings.thought_tokens + longest_action(actor.chat, context) + 3 * CUE_TOKENS
-    one_round = settings.samples * one_answer + len(next_turn(context, _OTHERS + _AGAIN).tokens)
+    one_round = settings.samples * one_answer + actor.chat.size(next_turn(context, _OTHERS + _AGAIN))
     shared = build_prompt(context, reserve=(settings.rounds - 1) * one_round)
     prompts = [shared] * settings.samples
     for number in range(1, settings.rounds + 1):

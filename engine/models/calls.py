@@ -17,10 +17,17 @@ from envs.errors import RunError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Settled = Callable[[Sequence[float], float, float], bool]
+"""Whether scoring may stop. It takes the scores that are known, which hold the top two, and the entropy's range."""
+_FIRST_TOKENS = 24
 
 
 class CallFailedError(RunError):
     """The model gave no answer this time. A later call may work."""
+
+    def __init__(self, reason: str, *, is_refusal: bool = False) -> None:
+        super().__init__(reason)
+        self.is_refusal = is_refusal
 
 
 class ModelSession(ABC):
@@ -48,7 +55,7 @@ class Call(ABC):
     """One prompt and one answer, which may be written in parts: each part's prompt extends the one before."""
 
     def __init__(self, chat: ChatFormat, usage: Usage) -> None:
-        self._chat, self._usage = chat, usage
+        self._chat, self._usage, self._phrase_tokens = chat, usage, 0
 
     @abstractmethod
     async def generate(
@@ -83,20 +90,30 @@ class Call(ABC):
         return line.text, line.then(then)
 
     async def alternatives(self, prompt: Prompt, count: int, max_tokens: int, *, stop: str) -> list[str]:
-        """Up to `count` distinct phrases."""
-        return [(await self.generate(prompt, max_tokens, stop=stop)).text]
+        """Up to `count` distinct phrases. Each starts with another of the likeliest tokens and goes on greedily."""
+        phrases: dict[str, str] = {}
+        starts = await self._first_tokens(prompt, _FIRST_TOKENS)
+        while wanted := min(len(starts), count - len(phrases)):
+            firsts, starts = starts[:wanted], starts[wanted:]
+            for written in await self._go_on_from(prompt, firsts, max_tokens, ["\n", stop]):
+                self._phrase_tokens += len(written.tokens)
+                phrase = " ".join(written.text.split())
+                if any(map(str.isalnum, phrase)):
+                    phrases.setdefault(phrase.casefold(), phrase)
+        self._count_answer(prompt, 0)
+        return list(phrases.values())
 
-    async def score(self, prompt: Prompt, actions: Sequence[str], *, length_norm: bool = False) -> list[ScoredAction]:
-        """The distribution over actions, in the order given. The top one counts as the call's answer."""
+    async def score(
+        self, prompt: Prompt, actions: Sequence[str], *, length_norm: bool = False, settled: Settled | None = None
+    ) -> list[ScoredAction]:
+        """The distribution over actions, in the order given. The top one counts as the call's answer.
+
+        Where each score costs a request, those that are left once it is `settled` are only bounded.
+        """
         continuations = [self._chat.action(action).tokens for action in actions]
         logprobs = await self.logprobs(prompt, continuations)
         scores = [sum(row) / (len(row) if length_norm else 1) for row in logprobs]
-        scored = [
-            ScoredAction(action, tokens, tuple(map(self._chat.token_text, tokens)), tuple(row), score, prob)
-            for action, tokens, row, score, prob in zip(
-                actions, continuations, logprobs, scores, softmax(scores), strict=True
-            )
-        ]
+        scored = self._scored(actions, continuations, logprobs, scores)
         self._count_answer(prompt, len(top_action(scored).token_ids))
         return scored
 
@@ -111,5 +128,27 @@ class Call(ABC):
         self._count_answer(prompt, len(max(logprobs, key=sum)))
         return dict(zip(words, map(sum, logprobs), strict=True))
 
+    async def _first_tokens(self, prompt: Prompt, count: int) -> Sequence[int]:
+        """For `alternatives`: the likeliest, the best first."""
+        raise NotImplementedError
+
+    async def _go_on_from(
+        self, prompt: Prompt, firsts: Sequence[int], limit: int, stops: list[str]
+    ) -> list[Completion]:
+        """For `alternatives`: the greedy text that starts with each of these tokens."""
+        raise NotImplementedError
+
+    def _scored(
+        self,
+        actions: Sequence[str],
+        tokens: Sequence[tuple[int, ...]],
+        logprobs: list[list[float]],
+        scores: list[float],
+    ) -> list[ScoredAction]:
+        return [
+            ScoredAction(action, own, tuple(map(self._chat.token_text, own)), tuple(row), score, prob)
+            for action, own, row, score, prob in zip(actions, tokens, logprobs, scores, softmax(scores), strict=True)
+        ]
+
     def _count_answer(self, prompt: Prompt, answer_tokens: int) -> None:
-        self._usage.output_tokens = len(prompt.tokens) - self._usage.prompt_tokens + answer_tokens
+        self._usage.output_tokens = len(prompt.tokens) - self._usage.prompt_tokens + answer_tokens + self._phrase_tokens

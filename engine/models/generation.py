@@ -144,8 +144,12 @@ class Generation:
         return len(self.tokens) + len(path) >= self.max_tokens or self._rest_before_stop(path[-1]) is not None
 
     def _rest_before_stop(self, token: int) -> str | None:
-        """What a token that ends the text has before its stop. None for any other token."""
-        if token in self.chat.special_ids:
-            return ""
-        text = self.chat.token_text(token)
-        return min((text[: text.index(stop)] for stop in self.stops if stop and stop in text), key=len, default=None)
+        return rest_before_stop(self.chat, token, self.stops)
+
+
+def rest_before_stop(chat: ChatFormat, token: int, stops: Sequence[str]) -> str | None:
+    """What a token that ends a text has before its stop. None for any other token."""
+    if token in chat.special_ids:
+        return ""
+    text = chat.token_text(token)
+    return min((text[: text.index(stop)] for stop in stops if stop and stop in text), key=len, default=None)

@@ -16,8 +16,6 @@ from engine.models.requests import Branch, CacheSlot, Reply, Request
 from engine.models.scheduler import Scheduler
 from envs.errors import RunError
 
-_FIRST_TOKENS = 24
-
 
 @dataclass(frozen=True)
 class ScheduledSession(ModelSession):
@@ -51,7 +49,6 @@ class ScheduledCall(Call):
     def __init__(self, session: ScheduledSession, ask: Ask, usage: Usage, siblings: int = 1) -> None:
         super().__init__(session.chat, usage)
         self._session, self._send, self._siblings = session, ask, siblings
-        self._phrase_tokens = 0
         self._ridden: tuple[Prompt, Riders] | None = None
 
     async def generate(
@@ -83,24 +80,6 @@ class ScheduledCall(Call):
         self._count_answer(prompt, len(fragment.tokens))
         return line.text, fragment
 
-    async def alternatives(self, prompt: Prompt, count: int, max_tokens: int, *, stop: str) -> list[str]:
-        """Each starts with another of the likeliest tokens and goes on greedily."""
-        phrases: dict[str, str] = {}
-        starts = (await self._ask(prompt, [Branch(alternatives=_FIRST_TOKENS)])).predictions[0].likeliest
-        while wanted := min(len(starts), count - len(phrases)):
-            lockstep, firsts, starts = Lockstep(self._ask, prompt), starts[:wanted], starts[wanted:]
-            begun = [
-                Generation(self._chat, lockstep.ask, self._usage, prompt, max_tokens, ["\n", stop], tokens=(first,))
-                for first in firsts
-            ]
-            for written in await lockstep.run([generation.run() for generation in begun]):
-                self._phrase_tokens += len(written.tokens)
-                phrase = " ".join(written.text.split())
-                if any(map(str.isalnum, phrase)):
-                    phrases.setdefault(phrase.casefold(), phrase)
-        self._count_answer(prompt, 0)
-        return list(phrases.values())
-
     async def logprobs(self, prompt: Prompt, continuations: Sequence[Sequence[int]]) -> list[list[float]]:
         after, riders = self._ridden or (None, None)
         if riders and riders.logprobs and (after, riders.continuations) == (prompt, continuations):
@@ -111,6 +90,18 @@ class ScheduledCall(Call):
             raise RunError("The model gave a score that is not a finite number. Try --dtype float32.")
         self._usage.scored_tokens += sum(map(len, continuations))
         return logprobs
+
+    async def _first_tokens(self, prompt: Prompt, count: int) -> Sequence[int]:
+        return (await self._ask(prompt, [Branch(alternatives=count)])).predictions[0].likeliest
+
+    async def _go_on_from(
+        self, prompt: Prompt, firsts: Sequence[int], limit: int, stops: list[str]
+    ) -> list[Completion]:
+        lockstep = Lockstep(self._ask, prompt)
+        begun = [
+            Generation(self._chat, lockstep.ask, self._usage, prompt, limit, stops, tokens=(one,)) for one in firsts
+        ]
+        return await lockstep.run([generation.run() for generation in begun])
 
     def _generation(self, prompt: Prompt, max_tokens: int, **options: Any) -> Generation:
         def crowd() -> int:
@@ -127,6 +118,3 @@ class ScheduledCall(Call):
         self._usage.computed_tokens += reply.computed_tokens
         self._usage.seconds += reply.seconds
         return reply
-
-    def _count_answer(self, prompt: Prompt, answer_tokens: int) -> None:
-        super()._count_answer(prompt, answer_tokens + self._phrase_tokens)

@@ -13,6 +13,7 @@ from engine.config.environment import exit_as_error
 from engine.core.records import Run
 from engine.core.release import VERSION
 from engine.models.functions import UserFunction
+from engine.models.hosted.exact.calls import ExactModel
 from engine.store import Store
 from engine.store.liveness import this_process
 from envs.errors import BadInputError
@@ -101,9 +102,10 @@ def _check(run: Run, what: str, then: Mapping[str, str | None], now: Mapping[str
 def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str] = ()) -> dict[str, Any]:
     with exit_as_error():
         dataset = getattr(environment, "dataset", Dataset)()
-    hosted = {"name": agent.settings.model, "revision": None} if agent.settings.hosted_role == "actor" else None
+    hosted = agent.hosted.get("actor")
+    chat = agent.actor.chat if agent.actor else hosted.route.chat if isinstance(hosted, ExactModel) else None
     packages = list(agent.settings.benchmark.packages)
-    if agent.actor:
+    if agent.actor or agent.critic:
         packages += ["torch", "transformers", "peft"]
     return {
         "python": platform.python_version(),
@@ -111,11 +113,11 @@ def provenance_of(agent: Agent, environment: Environment, caveats: Sequence[str]
         "process": this_process(),
         "packages": {"sag-tui": VERSION} | {package: version(package) for package in packages},
         "dataset": asdict(replace(dataset, caveats=(*dataset.caveats, *caveats))),
-        "actor": agent.actor.provenance() if agent.actor else hosted,
-        "end_of_turn": agent.actor.chat.end_of_answer if agent.actor else None,
-        "control_tokens": agent.actor.chat.control_tokens if agent.actor else None,
-        "added_bos": agent.actor.chat.added_bos if agent.actor else None,
-        "critic": agent.critic.provenance() if agent.critic else None,
+        "actor": agent.provenance("actor"),
+        "end_of_turn": chat.end_of_answer if chat else None,
+        "control_tokens": chat.control_tokens if chat else None,
+        "added_bos": chat.added_bos if chat else None,
+        "critic": agent.provenance("critic"),
         "embedder": agent.embedder.provenance() if agent.embedder else None,
         "world": world_provenance(environment),
         "functions": {

@@ -73,7 +73,7 @@ class EpisodeLoop:
             step.outcome = Outcome(after.reward, done=False, success=False, closing=after.text)
             after, ending = await self.environment.reset(episode.task.id), None
         if self.store:
-            self.store.add_step(episode, step, after, ending, billed=self.settings.hosted_role)
+            self.store.add_step(episode, step, after, ending)
         episode.steps.append(step)
         episode.ending, episode.last_observation = ending, after
         await self.driver.notice(Acted(step))

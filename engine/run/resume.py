@@ -19,7 +19,7 @@ from envs.protocol import Task
 from envs.registry import find_benchmark, is_location
 
 _MAY_CHANGE = {*BRANCH_OPTIONS, "speculate"}
-_CHOSEN_AT_THE_START = ("model", "dtype", "learning_rate")
+_CHOSEN_AT_THE_START = ("model", "dtype", "learning_rate", "scores")
 # A file counts by its text, which a run stores in another setting.
 _PROMPTS = {"instruction": "instruction_text", "critic_prompt": "critic_role"}
 
@@ -75,6 +75,8 @@ def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
     check_playable(run)
     asked, stored = wanted.model_dump(), run.settings.model_dump()
     left_open = {name for name in _CHOSEN_AT_THE_START if asked[name] in (None, "auto")}
+    if wanted.critic == "self" and run.settings.scores in ("labels", "samples"):
+        left_open.add("critic_choice")
     fixed = asked.keys() - _MAY_CHANGE - left_open - _PROMPTS.keys()
     if others := [name for name in asked if name in fixed and asked[name] != stored[name]]:
         differences = "; ".join(f"{name} is {stored[name]!r} there and {asked[name]!r} here" for name in others)
@@ -103,9 +105,14 @@ def check_playable(run: Run) -> None:
 
 def check_same_models(run: Run, agent: Agent) -> None:
     """A model's name can come to mean other weights."""
-    for role, model in [("actor", agent.actor), ("critic", agent.critic), ("embedder", agent.embedder)]:
+    embedder = agent.embedder.provenance() if agent.embedder else None
+    for role, now in {
+        "actor": agent.provenance("actor"),
+        "critic": agent.provenance("critic"),
+        "embedder": embedder,
+    }.items():
         then = (run.provenance.get(role) or {}).get("revision")
-        if model and then and (now := model.provenance())["revision"] != then:
+        if now and then and now["revision"] != then:
             raise BadInputError(
                 f"Run {run.id} used revision {then} of {now['name']}, but {now['revision']} is here now. "
                 "Put those files back, or start a new run."

@@ -48,7 +48,7 @@ class EpisodeStarter:
     def charge_to(self, run: Run) -> None:
         store = self._store
         self._agent.charge_to(
-            store.hosted_bill(run), partial(store.add_to_bill, run.id), partial(store.add_notice, run.id)
+            store.bills(run.id), partial(store.add_to_bill, run.id, "episodes"), partial(store.add_notice, run.id)
         )
 
     async def loop(

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 
-from engine.core.cost import Bill
 from engine.core.records import Ending, Episode, Run, Step
 from engine.store.bills import BillRows
 from engine.store.connection import storable, writing
@@ -55,20 +54,14 @@ class EpisodeRows(BillRows):
         """Delete episodes that are to be played from their start again. Their notes and their cost in money stay."""
         with writing(self._db):
             for number in numbers:
-                self._keep_bill(run, number)
                 displace_notes(self._db, run.id, number)
                 self._db.execute("DELETE FROM episodes WHERE run = ? AND episode = ?", [run.id, number])
 
-    def add_step(
-        self, episode: Episode, step: Step, after: Observation, ending: Ending | None, billed: str | None = None
-    ) -> None:
-        """The calls of the `billed` role are on the run's bill already, and move from there to the step."""
+    def add_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
         with writing(self._db):
             self._write_step(episode, step, after, ending)
             if ending:
                 restore_notes(self._db, episode.run, episode.number)
-            if billed:
-                self._bill(episode.run, Bill() - Bill.of(call for call in step.usage if call.role == billed))
 
     def _write_step(self, episode: Episode, step: Step, after: Observation, ending: Ending | None) -> None:
         changes = {

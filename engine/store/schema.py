@@ -329,6 +329,34 @@ DELETE FROM branches WHERE ending = 'error'
 """
 
 
+_BILLS = """
+CREATE TABLE bills ( -- all that a hosted model may charge for, whether or not its step was stored
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    account TEXT NOT NULL,          -- episodes; or branches, for why and calibrate, which are no part of the run's cost
+    role TEXT NOT NULL,
+    prompt_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cached_tokens INTEGER NOT NULL, -- of the prompts', those that the server read from its cache
+    cache_write_tokens INTEGER NOT NULL, -- and those that it charged for writing there
+    PRIMARY KEY (run, account, role)
+);
+CREATE TEMP VIEW paid AS SELECT *, iif(json_extract(settings, '$.model') LIKE 'api:%', 'actor', 'critic') AS role
+FROM runs;
+UPDATE calls SET billed_prompt_tokens = prompt_tokens, billed_output_tokens = output_tokens WHERE (run, role) IN (
+    SELECT id, role FROM paid WHERE role = 'actor' OR json_extract(settings, '$.critic') LIKE 'api:%'
+);
+INSERT INTO bills SELECT run, account, role, sum(prompt), sum(output), 0, 0 FROM (
+    SELECT run, 'episodes' AS account, role, billed_prompt_tokens AS prompt, billed_output_tokens AS output FROM calls
+    UNION ALL SELECT id, 'episodes', role, billed_prompt_tokens, billed_output_tokens FROM paid
+    UNION ALL SELECT id, 'branches', role, branch_prompt_tokens, branch_output_tokens FROM paid
+) WHERE prompt OR output GROUP BY run, account, role;
+DROP VIEW paid;
+ALTER TABLE runs DROP COLUMN billed_prompt_tokens;
+ALTER TABLE runs DROP COLUMN billed_output_tokens;
+ALTER TABLE runs DROP COLUMN branch_prompt_tokens;
+ALTER TABLE runs DROP COLUMN branch_output_tokens
+"""
+
 _DISPLACED_NOTES = """
 CREATE TABLE displaced_annotations ( -- notes whose episode is being played anew. They go back once it ends
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
@@ -344,22 +372,24 @@ CREATE TABLE displaced_annotations ( -- notes whose episode is being played anew
 
 @migrations()
 def m009_critic_scores(db: Database) -> None:
-    # JSON: the critic's distribution, as a list with the last five columns of action_scores. Null if it gave none
+    # JSON: the critic's distribution, as a list with the last six columns of action_scores. Null if it gave none
     db.execute("ALTER TABLE critiques ADD COLUMN scores TEXT")
     # 1 if it named another action, but the actor was too sure of its own to give way
     db.execute("ALTER TABLE critiques ADD COLUMN outweighed INTEGER NOT NULL DEFAULT 0")
-    # of a hosted model's prompt tokens, those that the server read from its cache
+    # of billed_prompt_tokens, those that the server read from its cache
     db.execute("ALTER TABLE calls ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0")
     # and those that it charged for writing there
     db.execute("ALTER TABLE calls ADD COLUMN cache_write_tokens INTEGER NOT NULL DEFAULT 0")
-    # of billed_prompt_tokens, those that the server read from its cache
-    db.execute("ALTER TABLE runs ADD COLUMN billed_cached_tokens INTEGER NOT NULL DEFAULT 0")
-    # and those that it charged for writing there
-    db.execute("ALTER TABLE runs ADD COLUMN billed_cache_write_tokens INTEGER NOT NULL DEFAULT 0")
-    # of branch_prompt_tokens, those that the server read from its cache
-    db.execute("ALTER TABLE runs ADD COLUMN branch_cached_tokens INTEGER NOT NULL DEFAULT 0")
-    # and those that it charged for writing there
-    db.execute("ALTER TABLE runs ADD COLUMN branch_cache_write_tokens INTEGER NOT NULL DEFAULT 0")
+    # the prompt tokens of all the requests that it took. To score exactly, a server may get one prompt many times
+    db.execute("ALTER TABLE calls ADD COLUMN billed_prompt_tokens INTEGER NOT NULL DEFAULT 0")
+    # the same for its output
+    db.execute("ALTER TABLE calls ADD COLUMN billed_output_tokens INTEGER NOT NULL DEFAULT 0")
+    # how many it took, retries aside. 0 for a local model, and in an earlier format
+    db.execute("ALTER TABLE calls ADD COLUMN requests INTEGER NOT NULL DEFAULT 0")
+    # for an action that a server did not score in full, the most that prob can be. score and prob are then estimates
+    db.execute("ALTER TABLE action_scores ADD COLUMN bound REAL")
+    for statement in _BILLS.split(";\n"):
+        db.execute(statement)
     for statement in _CONTROLS.split(";\n"):
         db.execute(statement)
     db.execute(_DISPLACED_NOTES)

@@ -198,9 +198,10 @@ def _score_fields(action: ScoredAction) -> Row:
         "score": action.score,
         "prob": action.prob,
         "tokens": tokens,
+        "bound": action.bound,
     }
 
 
 def _scored(row: Row, tokens: list[list[Any]]) -> ScoredAction:
-    ids, texts, logprobs = zip(*tokens, strict=True)
-    return ScoredAction(row["action"], ids, texts, logprobs, row["score"], row["prob"])
+    ids, texts, logprobs = zip(*tokens, strict=True) if tokens else ((), (), ())
+    return ScoredAction(row["action"], ids, texts, logprobs, row["score"], row["prob"], row["bound"])

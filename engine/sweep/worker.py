@@ -29,7 +29,8 @@ def play_job(job: Job, store: RemoteStore) -> str | None:
     if job.release != VERSION:
         return f"{host} has sag-tui {VERSION}, not {job.release}. Install the same release on every node."
     # A job's settings are those of the user's sweep file.
-    name_server(job.settings.api_base or "")
+    for address in filter(None, (job.settings.api_base, job.settings.critic_api_base)):
+        name_server(address)
     try:
         store.say(f"{'Resuming' if job.resumed else 'Starting'} on {host}.")
         with open_run(job.settings, lambda: cast(Store, store), job.resumed) as opened:

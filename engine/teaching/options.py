@@ -56,11 +56,7 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     if lesson.source:
         if lesson.role == "critic" or lesson.on_policy:
             raise BadInputError("--from teaches the actor a run's own successes. Leave out --role and --on-policy.")
-        taken = (*TASK_OPTIONS, *PROMPT_OPTIONS, "instruction", "split")
-        _refuse(given, taken, "--from takes the run's own tasks and prompts")
-        with closing(Store(db, create=False)) as store:
-            own = store.run(lesson.source).settings.model_dump(include={"env", "split", *PROMPT_OPTIONS})
-        return lesson, build_settings(own | given, db=db)
+        return lesson, _from_run(lesson.source, given, db)
     given = {"split": "train"} | given
     thinks = build_settings(given, db=db).think
     settings = build_settings({"sft_target": "thought+action" if thinks else "action"} | given, db=db)
@@ -69,6 +65,23 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     if settings.benchmark.splits and not settings.split.endswith("train"):
         raise BadInputError(f"The {settings.split} split is for testing. Teach on a training split, such as train.")
     return lesson, settings
+
+
+def _from_run(source: str, given: Mapping[str, Any], db: Path) -> Settings:
+    """A hosted run's episodes are retold in the prompts of a local model, which takes the run's world to brief it."""
+    with closing(Store(db, create=False)) as store:
+        run = store.run(source)
+    is_hosted, kept = "actor" in run.settings.hosted_roles, {"env", "split", *PROMPT_OPTIONS}
+    if is_hosted:
+        if "model" not in given and "adapter" not in given:
+            raise BadInputError(
+                f"A server played run {run.id}. Add --model, with the local model that is to learn from it."
+            )
+        kept = (kept | {*TASK_OPTIONS, "seed", "task", "instruction_text"}) - {"model"}
+    free = {"model", "data"} if is_hosted else set()
+    taken = tuple(name for name in (*TASK_OPTIONS, *PROMPT_OPTIONS, "instruction", "split") if name not in free)
+    _refuse(given, taken, "--from takes the run's own tasks and prompts")
+    return build_settings(run.settings.model_dump(include=kept) | dict(given), db=db)
 
 
 def _refuse(given: Mapping[str, Any], names: tuple[str, ...], because: str) -> None:

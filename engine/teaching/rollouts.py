@@ -1,9 +1,12 @@
 """The episodes that `teach` learns from: played now with the expert's advice noted, or read from a stored run."""
 
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 
+from engine.agent.actor import attach_prompts
 from engine.agent.agent import Agent
 from engine.agent.briefing import as_set
+from engine.config.environment import exit_as_error
 from engine.core.events import Driver, Event, StepStarted
 from engine.core.prompt import ContextOverflowError
 from engine.core.records import Episode
@@ -53,6 +56,16 @@ def stored_successes(store: Store, run: int) -> list[Episode]:
     episodes = [store.episode(run, won.number) for won in store.successes(run, with_steered=False)]
     if not episodes:
         raise BadInputError(f"Run {run} has no successful episode to learn from.")
-    if not all(step.prompt and step.prompt.tokens for episode in episodes for step in episode.steps):
-        raise BadInputError(f"No local model played run {run}, so it has no prompts. Leave out --from for the expert.")
+    if not all(step.prompt for episode in episodes for step in episode.steps):
+        raise BadInputError(f"No model played run {run}, so it has no prompts. Leave out --from for the expert.")
     return episodes
+
+
+def retold(episode: Episode, environment: Environment, agent: Agent) -> Episode:
+    """A success of a hosted model, with the prompts that the local actor would have had."""
+    assert agent.actor is not None
+    settings, session = agent.settings, agent.actor.session("actor", agent.settings.max_context)
+    with exit_as_error():
+        environment.reset(episode.task.id)
+        briefing = as_set(environment.briefing(), settings)
+    return attach_prompts(replace(episode, steps=episode.exemplary_steps), briefing, settings, session)

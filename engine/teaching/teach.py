@@ -15,7 +15,7 @@ from engine.store import Store
 from engine.store.adapters import write_folder
 from engine.teaching.options import Lesson, NothingToTeachError, build_lesson
 from engine.teaching.progress import LessonFile
-from engine.teaching.rollouts import stored_successes
+from engine.teaching.rollouts import retold, stored_successes
 from engine.teaching.unfinished import (
     PROGRESS_SUFFIX,
     Request,
@@ -69,7 +69,7 @@ async def _teach(
     slow_work: SlowWork,
 ) -> tuple[Adapter, dict[str, Any]]:
     with ExitStack() as stack:
-        environment, successes = None, []
+        environment, successes, briefer = None, [], None
         if lesson.source:
             with closing(Store(db, create=False)) as store:
                 lesson = Lesson.model_validate(
@@ -77,6 +77,8 @@ async def _teach(
                 )
                 with store.reading(source):
                     successes = stored_successes(store, source)
+                if "actor" in store.run(source).settings.hosted_roles:
+                    briefer, _ = stack.enter_context(open_tasks(settings, slow_work))
             tasks = [episode.task for episode in successes]
         else:
             environment, tasks = stack.enter_context(open_tasks(settings, slow_work))
@@ -91,7 +93,8 @@ async def _teach(
             file.begin(agent.settings, notes, tasks, [*starting_adapters(settings, db).values()])
         check_same_materials(file, agent, tasks)
         for episode in successes[file.tasks_done() :]:
-            file.add_examples(episode.task, episode.exemplary_steps, episode.steps[0].observation)
+            steps = retold(episode, briefer, agent).steps if briefer else episode.exemplary_steps
+            file.add_examples(episode.task, steps, episode.steps[0].observation)
         with slow_work() as on_progress:
             return await Teaching(lesson, agent, file, on_progress).run(environment)
 

@@ -107,7 +107,7 @@ class ProgressDriver(Driver):
             plural(self._critic_calls, "critic call") if settings.has_critic else f"{abbreviated(self._tokens)} tokens"
         )
         # Only the store knows all that was billed. Asking it at each 2% of growth keeps the work linear.
-        if settings.input_price is not None and (self._counted >= self._costed_at * 1.02 or self._counted == planned):
+        if settings.is_priced and (self._counted >= self._costed_at * 1.02 or self._counted == planned):
             self._cost, self._costed_at = hosted_usage(self._store, self._run)["cost"], self._counted
         if self._cost is not None:
             calls += f" · {dollars(self._cost)}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from engine.core.method_table import find_method
+from engine.core.settings import ADDRESS_OPTIONS
 from envs.errors import BadInputError, RunError
 from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
@@ -116,7 +117,7 @@ def _check_here(plan: list["Planned"]) -> None:
         for planned in distinct("env", "data", "split", "task_type", "task", "episodes", "goals"):
             with environment_and_tasks(planned.settings):
                 pass
-        for planned in distinct("method", "model", "critic", "device", "critic_device", "quantize", "api_base"):
+        for planned in distinct("method", "model", "critic", "device", "critic_device", "quantize", *ADDRESS_OPTIONS):
             check_agent(planned.settings)
     except BadInputError as error:
         raise BadInputError(f"No run was started.\n{planned.name}: {error}") from None

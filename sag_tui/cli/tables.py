@@ -58,11 +58,14 @@ def metrics_table(run: Run, summary: Summary) -> Group:
     notes += _method_notes(run, summary)
     if summary["errors"]:
         notes.append(f"{plural(summary['errors'], 'episode')} ended in an error, and count as failed.")
-    if settings.hosted_role == "critic":
+    if settings.hosted_roles == ["critic"]:
         cost = "" if summary["cost"] is None else f" cost {dollars(summary['cost'])} and"
         notes.append(f"The hosted critic{cost} failed {plural(summary['critic_failures'], 'time')}.")
-    if settings.hosted_role == "actor" and summary["cost"] is not None:
-        notes.append(f"The hosted actor cost {dollars(summary['cost'])}.")
+    elif settings.hosted_roles:
+        if summary["cost"] is not None:
+            notes.append(f"The hosted {' and '.join(settings.hosted_roles)} cost {dollars(summary['cost'])}.")
+        if summary["critic_failures"]:
+            notes.append(f"The hosted critic failed {plural(summary['critic_failures'], 'time')}.")
     if summary["estimated_calls"]:
         notes.append(f"The server gave no token counts for {plural(summary['estimated_calls'], 'call')}: estimated.")
     caveats = [Text(printable(caveat), "bold yellow") for caveat in [*run.caveats, *run.notices]]

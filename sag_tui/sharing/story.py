@@ -1,24 +1,30 @@
 """What an episode's page says, whatever its format."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from engine.analysis.export import answer_to
 from engine.core.loops import repeated_steps
-from engine.core.records import Episode, Run, Step, probabilities
+from engine.core.records import Episode, Run, ScoredAction, Step, probabilities
 from engine.store import Store
 from sag_tui.step_words import arithmetic, ending_words, verdict
-from sag_tui.text import abbreviated, agent_name, critic_name, gate_name, origin_words, plural, world_name
+from sag_tui.text import abbreviated, agent_name, critic_name, gate_name, origin_words, plural, share, world_name
 
 _MOST_BARS = 6
 _CHOSEN_BY = {"critic": "the critic overruled", "human": "a person chose", "search": "changed"}
 
 
 @dataclass(frozen=True)
+class Share:
+    value: float
+    figure: str
+
+
+@dataclass(frozen=True)
 class Bar:
     action: str
-    prob: float | None
-    critic_prob: float | None
+    prob: Share | None
+    critic_prob: Share | None
     marks: list[str]
     """Who wanted it: actor, critic or expert. `wins` is a rescue's."""
     ran: bool
@@ -120,6 +126,10 @@ def _step(step: Step, notes: Mapping[int, str], repeats: bool, winning: str | No
     return StepStory(step.number, str(step.action), shown, step.observation.text, bars, others, *said)
 
 
+def _shares(scores: Iterable[ScoredAction]) -> dict[str, Share]:
+    return {action.text: Share(action.prob, share(action.prob, action.bound)) for action in scores}
+
+
 def _bars(step: Step, winning: str | None) -> tuple[list[Bar], str]:
     """The likeliest actions, and any other that somebody wanted."""
     probs = probabilities(step.scores)
@@ -128,9 +138,9 @@ def _bars(step: Step, winning: str | None) -> tuple[list[Bar], str]:
     marked = [action for action in [step.action, *wanted.values()] if action is not None]
     ranked = dict.fromkeys([*(probs or step.observation.actions), *marked])
     shown = [action for rank, action in enumerate(ranked) if rank < _MOST_BARS or action in marked]
-    critic_probs = probabilities(step.critique.scores) if step.critique else {}
+    actors, critics_own = _shares(step.scores), _shares(step.critique.scores if step.critique else ())
     marks = {action: [who for who, one in wanted.items() if one == action] for action in shown}
-    bars = [Bar(one, probs.get(one), critic_probs.get(one), marks[one], one == step.action) for one in shown]
+    bars = [Bar(one, actors.get(one), critics_own.get(one), marks[one], one == step.action) for one in shown]
     left = [action for action in ranked if action not in shown]
-    share = f", together {sum(probs.get(action, 0) for action in left):.1%}" if probs else ""
-    return bars, f"{plural(len(left), 'other action')}{share}" if left else ""
+    together = f", together {sum(probs.get(action, 0) for action in left):.1%}" if probs else ""
+    return bars, f"{plural(len(left), 'other action')}{together}" if left else ""

@@ -16,12 +16,16 @@ def answer(content="Rationale: Look about.\nAction: turn left", usage=USAGE, fin
 
 
 class FakeServer(ThreadingHTTPServer):
-    """It gives the replies of its `script` in turn, and then what `respond` makes of each request."""
+    """It gives the replies of its `script` in turn, and then what `respond` makes of each request.
+
+    A path that is in `pages` gets that page, and one in `routes` gets what that function makes of the request.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.base = f"http://127.0.0.1:{self.server_port}/v1"
         self.script, self.respond = [], lambda request: answer()
+        self.pages, self.routes = {}, {}
         self.requests, self.keys, self.connections = [], [], 0
         self.hung_up, self.over = threading.Event(), threading.Event()
 
@@ -35,11 +39,15 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
         self.server.hung_up.set()
 
+    def do_GET(self):
+        page = self.server.pages.get(self.path)
+        self._send(404 if page is None else 200, page or {})
+
     def do_POST(self):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.requests.append(request)
         server.keys.append(self.headers["Authorization"])
-        reply = server.script.pop(0) if server.script else server.respond(request)
+        reply = server.script.pop(0) if server.script else server.routes.get(self.path, server.respond)(request)
         if reply == SILENCE:
             server.over.wait()
         elif reply == TRICKLE:
@@ -47,9 +55,12 @@ class _Handler(BaseHTTPRequestHandler):
             while not server.over.wait(0.02):
                 self.wfile.write(b"\n")
         else:
-            body = reply[1] if isinstance(reply[1], bytes) else json.dumps(reply[1]).encode()
-            self._begin(reply[0], len(body))
-            self.wfile.write(body)
+            self._send(*reply)
+
+    def _send(self, status, content):
+        body = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self._begin(status, len(body))
+        self.wfile.write(body)
 
     def _begin(self, status, length):
         self.send_response(status)

@@ -1,5 +1,6 @@
 """A language model as the critic. Its scores are weighed with the actor's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from engine.agent.actor import CUE_TOKENS, fitted, longest_action
@@ -18,23 +19,29 @@ class ModelCritic:
     session: ModelSession
 
     async def critique(self, context: StepContext, hint: str | None) -> Critique:
-        settings, step = context.settings, context.step
-        prompt, call, actions = self.prompt(context, hint), self.session.call(step), step.observation.actions
+        prompt = self.prompt(context, hint)
         try:
-            rationale, written = await call.generate_line(
-                prompt,
-                settings.rationale_tokens,
-                then="\n" + ACTION_CUE,
-                actions=actions if settings.critic_choice == "score" else (),
-                on_text=lambda text: context.driver.notice(Writing(step, "critic", text)),
-            )
+            return await self._critique(context, hint, prompt)
         except CallFailedError as failure:
             return Critique(None, "", answer="", hint=hint, prompt=prompt, error=str(failure))
+
+    async def _critique(self, context: StepContext, hint: str | None, prompt: Prompt) -> Critique:
+        settings, step = context.settings, context.step
+        call, actions = self.session.call(step), step.observation.actions
+        rationale, written = await call.generate_line(
+            prompt,
+            settings.rationale_tokens,
+            then="\n" + ACTION_CUE,
+            actions=actions if settings.critic_choice == "score" else (),
+            on_text=lambda text: context.driver.notice(Writing(step, "critic", text)),
+        )
         prompt = prompt.then(written)
         if settings.critic_choice == "parse":
             answer, _ = await call.generate_line(prompt, self._answer_tokens(context))
             return Critique(parse_action(answer, actions), rationale, answer=answer, hint=hint, prompt=prompt)
-        allowed = scores = await call.score(prompt, actions, length_norm=settings.length_norm)
+        # The top two may both be ruled out as repeats.
+        settled = _is_clear if settings.critic_repeats else None
+        allowed = scores = await call.score(prompt, actions, length_norm=settings.length_norm, settled=settled)
         # A user's hint may ask for the very action that would be ruled out.
         if not (settings.critic_repeats or hint):
             new = [one for one in scores if not times_taken(context.history, step.observation.text, one.text)]
@@ -56,6 +63,11 @@ class ModelCritic:
 
     def _answer_tokens(self, context: StepContext) -> int:
         return longest_action(self.session.chat, context) + CUE_TOKENS
+
+
+def _is_clear(known: Sequence[float], least_entropy: float, most_entropy: float) -> bool:
+    """Whether what is left unscored is too little to matter in a vote."""
+    return most_entropy - least_entropy <= 0.01
 
 
 def is_outweighed(step: Step, critique: Critique, weight: float) -> bool:

@@ -1,15 +1,15 @@
-"""The HTTP side of a hosted model. Importing this brings in the openai package, which is optional and slow."""
+"""The HTTP side of a hosted model. Importing this brings in the openai package, which is slow."""
 
 import asyncio
 import json
+from collections.abc import Callable
 from typing import Any
 
 import httpx2
 import openai
 
-from engine.core.settings import HostedSettings
 from engine.models.hosted.rate_limit import named_wait
-from engine.models.hosted.replies import Failure, HostedReply, read_reply
+from engine.models.hosted.replies import Failure, HostedReply
 
 _GATEWAY_TIMEOUTS = (504, 524)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.LocalProtocolError)
@@ -18,19 +18,19 @@ _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, h
 class Connection:
     """One client, whose sockets serve call after call. It belongs to the event loop that first uses it."""
 
-    def __init__(self, settings: HostedSettings, key: str) -> None:
+    def __init__(self, address: str | None, key: str, timeout: float) -> None:
+        client = _DeadlineClient(timeout=timeout)
         self._client = openai.AsyncOpenAI(
-            base_url=settings.api_base,
-            api_key=key or "none",
-            timeout=settings.api_timeout,
-            max_retries=0,
-            http_client=_DeadlineClient(timeout=settings.api_timeout),
+            base_url=address, api_key=key or "none", timeout=timeout, max_retries=0, http_client=client
         )
 
-    async def complete(self, request: dict[str, Any]) -> HostedReply:
-        """One attempt at a chat request. A failure is a reply with an error."""
+    async def send(self, url: str, body: dict[str, Any] | None, read: Callable[[str], HostedReply]) -> HostedReply:
+        """One attempt at a POST or, with no body, a GET. A failure is a reply with an error."""
         try:
-            response = await self._client.chat.completions.with_raw_response.create(**request)
+            if body is None:
+                response = await self._client.get(url, cast_to=httpx2.Response)
+            else:
+                response = await self._client.post(url, cast_to=httpx2.Response, body=body)
         except openai.APIStatusError as error:
             return _refusal(error)
         except openai.APIConnectionError as error:
@@ -39,7 +39,7 @@ class Connection:
         # A key that no header can hold is a ValueError.
         except (openai.OpenAIError, ValueError) as error:
             return HostedReply(error=f"{type(error).__name__}: {error}")
-        return read_reply(response.text)
+        return read(response.text)
 
     async def close(self) -> None:
         await self._client.close()
@@ -56,7 +56,7 @@ def _refusal(error: openai.APIStatusError) -> HostedReply:
         failure = Failure.UNANSWERED
     elif status in (408, 409) or status >= 500:
         failure = Failure.PASSING
-    return HostedReply(error=f"{type(error).__name__} {status}: {said}", failure=failure, wait=wait)
+    return HostedReply(error=f"{type(error).__name__} {status}: {said}", failure=failure, wait=wait, status=status)
 
 
 class _DeadlineClient(openai.DefaultAsyncHttpxClient):

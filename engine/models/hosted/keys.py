@@ -1,10 +1,10 @@
-"""Which servers get the user's key: those that this user named, and none that a database merely holds."""
+"""Which servers get the user's keys: those that this user named, and none that a database merely holds."""
 
 import hashlib
-import os
 from contextlib import suppress
 
-from engine.core.secrets import own_key
+from engine.core.secrets import is_openai, own_key
+from engine.core.servers import Endpoint
 from envs.cache import cache_folder
 
 _named: set[str] = set()
@@ -12,16 +12,17 @@ _named: set[str] = set()
 
 def name_server(address: str) -> None:
     """The user typed this address."""
-    _named.add(_digest(address))
+    _named.add(_plain(address))
 
 
-def key_for(address: str | None) -> str:
-    """Empty for a server that was never named along with this key. With no address, the server is OpenAI's."""
-    key, default = own_key(), os.environ.get("OPENAI_BASE_URL", "")
-    if not key or address is None or _digest(address) == _digest(default):
+def key_for(endpoint: Endpoint) -> str:
+    """Empty for a server that was never named along with this key."""
+    key = own_key(endpoint.key_variable)
+    if not key or endpoint.address is None or is_openai(endpoint.address):
         return key
-    marker = cache_folder() / "servers" / _digest(address)
-    if _digest(address) not in _named:
+    address = _plain(endpoint.address)
+    marker = cache_folder() / "servers" / hashlib.sha256(f"{key} {address}".encode(errors="replace")).hexdigest()
+    if address not in _named:
         return key if marker.exists() else ""
     # So that the run can be resumed and forked. Without the marker, the address must be typed again.
     with suppress(OSError):
@@ -30,5 +31,5 @@ def key_for(address: str | None) -> str:
     return key
 
 
-def _digest(address: str) -> str:
-    return hashlib.sha256(f"{own_key()} {address.strip().rstrip('/')}".encode(errors="replace")).hexdigest()
+def _plain(address: str) -> str:
+    return address.strip().rstrip("/")

@@ -27,6 +27,17 @@ class Failure(Enum):
     """The server may have done the work, and may charge for it."""
 
 
+class TopToken(BaseModel):
+    token: str
+    logprob: float = Field(le=1e-3, allow_inf_nan=False)
+
+
+class TokenChoice(TopToken):
+    """A token of a reply, with the likeliest ones in its place."""
+
+    top_logprobs: list[TopToken] = []
+
+
 @dataclass(frozen=True)
 class HostedReply:
     text: str = ""
@@ -46,6 +57,18 @@ class HostedReply:
     """The seconds that the server asks for before another attempt."""
     prompt_read: int = 0
     """The prompt's tokens by the server's count, where `bill` may be that of several requests."""
+    shown: str = ""
+    """What it wrote outside its reasoning, a line that was cut off included."""
+    status: int | None = None
+    """That of a refusal."""
+    logprobs: tuple[TokenChoice, ...] = ()
+    parsed: Any = None
+    """What was read from a reply that is no chat completion."""
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the server is up and knows the key, and will not do this one thing. Some say that with a 500."""
+        return self.status in (400, 404, 405, 415, 422, 500, 501) or not (self.status or self.failure)
 
 
 class _Details(BaseModel):
@@ -72,7 +95,7 @@ def read_reply(body: str) -> HostedReply:
         fields = json.loads(body)
     except (ValueError, RecursionError):
         fields = None
-    text, written, cut_off, shown, bill = "", None, False, "", _bill_of(fields)
+    text, written, cut_off, shown, bill = "", None, False, "", bill_of(fields)
     match fields:
         case {"error": error} | {"choices": [{"error": error}, *_]} if error:
             failure = f"The server sent an error: {json.dumps(error, ensure_ascii=False)}"
@@ -87,7 +110,8 @@ def read_reply(body: str) -> HostedReply:
         case _:
             failure = f"The reply was empty or no chat completion: {body.strip()}"
     mostly_shown = len(shown) > max(2 * bill.output_tokens, len(written or "") / 2)
-    return HostedReply(text, failure or None, bill, written=written, cut_off=cut_off, mostly_shown=mostly_shown)
+    reply = HostedReply(text, failure or None, bill, written=written, cut_off=cut_off, mostly_shown=mostly_shown)
+    return replace(reply, shown=shown, logprobs=_logprobs_of(fields))
 
 
 def without_stub(reply: HostedReply, answers: Callable[[str], bool]) -> HostedReply:
@@ -95,6 +119,13 @@ def without_stub(reply: HostedReply, answers: Callable[[str], bool]) -> HostedRe
     if reply.cut_off and not (reply.text and answers(reply.text)):
         return replace(reply, text="", error="The reply was cut off before its answer (finish_reason: length).")
     return reply
+
+
+def _logprobs_of(fields: Any) -> tuple[TokenChoice, ...]:
+    try:
+        return tuple(map(TokenChoice.model_validate, fields["choices"][0]["logprobs"]["content"]))
+    except (ValidationError, LookupError, TypeError):
+        return ()
 
 
 def _text_of(content: Any) -> str:
@@ -107,7 +138,7 @@ def _text_of(content: Any) -> str:
     return ""
 
 
-def _bill_of(fields: Any) -> Bill:
+def bill_of(fields: Any) -> Bill:
     """Empty if the server gave no counts. OpenAI counts reasoning among the completion's; xAI and Gemini do not."""
     try:
         usage = _Usage.model_validate(fields["usage"])

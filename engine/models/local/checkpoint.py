@@ -1,6 +1,7 @@
 """Load a checkpoint whole or not at all. transformers fills whatever is missing with random values, and only logs."""
 
 import re
+import shlex
 from collections.abc import Collection
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -16,7 +17,8 @@ from engine.models.local.hub import located
 
 _ONLY_SAFETENSORS = "Give the model in transformers' own format, with config.json and safetensors weights"
 _OTHER_FORMATS = {
-    "*.gguf": "it is GGUF. Give the model that it was made from, or serve it and use api:MODEL with --api-base",
+    "*.gguf": "it is GGUF. Serve it, and give that server's address:\n  llama-server {source} --alias served\n"
+    "  sag-tui watch --model api:served --api-base http://localhost:8080/v1\nOr give the model that it was made from",
     "*.onnx": f"it is ONNX. {_ONLY_SAFETENSORS}",
     "consolidated*": f"it is in its maker's own format. {_ONLY_SAFETENSORS}",
     "*.msgpack": f"its weights are for Flax. {_ONLY_SAFETENSORS}",
@@ -101,6 +103,9 @@ def other_kind(name: str) -> str | None:
         found = None
     else:
         found = next((why for form, why in _OTHER_FORMATS.items() if any(fnmatch(file, form) for file in files)), None)
+    if found:
+        file = path if path.is_file() else min(path.glob("*.gguf"), default=None)
+        found = found.replace("{source}", f"-m {shlex.quote(str(file))}" if file else f"-hf {shlex.quote(name)}")
     return found or ("it is one file. Give the folder that has config.json and the weights" if path.is_file() else None)
 
 

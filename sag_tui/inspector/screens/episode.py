@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from engine.agent.agent import Agent
-from engine.core.cost import Bill, hosted_cost
+from engine.core.cost import bills_of, hosted_cost
 from engine.core.records import Origin, Rollout, Run, Step
 from engine.core.settings import Settings
 from engine.store import Store
@@ -115,20 +115,15 @@ class EpisodeScreen(Scrubbable):
             facts.append(f"attempt {(moment.step or episode).attempt + 1} of {settings.attempts}")
         if settings.split.startswith("starter"):
             facts.append("starter task")
-        if settings.input_price is not None:
-            calls = [
-                call
-                for step in moment.steps[: moment.index + 1]
-                for call in step.usage
-                if call.role == settings.hosted_role
-            ]
-            facts.append(dollars(hosted_cost(settings, Bill.of(calls))))
+        calls = (call for step in moment.steps[: moment.index + 1] for call in step.usage)
+        if (cost := hosted_cost(settings, bills_of(calls))) is not None:
+            facts.append(dollars(cost))
         if self.size.width >= 140:
             facts.insert(0, agent_name(settings))
         self._head(f"Task: {episode.goal}", " · ".join(facts))
         if self._has_critic and not settings.has_critic:
             self._hide_critic()
-        moment = self._marked(moment)
+        moment = replace(self._marked(moment), scores=settings.scores)
         for panel in self.query(panels.Panel):
             panel.present(moment)
 

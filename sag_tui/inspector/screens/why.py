@@ -31,7 +31,7 @@ class WhyDialog(Reader):
     def on_mount(self) -> None:
         self.set_interval(0.25, lambda: self.query_one(Pane).show(self._lines))
         # Money is spent only on request.
-        if self._search.plans and not self._search.run.settings.hosted_role:
+        if self._search.plans and not self._search.run.settings.hosted_roles:
             self.action_search()
         else:
             self._plan()

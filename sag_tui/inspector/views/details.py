@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from engine.core.prompt import Prompt
 from engine.core.records import ScoredAction, Step
 from sag_tui.inspector.lines import BLANK, Line, bar, fit, paragraph
-from sag_tui.text import plural, spelled_out
+from sag_tui.text import plural, share, spelled_out
 
 
 def token_lines(step: Step, width: int) -> list[Line]:
@@ -18,8 +18,12 @@ def token_lines(step: Step, width: int) -> list[Line]:
 def _tokens(scores: Sequence[ScoredAction], tone: str, width: int) -> list[Line]:
     lines: list[Line] = []
     for action in sorted(scores, key=lambda action: -action.score):
-        lines += paragraph(action.text, width, "bold", (f"{action.logprob:9.3f} {action.prob:6.1%}  ", f"{tone} bold"))
-        for text, token, logprob in zip(action.token_texts, action.token_ids, action.token_logprobs, strict=True):
+        total = f"{'≤' * (action.bound is not None)}{action.logprob:.3f}"
+        lines += paragraph(
+            action.text, width, "bold", (f"{total:>9} {share(action.prob, action.bound):>6}  ", f"{tone} bold")
+        )
+        tokens = zip(action.token_texts, action.token_ids, action.token_logprobs, strict=True)
+        for text, token, logprob in tokens if action.bound is None else ():
             surprise = bar(min(1, -logprob / 10), 10)
             lines.append([(f"{logprob:9.3f} {token:6}  ", "muted"), (fit(repr(text), 22), ""), (surprise, "muted")])
     return lines

@@ -2,8 +2,9 @@
 
 from rich.cells import cell_len
 
-from engine.core.records import Step, probabilities
+from engine.core.records import Step, bounds, probabilities
 from sag_tui.inspector.lines import Line, bar, fit, one_line
+from sag_tui.text import share
 
 _MARKS_WIDTH, _SHORTEST_BAR = 5, 6
 _ROOM_FOR_DECIMALS = 60
@@ -15,6 +16,7 @@ def distribution_lines(step: Step, width: int, height: int, winning: str | None 
     typed = [one for one in dict.fromkeys([step.action, step.expert_action, winning]) if one and one not in ranked]
     critics = step.critique.action if step.critique else None
     critic_probs = probabilities(step.critique.scores) if step.critique else {}
+    most, critic_most = bounds(step.scores), bounds(step.critique.scores if step.critique else ())
 
     # A marked action that ranks too low to be seen moves up to the last rows in view, with its rank.
     marked = {step.actor_action, critics, step.action, step.expert_action, winning}
@@ -24,8 +26,8 @@ def distribution_lines(step: Step, width: int, height: int, winning: str | None 
     order = actions[:room] + lifted + [action for action in actions[room:] if action not in marked]
 
     sides = bool(probs) + bool(critic_probs)
-    figure = "5.0%" if sides > 1 and width < _ROOM_FOR_DECIMALS else "7.1%"
-    room_for_bars = width - _MARKS_WIDTH - sides * (len(format(1, figure)) + 1)
+    digits, figure_width = (0, 5) if sides > 1 and width < _ROOM_FOR_DECIMALS else (1, 7)
+    room_for_bars = width - _MARKS_WIDTH - sides * (figure_width + 1)
     labels = {action: f"#{ranked.index(action) + 1} {action}" for action in lifted if action in probs}
     longest = max(cell_len(one_line(labels.get(action, action))) for action in order)
     text_width = min(room_for_bars - _SHORTEST_BAR * bool(sides), longest)
@@ -47,8 +49,9 @@ def distribution_lines(step: Step, width: int, height: int, winning: str | None 
         ]
         if action in probs:
             line += [(" " + bar(probs[action], bar_width), "actor" if critic_probs else tone)]
-            line += [(format(probs[action], figure), "")]
+            line += [(share(probs[action], most.get(action), digits).rjust(figure_width), "")]
         if action in critic_probs:
-            line += [(f" {bar(critic_probs[action], bar_width)}{critic_probs[action]:{figure}}", "critic")]
+            figure = share(critic_probs[action], critic_most.get(action), digits).rjust(figure_width)
+            line += [(f" {bar(critic_probs[action], bar_width)}{figure}", "critic")]
         lines.append(line)
     return lines

@@ -66,7 +66,8 @@ class ActionsPanel(Panel):
         "The actor's probability for each admissible action: a softmax over the summed log-probabilities of its "
         "tokens and an end marker. Once a critic has scored them, its own stand to the right. "
         "▷ is about to run. E is the expert's advice, which the agent never "
-        "sees, and ★ an action that `why` found to win. A marked action from far down the list shows with its rank."
+        "sees, and ★ an action that `why` found to win. A marked action from far down the list shows with its rank. "
+        "For a hosted model the title says how the scores were had, and ≤ marks one that is only a bound."
     )
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
@@ -75,7 +76,8 @@ class ActionsPanel(Panel):
         winning = rescue.action if rescue and rescue.step == moment.index else None
         marks = {"A actor": True, "C critic": step and step.critique, "E expert": step and step.expert_action}
         legend = [mark for mark, shown in (marks | {"★ wins": winning, "▶ ran": True}).items() if shown]
-        self.entitle(f"{self.TITLE}  {(' · ' if width > _ROOMY else ' ').join(legend)}")
+        title = f"{self.TITLE} ({moment.scores})" if moment.scores else self.TITLE
+        self.entitle(f"{title}  {(' · ' if width > _ROOMY else ' ').join(legend)}")
         return distribution_lines(step, width, height, winning) if step else []
 
 

@@ -135,7 +135,7 @@ def test_an_episode_that_has_a_fork_is_not_played_again(store, world):
 def test_money_spent_on_a_forgotten_episode_still_counts(store):
     run = store.run(add_run(store, [won(step(tokens=30)), won(step(tokens=5))], method="react", model="api:m"))
     store.forget_episodes(run, [0])
-    assert (len(store.episodes(run.id)), store.hosted_bill(run).prompt_tokens) == (1, 35)
+    assert (len(store.episodes(run.id)), store.bills(run.id)["actor"].prompt_tokens) == (1, 35)
 
 
 @pytest.mark.slow

@@ -1,8 +1,10 @@
 import pytest
 
 from engine.config.options import build_settings
-from engine.models.hosted.calls import estimated_tokens
-from engine.models.hosted.client import HostedModel
+from engine.models.hosted.budget import Budget
+from engine.models.hosted.chat import estimated_tokens
+from engine.models.hosted.chat_client import ChatClient
+from engine.models.hosted.server import Server
 
 from fake_server import serving
 
@@ -19,11 +21,10 @@ async def hosted(server):
 
     def make(**flags):
         given = {"method": "react", "model": "api:m", "api_base": server.base, "api_retries": 0}
-        made.append(model := HostedModel("m", build_settings(given | flags), estimated_tokens))
-        model.notices = set()
-        model.on_notice = model.notices.add
-        return model
+        settings = build_settings(given | flags)
+        made.append(ChatClient("m", Server("actor", settings, Budget(settings)), estimated_tokens))
+        return made[-1]
 
     yield make
     for model in made:
-        await model.close()
+        await model.server.aclose()

@@ -125,7 +125,7 @@ async def test_calls_share_one_connection_until_it_is_closed(server, hosted):
     for _ in range(3):
         await model.ask(MESSAGES, 9)
     assert (server.connections, server.hung_up.is_set()) == (1, False)
-    await model.close()
+    await model.server.aclose()
     assert server.hung_up.wait(30)
 
 
@@ -172,7 +172,7 @@ async def test_a_choosy_server_is_learnt_once_and_the_user_is_told(server, hoste
         "messages": [{"role": "user", "content": "Play.\n\nA hall."}],
         "max_completion_tokens": 9 + REASONING_TOKENS,
     }
-    assert len(model.notices) == 3
+    assert len(model.server.notices) == 3
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ async def test_a_change_that_did_not_help_is_forgotten(server, hosted):
     model, server.script = hosted(), [(503, {"error": "The temperature in the rack is too high."})] * 2
     assert (await model.ask(MESSAGES, 9)).error
     await model.ask(MESSAGES, 9)
-    assert (server.requests[-1]["temperature"], model.notices) == (0, set())
+    assert (server.requests[-1]["temperature"], model.server.notices) == (0, set())
 
 
 @pytest.mark.slow
@@ -222,4 +222,4 @@ async def test_the_budget_allows_for_reasoning_that_ignores_the_limit(server, ho
     with pytest.raises(BudgetSpentError):
         for _ in range(3):
             await model.ask(MESSAGES, 9)
-    assert model.budget.bill == Bill(2, 800)
+    assert model.server.budget.bills["actor"] == Bill(2, 800)

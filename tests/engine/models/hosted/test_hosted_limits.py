@@ -38,7 +38,10 @@ def test_cached_tokens_are_read_under_each_name(usage, bill):
 def test_the_ceiling_assumes_no_discount_that_was_not_given(cached_price, cost, at_most):
     prices = {"input_price": 10, "output_price": 20, "cached_price": cached_price}
     settings, bill = build_settings({"method": "react", "model": "api:m"} | prices), Bill(1000, 5, 600, 300)
-    assert (1000 * hosted_cost(settings, bill), 1000 * cost_at_most(settings, bill)) == pytest.approx((cost, at_most))
+    assert (
+        1000 * hosted_cost(settings, {"critic": bill}),
+        1000 * cost_at_most(settings, {"critic": bill}),
+    ) == pytest.approx((cost, at_most))
 
 
 @pytest.mark.slow
@@ -48,7 +51,7 @@ async def test_an_unanswered_attempt_is_billed_at_its_worst(server, hosted, unan
     model = hosted(input_price=0, output_price=1000, max_cost=0.025, api_retries=5, api_timeout=0.3)
     with pytest.raises(BudgetSpentError):
         await model.ask(MESSAGES, 10)
-    assert (len(server.requests), model.budget.bill.output_tokens) == (2, 20)
+    assert (len(server.requests), model.server.budget.bills["actor"].output_tokens) == (2, 20)
 
 
 async def test_a_request_that_is_given_up_stays_on_the_bill(server, hosted):
@@ -59,7 +62,7 @@ async def test_a_request_that_is_given_up_stays_on_the_bill(server, hosted):
     asking.cancel()
     with suppress(asyncio.CancelledError):
         await asking
-    assert model.budget.bill.output_tokens == 10
+    assert model.server.budget.bills["actor"].output_tokens == 10
 
 
 async def test_a_refusal_and_a_server_that_is_down_cost_nothing(server, hosted):
@@ -67,7 +70,7 @@ async def test_a_refusal_and_a_server_that_is_down_cost_nothing(server, hosted):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         for model in hosted(), hosted(api_base=f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"):
-            assert (bool((await model.ask(MESSAGES, 10)).error), model.budget.bill) == (True, Bill())
+            assert (bool((await model.ask(MESSAGES, 10)).error), model.server.budget.bills["actor"]) == (True, Bill())
 
 
 async def test_a_prompt_in_another_script_is_not_underestimated(server, hosted):
