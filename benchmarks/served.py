@@ -2,7 +2,7 @@
 
 gguf       write --model as a float32 GGUF file, with a starter merged in if --env is given
 games      the ALFWorld starter plays unseen games, here and on the server, with exact scores
-agreement  along the expert's play, how often labels and samples agree with exact scores, with no thoughts
+agreement  how often labels and samples agree with exact scores along the expert's play, with no thoughts or demos
 """
 
 from argparse import ArgumentParser, Namespace
@@ -57,9 +57,7 @@ async def games(options: Namespace) -> None:
             requests.append(remote.usage[0].requests)
             shares.append(requests[-1] / sizes[-1])
             if local.action != remote.action:
-                print(
-                    f"{here.task.id} parts at step {local.number}, margin {local.gate and local.gate.margin:.3f}"
-                )
+                print(f"{here.task.id} parts at step {local.number}, margin {local.gate and local.gate.margin:.3f}")
                 break
     won = [[episode.number for episode in run.episodes if episode.ending == "success"] for run in (ours, theirs)]
     print(f"Won here: {won[0]}. Won on the server: {won[1]}. {same} of {options.episodes} have the same actions.")
@@ -70,7 +68,13 @@ async def games(options: Namespace) -> None:
 
 
 async def agreement(options: Namespace) -> None:
-    alike = {"env": options.env or "babyai", "task_type": options.task_type, "think": False, "method": "scored"}
+    alike = {
+        "env": options.env or "babyai",
+        "task_type": options.task_type,
+        "think": False,
+        "demos": 0,
+        "method": "scored",
+    }
     agents = {"exact": load_agent(run_settings(options, **alike))}
     for kind in ("labels", "samples"):
         served = {"model": f"api:{options.name}", "api_base": options.api_base, "scores": kind, "api_timeout": 600}

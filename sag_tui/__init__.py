@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from envs.wrapping import Wrapper
     from sag_tui.api.branching import calibrate, why
     from sag_tui.api.playing import Decision, evaluate, gate, step_through, teach
-    from sag_tui.api.reading import diff, episodes, note, report, runs, search, steps
+    from sag_tui.api.reading import diff, episodes, import_logs, note, report, runs, search, steps
 
 __all__ = [
     "Advice",
@@ -34,6 +34,7 @@ __all__ = [
     "episodes",
     "evaluate",
     "gate",
+    "import_logs",
     "make_environment",
     "note",
     "report",

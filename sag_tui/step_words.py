@@ -67,11 +67,15 @@ def ending_words(episode: Episode) -> str:
     attempts = f" over {episode.attempt + 1} attempts" if episode.attempt else ""
     steps = plural(len(episode.steps), "step") + attempts
     gave_up = bool(episode.steps) and episode.steps[-1].gives_up
+    # A log has no other action that could have been taken.
+    had_choice = not episode.steps or episode.steps[-1].observation.actions != (episode.steps[-1].action,)
+    failure = "Gave up" if gave_up else "Wrong final action" if had_choice else "Failed"
     return {
         None: f"In play after {steps}.",
         "success": f"✓ Success in {steps}.",
-        "failure": f"✗ {'Gave up' if gave_up else 'Wrong final action'} after {steps}.",
+        "failure": f"✗ {failure} after {steps}.",
         "step_limit": f"✗ Out of steps after {len(episode.steps)}{attempts}.",
+        "unknown": f"Ended after {steps}. The log does not say how well.",
         "interrupted": f"Left after {steps}.",
         "error": f"✗ Error after {steps}: {episode.error}",
     }[episode.ending]

@@ -20,6 +20,7 @@ _OUTCOMES = {
     "failure": "✗ wrong",
     "step_limit": "✗ step cap",
     "interrupted": "left",
+    "unknown": "unknown",
 }
 _LONGEST_VALUE = 120
 _VERSIONED_PART = re.compile(r"^functions\.(\w+)\.sha256$")
@@ -59,7 +60,9 @@ def dollars(amount: float) -> str:
 
 def won_of(successes: int, episodes: int, steered: int, *, marked: bool) -> str:
     """`marked` points to `NOT_A_BENCHMARK_SCORE`."""
-    return "steered" if steered and not episodes else f"{successes}/{episodes}{'*' if marked else ''}"
+    if not episodes:
+        return "steered" if steered else "-"
+    return f"{successes}/{episodes}{'*' if marked else ''}"
 
 
 def world_name(env: str) -> str:
@@ -129,6 +132,11 @@ def critic_name(settings: "Settings") -> str:
 
 def origin_words(origin: "Origin | None") -> str:
     return f"fork of run {origin.run}, episode {origin.episode}, step {origin.step}" if origin else ""
+
+
+def won_words(successes: int, episodes: int, unjudged: int) -> str:
+    known = [f"{successes:,} of {episodes - unjudged:,} won"] if episodes > unjudged or not unjudged else []
+    return ", ".join([*known, *([f"{unjudged:,} of unknown outcome"] if unjudged else [])])
 
 
 def outcome_word(ending: "Ending | None") -> str:

@@ -47,7 +47,8 @@ def _compared(store: Store, a: Run, b: Run, common: list[_Pair]) -> list[Metrics
     for one, other in common:
         pairs = zip_longest(our_actions[one.number], their_actions[other.number])
         parting, actions = next(((at, pair) for at, pair in enumerate(pairs) if pair[0] != pair[1]), (None, [None] * 2))
-        facts = {"task": one.task.id, "goal": one.goal, "flipped": won(one) != won(other), "first_difference": parting}
+        flipped = won(one) != won(other) and "unknown" not in (one.ending, other.ending)
+        facts = {"task": one.task.id, "goal": one.goal, "flipped": flipped, "first_difference": parting}
         tasks.append(facts | {"a": _side(one, actions[0]), "b": _side(other, actions[1])})
     return sorted(tasks, key=lambda task: (not task["flipped"], task["first_difference"] is None))
 

@@ -17,6 +17,8 @@ from engine.store.summaries import settled
 class Totals:
     episodes: int
     successes: int
+    unjudged: int
+    """Imported ones whose outcome is unknown. They count in neither the success rate nor the score."""
     success_rate: float
     score: float
     """100 times the mean of the episodes' last rewards, which is WebShop's score. An error earns none."""
@@ -41,15 +43,21 @@ def counted(episodes: Sequence[EpisodeSummary]) -> list[EpisodeSummary]:
     return [episode for episode in settled(episodes) if not episode.steered]
 
 
+def judged(episodes: Sequence[EpisodeSummary]) -> list[EpisodeSummary]:
+    return [episode for episode in episodes if episode.ending != "unknown"]
+
+
 def totals(episodes: Sequence[EpisodeSummary]) -> Totals:
     won = [episode for episode in episodes if episode.ending == "success"]
     steps = sum(episode.steps for episode in episodes)
+    known = judged(episodes)
     invalid = sum(episode.invalid_actions for episode in episodes)
     return Totals(
         episodes=len(episodes),
         successes=len(won),
-        success_rate=len(won) / len(episodes) if episodes else 0.0,
-        score=100 * sum(episode.reward for episode in episodes) / len(episodes) if episodes else 0.0,
+        unjudged=len(episodes) - len(known),
+        success_rate=len(won) / len(known) if known else 0.0,
+        score=100 * sum(episode.reward for episode in known) / len(known) if known else 0.0,
         errors=sum(episode.ending == "error" for episode in episodes),
         steps=steps,
         horizon=sum(episode.steps - episode.retried_steps for episode in won) / len(won) if won else None,
@@ -91,10 +99,10 @@ def tokens_per_pass(store: Store, run: Run) -> float | None:
     return ratio
 
 
-def summarise(store: Store, run: Run) -> dict[str, Any]:
+def summarise(store: Store, run: Run, *, judged_only: bool = False) -> dict[str, Any]:
     """The object that `eval --json` and `runs --json` print."""
     stored, updates, settings = store.episodes(run.id), store.updates(run.id), run.settings
-    episodes, method = counted(stored), find_method(settings.method)
+    episodes, method = judged(counted(stored)) if judged_only else counted(stored), find_method(settings.method)
     prepared = store.query("SELECT transitions, updates, seconds FROM preparations WHERE run = ?", [run.id])
     return {
         "run": run.id,
@@ -116,8 +124,8 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "inadmissible": method.inadmissible,
         "experience": int(settings.experience) if settings.experience and settings.experience.isdecimal() else None,
         "preparation": prepared[0] if prepared else None,
-        **asdict(totals(episodes)),
-        "pass_at": pass_rates(episodes, settings.attempts),
+        **_figures(episodes),
+        "pass_at": pass_rates(judged(episodes), settings.attempts),
         **hosted_usage(store, run),
         "tokens_per_pass": tokens_per_pass(store, run),
         "steered_episodes": sum(episode.steered for episode in stored),
@@ -127,7 +135,12 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "diverged_updates": sum(update.diverged for update in updates),
         "training_tokens": sum(update.training_tokens for update in updates),
         "by_task_type": {
-            task_type: asdict(totals([episode for episode in episodes if episode.task.type == task_type]))
+            task_type: _figures([episode for episode in episodes if episode.task.type == task_type])
             for task_type in sorted({episode.task.type for episode in episodes})
         },
     }
+
+
+def _figures(episodes: Sequence[EpisodeSummary]) -> dict[str, Any]:
+    is_unknown = bool(episodes) and not judged(episodes)
+    return asdict(totals(episodes)) | ({"success_rate": None, "score": None} if is_unknown else {})

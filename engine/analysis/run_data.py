@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from engine.analysis.metrics import counted, summarise, totals
+from engine.analysis.metrics import counted, judged, summarise, totals
 from engine.analysis.sameness import Start, adapters_of, began_alike, starts_of, world_of
 from engine.analysis.statistics import wilson_interval
 from engine.core.records import EpisodeSummary, Run
@@ -27,7 +27,7 @@ class RunData:
     @classmethod
     def read(cls, store: Store, run: Run) -> "RunData":
         made_of = world_of(store, run), starts_of(store, run), adapters_of(store, run)
-        return cls(run, summarise(store, run), counted(store.episodes(run.id)), *made_of)
+        return cls(run, summarise(store, run, judged_only=True), judged(counted(store.episodes(run.id))), *made_of)
 
     @cached_property
     def by_task(self) -> dict[TaskKey, EpisodeSummary]:

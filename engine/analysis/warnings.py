@@ -13,6 +13,7 @@ from engine.analysis.run_data import Metrics, RunData
 from engine.analysis.seeds import experiments, repeats, with_same_settings
 from engine.analysis.shortfalls import shortfalls
 from engine.core.fitted_gate import FittedGate
+from engine.core.method_table import IMPORTED
 from engine.core.stored_settings import describe_unknown
 from engine.store import Store
 
@@ -101,7 +102,12 @@ def _remarks(played: RunData) -> Iterator[tuple[str, str]]:
         yield "unknown_settings", f"made with {describe_unknown(run.unknown_settings)}, which this install lacks."
     if any(first.adapter_version > second.adapter_version for first, second in pairwise(played.episodes)):
         yield "retried", "some episodes were played again after an error, under a later adapter than their neighbours."
-    if run.status != "finished":
+    if run.settings.method == IMPORTED and (unknown := len(run.tasks) - len(played.episodes)):
+        yield (
+            "unjudged",
+            f"the logs give no outcome for {unknown} of {len(run.tasks)} conversations. They are left out.",
+        )
+    elif run.status != "finished":
         yield "unfinished", f"unfinished ({run.status}), with {summary['episodes']} of {len(run.tasks)} tasks counted."
     elif not played.episodes:
         yield "unfinished", "no episode counts."

@@ -18,7 +18,7 @@ from engine.config.layers import Layers, Resolved
 from engine.config.sources import critic_adapter_options, resolve_adapter, resolve_experience, suits_starter_critic
 from engine.config.user_files import read_own_files, read_toml
 from engine.core.adapter_metadata import recorded_settings
-from engine.core.method_table import METHODS, Method, find_method
+from engine.core.method_table import IMPORTED, METHODS, Method, find_method
 from engine.core.secrets import KEY_VARIABLE, holds_key
 from engine.core.setting_values import environment_name, known_method
 from engine.core.settings import ADDRESS_OPTIONS, Settings, flag
@@ -71,6 +71,8 @@ def resolve(
     for name, value in (given := given_options(flags, config)).items():
         layers.add("file" if name in given.from_file else "flag", {name: value})
 
+    if layers.text("method").lower() == IMPORTED:
+        raise BadInputError("That method stands for logs, and cannot play. `sag-tui import FILE` reads them.")
     env = environment_name(layers.text("env"))
     layers.respell("env", env := anchored(env) if is_location(env) else env)
     benchmark, method = find_benchmark(env), find_method(known_method(layers.text("method").lower()))

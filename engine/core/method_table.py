@@ -89,10 +89,12 @@ METHODS = {
     "expert": Method("model_free:follow_expert", uses_model=False),
     "random": Method("model_free:pick_at_random", uses_model=False),
 }
+IMPORTED = "imported"
+"""The method and the environment of a run that was made of logs. Neither can be played."""
 # What a method that does not take these is stored with.
 UNUSED_OPTIONS = {"samples": 1, "temperature": 0, "attempts": 1, "actor_decay": 1, "actor_floor": 1}
 
 
 def find_method(name: str) -> Method:
     """A method's facts. For a stored run's method that is unknown here, those that hide none of its rows."""
-    return METHODS.get(name, Method("", has_critic=True))
+    return METHODS.get(name) or Method("", uses_model=name != IMPORTED, has_critic=name != IMPORTED)

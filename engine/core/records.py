@@ -11,7 +11,8 @@ from envs.protocol import Observation, Task
 
 Role = Literal["actor", "critic"]
 Chooser = Literal["actor", "critic", "human", "search"]
-Ending = Literal["success", "failure", "step_limit", "interrupted", "error"]
+Ending = Literal["success", "failure", "step_limit", "interrupted", "error", "unknown"]
+"""Only a log that was imported can leave it unknown."""
 RunStatus = Literal["running", "finished", "interrupted", "failed"]
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from engine.core.gate import RULES
-from engine.core.method_table import METHODS
+from engine.core.method_table import IMPORTED, METHODS
 from engine.core.specs import Expert, Fitted, Function, Hosted, Rule, parse_critic, parse_gate, parse_model
 from envs.custom import anchored
 from envs.errors import BadInputError, unknown_name
@@ -26,7 +26,7 @@ def listed(value: object) -> object:
 
 
 def known_method(method: str) -> str:
-    if method not in METHODS:
+    if method not in (*METHODS, IMPORTED):
         raise unknown_name("method", method, METHODS)
     return method
 

@@ -24,6 +24,7 @@ from engine.core.settings import CRITIC_PRICE_OPTIONS, CriticSettings, HostedSet
 from engine.core.validation import validated
 from engine.counterfactuals.brancher import Branch, Brancher, NoOutcomeError, critic_error, repeats_needed, with_action
 from engine.counterfactuals.forecast import Forecast, branch_settings, forecast
+from engine.run.resume import check_has_world
 from engine.store import Store
 from engine.store.branches import calibration_of
 from envs.errors import BadInputError, RunError, RunHaltedError
@@ -80,6 +81,7 @@ class Calibration:
         self.measured, self.planned = 0, sum(map(len, self.plans.values()))
 
     def _check(self) -> None:
+        check_has_world(self.run)
         output = expanded(self.output).absolute()
         if self.samples < 1:
             raise BadInputError(f"--samples cannot be {self.samples}: it should be at least 1.")

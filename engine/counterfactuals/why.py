@@ -14,6 +14,7 @@ from engine.core.settings import Settings
 from engine.counterfactuals.brancher import Branch, Brancher, NoOutcomeError, repeats_needed, stop_all, with_action
 from engine.counterfactuals.forecast import Forecast, branch_settings, forecast
 from engine.counterfactuals.suspects import Suspect, suspects
+from engine.run.resume import check_has_world
 from engine.store import Store
 from engine.store.branches import WHY
 from envs.errors import BadInputError
@@ -32,6 +33,7 @@ class Search:
     order: Callable[[Episode], Iterable[Suspect]] = suspects
 
     def __post_init__(self) -> None:
+        check_has_world(self.run)
         if self.rollouts < 1:
             raise BadInputError(f"--rollouts cannot be {self.rollouts}: it should be at least 1.")
         lost, rescued = lost_episodes(self.store, self.run, self.episode), self.store.rescues(self.run.id)

@@ -5,6 +5,7 @@ from typing import Any
 
 from engine.agent.agent import Agent, load_functions
 from engine.config.user_files import read_own_files
+from engine.core.method_table import IMPORTED
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.settings import BRANCH_OPTIONS, Settings, flag
@@ -89,8 +90,17 @@ def settings_to_go_on(run: Run, wanted: Settings) -> Settings:
     return changed(run.settings, **wanted.model_dump(include=_MAY_CHANGE))
 
 
+def check_has_world(run: Run) -> None:
+    if run.settings.method == IMPORTED:
+        raise BadInputError(
+            f"Run {run.id} was imported from logs, and this needs a live world to play in. "
+            "Its steps can be replayed, searched, annotated, exported and compared."
+        )
+
+
 def check_playable(run: Run) -> None:
     """Refuse to resume or fork a run that was made with something that this install lacks."""
+    check_has_world(run)
     refusal = f"Run {run.id} can be read here, but not resumed or forked"
     if run.unknown_settings:
         raise BadInputError(

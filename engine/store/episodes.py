@@ -39,6 +39,17 @@ class EpisodeRows(BillRows):
             insert(self._db, "episodes", [episode_row(episode)])
         return episode
 
+    def add_whole_episodes(self, episodes: Sequence[Episode]) -> None:
+        """Ones that have ended, in one transaction."""
+        with writing(self._db):
+            for episode in episodes:
+                assert episode.last_observation is not None
+                insert(
+                    self._db, "episodes", [episode_row(episode) | {"ending": episode.ending, "error": episode.error}]
+                )
+                for step in episode.steps:
+                    self._write_step(episode, step, episode.last_observation, episode.ending)
+
     def reopen_episode(self, run: int, number: int) -> Episode | None:
         """Put an episode that was cut short back in play. None if it was never started."""
         with writing(self._db):

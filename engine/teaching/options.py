@@ -11,6 +11,7 @@ from engine.config.options import build_settings
 from engine.core.settings import Settings
 from engine.core.specs import Expert
 from engine.core.validation import explain
+from engine.run.resume import check_has_world
 from engine.store import Store
 from envs.errors import BadInputError
 
@@ -71,6 +72,7 @@ def _from_run(source: str, given: Mapping[str, Any], db: Path) -> Settings:
     """A hosted run's episodes are retold in the prompts of a local model, which takes the run's world to brief it."""
     with closing(Store(db, create=False)) as store:
         run = store.run(source)
+    check_has_world(run)
     is_hosted, kept = "actor" in run.settings.hosted_roles, {"env", "split", *PROMPT_OPTIONS}
     if is_hosted:
         if "model" not in given and "adapter" not in given:

@@ -102,7 +102,10 @@ def runs_table(runs: list[Run], summaries: list[Summary]) -> Table:
             Text(agent_name(run.settings), overflow="fold"),
             summary["status"],
             won_of(
-                summary["successes"], summary["episodes"], summary["steered_episodes"], marked=bool(summary["caveats"])
+                summary["successes"],
+                summary["episodes"] - summary["unjudged"],
+                summary["steered_episodes"],
+                marked=bool(summary["caveats"]),
             ),
             abbreviated(summary["critic_calls"]),
             abbreviated(summary["tokens"]),

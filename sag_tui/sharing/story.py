@@ -53,7 +53,8 @@ class Story:
     goal: str
     facts: list[str]
     caveats: list[str]
-    won: bool
+    outcome: str
+    """won, lost or unknown."""
     ending: str
     steps: list[StepStory]
     last_observation: str
@@ -76,7 +77,7 @@ def story_of(store: Store, run: Run, number: int) -> Story:
         goal=episode.goal,
         facts=_facts(run, episode),
         caveats=[*run.caveats, *run.notices],
-        won=episode.ending == "success",
+        outcome={"success": "won", "unknown": "unknown"}.get(str(episode.ending), "lost"),
         ending=ending_words(episode),
         steps=[_step(step, notes, step.number in repeats, winning.get(step.number)) for step in episode.steps],
         last_observation=episode.last_observation.text if episode.last_observation else "",

@@ -158,6 +158,6 @@ class ReplayScreen(EpisodeScreen):
             self.write_note("status", ("Following the run as it is written.", "bold"), "F stops")
         else:
             onward = "b previous adapter" if self._episode.adapter_version else "esc goes back"
-            onward = onward if self._episode.ending in (None, "success", "interrupted") else "w why"
+            onward = onward if self._episode.ending in (None, "success", "interrupted", "unknown") else "w why"
             hint = "← → step · f forks · " + ("F follows" if self._run.status == "running" else onward)
             self.write_note("status", (ending_words(self._episode), ending_tone(self._episode)), hint)

@@ -20,7 +20,17 @@ from sag_tui.inspector.views.progress import progress_lines, version_lines
 from sag_tui.inspector.widgets.pane import Note
 from sag_tui.inspector.widgets.search_box import SearchBox
 from sag_tui.inspector.widgets.table import Column, Table
-from sag_tui.text import abbreviated, agent_name, dollars, outcome_word, pass_labels, plural, printable, world_name
+from sag_tui.text import (
+    abbreviated,
+    agent_name,
+    dollars,
+    outcome_word,
+    pass_labels,
+    plural,
+    printable,
+    won_words,
+    world_name,
+)
 
 
 def _outcome(episode: EpisodeSummary) -> str:
@@ -184,8 +194,8 @@ class RunScreen(Page):
         panel.show(lambda width, height: version_lines(versions, width, gated=run.settings.has_critic))
         total, steered = totals(episodes), sum(episode.steered for episode in self._episodes)
         figures = [
-            f"{total.successes} of {total.episodes} won",
-            f"score {total.score:.1f}",
+            won_words(total.successes, total.episodes, total.unjudged),
+            *([] if total.unjudged == total.episodes > 0 else [f"score {total.score:.1f}"]),
             *([plural(total.critic_calls, "critic call")] if run.settings.has_critic else []),
             f"{abbreviated(total.tokens)} tokens",
             plural(len(updates), "update"),

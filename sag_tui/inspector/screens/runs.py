@@ -20,7 +20,7 @@ def _name(run: Run) -> str:
 
 
 def _won(run: Run, total: Totals, steered: int) -> str:
-    return won_of(total.successes, total.episodes, steered, marked=bool(run.caveats))
+    return won_of(total.successes, total.episodes - total.unjudged, steered, marked=bool(run.caveats))
 
 
 _COLUMNS: list[Column[tuple[Run, Totals, int]]] = [

@@ -47,7 +47,14 @@ def progress_lines(
     else:
         second = plot("steps", lambda episode: episode.steps, "actor")
         third = plot("invalid", lambda episode: episode.invalid_actions, "bad")
-    return [*plot("success", lambda episode: episode.ending == "success", "good", 1), *second, *third, axis]
+    return [
+        *plot(
+            "success", lambda episode: None if episode.ending == "unknown" else episode.ending == "success", "good", 1
+        ),
+        *second,
+        *third,
+        axis,
+    ]
 
 
 def version_lines(versions: Sequence[Metrics], width: int, *, gated: bool) -> list[Line]:

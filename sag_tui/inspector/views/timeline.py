@@ -76,5 +76,5 @@ def _mark(step: Step) -> Span | None:
 
 
 def _end_mark(moment: Moment) -> Span:
-    marks = {"success": ("✓", "good"), None: ("…", "muted"), "interrupted": ("…", "muted")}
+    marks = {"success": ("✓", "good"), None: ("…", "muted"), "interrupted": ("…", "muted"), "unknown": ("?", "muted")}
     return marks.get(moment.episode.ending, ("✗", "bad"))

@@ -23,7 +23,7 @@ def transcript_lines(moment: Moment, width: int) -> tuple[list[Line], int]:
 
 
 def ending_tone(episode: Episode) -> str:
-    return {"success": "good", None: "", "interrupted": ""}.get(episode.ending, "bad")
+    return {"success": "good", None: "", "interrupted": "", "unknown": ""}.get(episode.ending, "bad")
 
 
 def _action(step: Step, width: int) -> tuple[Line, ...]:

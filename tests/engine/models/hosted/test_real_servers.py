@@ -103,8 +103,10 @@ def test_why_and_calibrate_work_on_a_served_run(small, tmp_path):
     with llama_server(small / "model.gguf", tmp_path / "log", *EXACTLY) as (base, _):
         sag_tui.evaluate(model="api:any", api_base=base, gate="never", **flags)
         found = sag_tui.why(1, rollouts=2)["summary"]
+        fitted = sag_tui.calibrate(1, samples=8, rationale_tokens=2, output=tmp_path / "gate.json")
     assert (found["searched"], found["unrepeated"]) == (found["lost"], 0)
     assert found["rollouts"] > 0
+    assert (fitted["unrepeated"], (tmp_path / "gate.json").exists()) == (0, True)
 
 
 async def test_the_starter_plays_on_llama_server_as_it_does_here(store, real_servers, smol, alfworld_games, tmp_path):
