@@ -14,7 +14,7 @@ test: .venv/.installed
 quick: .venv/.installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow'
 
-# Adds the linters and ALFWorld, which needs a C++ compiler.
+# Adds the linters, BFCL and ALFWorld, which needs a C++ compiler.
 setup: .venv/.installed-dev
 
 # The model servers that the tests start. Each has an environment to itself, since their builds of ggml clash.
@@ -43,4 +43,5 @@ $(BIN)/python:
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
+	$(BIN)/python -m pip install --no-deps bfcl-eval==2026.3.23
 	@touch $@ .venv/.installed

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 from envs.errors import BadInputError, RunError, unknown_name
 from envs.fingerprint import Fingerprint
 from envs.protocol import Advice, Briefing, Dataset, EnvOptions, Observation, Task
+from envs.tool_calls import Tool, normal_tools, valid_call
 
 Answer = TypeVar("Answer")
 _REQUIRED = {"tasks": "tasks(self)", "reset": "reset(self, task_id)", "step": "step(self, action)"}
@@ -30,6 +31,7 @@ class CheckedEnvironment:
         self._latest: Observation | None = None
         self._own_actions: dict[str, str] = {}
         """The latest actions as the environment spelled them, by their storable spelling."""
+        self._tools: tuple[str, tuple[Tool, ...]] = "[]", ()
         for method, form in _REQUIRED.items():
             if not callable(getattr(world, method, None)):
                 gym = " For a Gymnasium one, give --env gym:FILE.py:ID." * hasattr(world, "np_random")
@@ -40,6 +42,7 @@ class CheckedEnvironment:
             raise
         except Exception as error:
             raise BadInputError(f"{self._name}() {blame(error)}. It may take `options`, and nothing else.") from error
+        self.replayable = getattr(self._world, "replayable", False) is True
 
     def tasks(self) -> list[Task]:
         tasks, wanted = _storable(self._all_tasks()), self._options.task_types
@@ -69,8 +72,14 @@ class CheckedEnvironment:
         if advice:
             self._require("advice", _are_texts(advice.action, advice.reason), "an Advice(action, reason), both strings")
             advice = _storable(advice)
-            if (seen := self._latest) and not (seen.done or seen.blank):
-                self._require("advice", advice.action in seen.actions, f"an offered action, not {advice.action!r}")
+            if (seen := self._latest) and seen.tools and (call := valid_call(advice.action, seen.tools)):
+                return replace(advice, action=call)
+            if seen and not (seen.done or seen.blank):
+                self._require(
+                    "advice",
+                    advice.action in seen.actions,
+                    f"{'a valid call' if seen.tools else 'an offered action'}, not {advice.action!r}",
+                )
         return advice
 
     def briefing(self) -> Briefing:
@@ -101,7 +110,11 @@ class CheckedEnvironment:
         self._require(method, _are_texts(seen.goal, seen.text), "an Observation whose goal and text are strings")
         self._require(method, listed and all(map(str.strip, seen.actions)), "actions as a list of non-empty strings")
         self._require(method, len(set(seen.actions)) == len(seen.actions), "actions without repeats")
-        self._require(method, bool(seen.actions or seen.done or seen.success), "at least one action, or done=True")
+        self._require(
+            method,
+            bool(seen.actions or seen.tools or seen.done or seen.success),
+            "at least one action or tool, or done=True",
+        )
         self._require(method, len(seen.actions) <= _MOST_ACTIONS, f"at most {_MOST_ACTIONS:,} actions")
         fits = sum(map(len, [seen.goal, seen.text, *seen.actions])) <= _MOST_CHARACTERS
         self._require(method, fits, f"a goal, text and actions of at most {_MOST_CHARACTERS:,} characters in all")
@@ -113,9 +126,25 @@ class CheckedEnvironment:
             raise self._broken(method, f"a numeric reward, and a world that is a JSON object ({error})") from None
         self._require(method, math.isfinite(reward), f"a finite reward, not {reward}")
         actions, done, success = tuple(seen.actions), bool(seen.done or seen.success), bool(seen.success)
-        seen = _storable(replace(seen, actions=actions, world={}, reward=reward, done=done, success=success))
-        self._latest, self._own_actions = replace(seen, world=world), dict(zip(seen.actions, actions, strict=True))
+        tools = self._normal_tools(method, seen.tools)
+        seen = _storable(replace(seen, actions=actions, world={}, reward=reward, done=done, success=success, tools=()))
+        self._latest, self._own_actions = (
+            replace(seen, world=world, tools=tools),
+            dict(zip(seen.actions, actions, strict=True)),
+        )
         return self._latest
+
+    def _normal_tools(self, method: str, tools: Any) -> tuple[Tool, ...]:
+        """Checking a schema is slow, and most worlds offer the same ones at every step."""
+        try:
+            if (text := json.dumps(tools)) != self._tools[0]:
+                self._require(
+                    method, len(text) <= _MOST_CHARACTERS, f"tools of at most {_MOST_CHARACTERS:,} characters"
+                )
+                self._tools = text, _storable(normal_tools(tools))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise self._broken(method, f"tools as a list of {{name, description, parameters}} ({error})") from None
+        return self._tools[1]
 
     def _copied_world(self, method: str, world: object) -> dict[str, Any]:
         """The world as it will read back. It is encoded piece by piece, so a huge one is refused early."""

@@ -102,6 +102,7 @@ class OwnDraws:
         """The episode's calls that were made side by side with others, and their answers."""
         self._world = self._outside_episodes(make)
         self.fingerprint = getattr(self._world, "fingerprint", None)
+        self.replayable = getattr(self._world, "replayable", False)
 
     def tasks(self) -> list[Task]:
         return self._outside_episodes(self._world.tasks)
@@ -137,7 +138,11 @@ class OwnDraws:
     def _advance(self, call: Callable[[], Observation]) -> Observation:
         """Only these calls move the stream on, since a fork repeats no others."""
         answer, self._stream = self._call(call)
-        if not self._stream:
+        if answer.tools and not self.replayable:
+            # Its calls may have real effects, so they must never be found to draw and then be made again.
+            _known_to_draw.add(self._name)
+            self._unguarded = []
+        elif not self._stream:
             self._unguarded.append((call, answer))
         return answer
 

@@ -1,6 +1,6 @@
 """What the agent needs from a text world."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,7 +21,7 @@ class Observation:
     goal: str
     text: str
     actions: tuple[str, ...]
-    """The admissible actions: distinct, in a fixed order, and at least one unless `done`."""
+    """The admissible actions: distinct, in a fixed order, and at least one unless `done` or there are `tools`."""
     reward: float = 0.0
     done: bool = False
     success: bool = False
@@ -31,6 +31,13 @@ class Observation:
     """Where the agent writes its own actions: the text before and after its words, as in `("search[", "]")`."""
     truncated: bool = False
     """The environment's own step cap made it `done`."""
+    tools: Sequence[dict[str, Any]] = ()
+    """What the agent may call: each has a `name`, a `description`, and `parameters` as a JSON schema."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the agent may write actions that are not listed."""
+        return bool(self.blank or self.tools)
 
 
 @dataclass(frozen=True)
@@ -104,6 +111,7 @@ class Environment(Protocol):
 
     It is built from `EnvOptions`, cheaply, and raises `BadInputError` then if its data or packages are missing.
     The caller applies the step cap, and calls `step`, `advice` and `briefing` only after a `reset`.
+    One that offers tools is never made to repeat a call, unless it has `replayable = True`.
     """
 
     def tasks(self) -> list[Task]:

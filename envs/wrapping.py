@@ -22,6 +22,7 @@ class Wrapper:
             raise BadInputError(f"{example}, that names one of: {', '.join(BENCHMARKS)}.")
         self.options = options
         self.environment = make_environment(self.wraps, options)
+        self.replayable = getattr(self.environment, "replayable", False)
         self.random = Random()
         """Seeded at each reset by the run's seed and the task, so that a fork draws what its original drew."""
 

@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from envs.errors import BadInputError, RunError
     from envs.protocol import Advice, Briefing, Demonstration, EnvOptions, Observation, Task, Turn
     from envs.registry import make_environment
+    from envs.tool_world import ToolWorld
     from envs.wrapping import Wrapper
     from sag_tui.api.branching import calibrate, why
-    from sag_tui.api.playing import Decision, evaluate, gate, step_through, teach
-    from sag_tui.api.reading import diff, episodes, import_logs, note, report, runs, search, steps
+    from sag_tui.api.playing import Decision, evaluate, gate, import_logs, step_through, teach
+    from sag_tui.api.reading import diff, episodes, note, report, runs, search, steps
 
 __all__ = [
     "Advice",
@@ -27,6 +28,7 @@ __all__ = [
     "Observation",
     "RunError",
     "Task",
+    "ToolWorld",
     "Turn",
     "Wrapper",
     "calibrate",
@@ -48,7 +50,7 @@ __all__ = [
 
 
 _HOMES = (
-    *("envs.errors", "envs.protocol", "envs.registry", "envs.wrapping"),
+    *("envs.errors", "envs.protocol", "envs.registry", "envs.wrapping", "envs.tool_world"),
     *("sag_tui.api.reading", "sag_tui.api.playing", "sag_tui.api.branching"),
 )
 

@@ -60,6 +60,8 @@ def _sureness(step: Step, critique: Critique) -> str:
 
 def scored_when(step: Step) -> str:
     """Which distribution the gate read. A thought that names its action leaves little doubt."""
+    if step.has_stand_in:
+        return "a stand-in's"
     return "scored after the thought" if step.thought else "scored with no thought"
 
 
@@ -68,7 +70,8 @@ def ending_words(episode: Episode) -> str:
     steps = plural(len(episode.steps), "step") + attempts
     gave_up = bool(episode.steps) and episode.steps[-1].gives_up
     # A log has no other action that could have been taken.
-    had_choice = not episode.steps or episode.steps[-1].observation.actions != (episode.steps[-1].action,)
+    last = episode.steps[-1] if episode.steps else None
+    had_choice = not (last and (last.has_stand_in or last.observation.actions == (last.action,)))
     failure = "Gave up" if gave_up else "Wrong final action" if had_choice else "Failed"
     return {
         None: f"In play after {steps}.",

@@ -100,7 +100,7 @@ def agent_name(settings: "Settings") -> str:
 
 def agent_in_full(settings: "Settings") -> str:
     if not find_method(settings.method).uses_model:
-        return settings.method
+        return settings.method + f", scored by the stand-in {settings.model}" * settings.has_stand_in
     parts = [settings.method, settings.model, settings.adapter and f"adapter {settings.adapter}"]
     parts.append(settings.scores and f"scores {settings.scores}")
     if settings.has_critic:

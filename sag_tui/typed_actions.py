@@ -4,6 +4,7 @@ from engine.core.actions import is_admissible
 from envs.errors import unknown_name
 from envs.protocol import Observation
 from envs.registry import Benchmark
+from envs.tool_calls import checked_call
 from sag_tui.text import printable
 
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
@@ -17,6 +18,8 @@ def as_offered(typed: str, observation: Observation, benchmark: Benchmark) -> st
         return matches[0]
     if is_admissible(typed, observation):
         return typed
+    if observation.tools:
+        return checked_call(typed, observation.tools)
     if benchmark.built_in:
         return _plain(typed)
     before, after = observation.blank or ("", "")

@@ -12,7 +12,7 @@ from hypothesis import settings
 from engine.store import Store
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-SLOW_FIXTURES = {"alfworld_installed", "cluster", "real_servers", "shared", "smol", "taught"}
+SLOW_FIXTURES = {"alfworld_installed", "bfcl_installed", "cluster", "real_servers", "shared", "smol", "taught"}
 
 # Workers that each took every core would spend their time waiting for one another.
 if os.environ.get("PYTEST_XDIST_WORKER"):
@@ -91,6 +91,12 @@ def shared():
 def alfworld_installed():
     if importlib.util.find_spec("alfworld") is None:
         skip_outside_ci("the alfworld extra is not installed; `make setup` installs it")
+
+
+@pytest.fixture(scope="session")
+def bfcl_installed():
+    if importlib.util.find_spec("bfcl_eval") is None:
+        skip_outside_ci("bfcl-eval is not installed; `make setup` installs it")
 
 
 @pytest.fixture(scope="session")

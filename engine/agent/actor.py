@@ -1,11 +1,12 @@
 """The actor: its prompt, its thought and its distribution over the admissible actions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from engine.agent.candidates import QUERY_TOKENS, candidates
+from engine.agent.candidates import QUERY_TOKENS, note_doubts, offer, weigh_candidates
 from engine.agent.context import EpisodeModels, StepContext
 from engine.agent.gating import verdict_is_settled
 from engine.core.events import Driver, Scored, Thought
@@ -13,9 +14,11 @@ from engine.core.method_table import find_method
 from engine.core.prompt import ACTION_CUE, THOUGHT_CUE, Fragment, Prompt, turns_to_drop
 from engine.core.records import Episode, top_action
 from engine.core.settings import Settings
-from engine.models.calls import Call, ModelSession
+from engine.models.calls import ARGUMENT_TOKENS, Call, ModelSession
 from engine.models.chat import ChatFormat
+from engine.models.tool_format import tools_in_words
 from envs.protocol import Briefing, Demonstration
+from envs.tool_calls import Tool
 
 _TASK_CUE = "Task:"
 _REPLY_WITH_THOUGHT = f'Reply with one line of reasoning after "{THOUGHT_CUE}", then one action after "{ACTION_CUE}".'
@@ -46,7 +49,7 @@ async def think(context: StepContext, call: Call, prompt: Prompt) -> Prompt:
         prompt.then(cue),
         settings.thought_tokens,
         then="\n" + ACTION_CUE,
-        actions=() if step.observation.blank else step.observation.actions,
+        actions=() if step.observation.is_open else step.observation.actions,
         on_text=context.show_writing,
     )
     await context.driver.notice(Thought(step))
@@ -54,11 +57,18 @@ async def think(context: StepContext, call: Call, prompt: Prompt) -> Prompt:
 
 
 async def choose(context: StepContext, call: Call, prompt: Prompt, written: Sequence[str] | None = None) -> None:
-    """Score the step's candidates, and note the top one as the actor's."""
-    step, actions = context.step, await candidates(context, call, prompt, written)
-    # The baselines weigh more than the top action, and need every score.
-    settled = partial(verdict_is_settled, context) if find_method(context.settings.method).is_sags_actor else None
-    step.scores = await call.score(prompt, actions, length_norm=context.settings.length_norm, settled=settled)
+    """Score the step's candidates, or a method's `written` ones, and note the top one as the actor's."""
+    step, settings = context.step, context.settings
+    if written is None:
+        # The baselines weigh more than the top action, and need every score.
+        settled = partial(verdict_is_settled, context) if find_method(settings.method).is_sags_actor else None
+        proposal = await weigh_candidates(context, call, prompt, settled)
+        await note_doubts(context, proposal)
+        step.scores = proposal.actions
+    else:
+        actions = list(dict.fromkeys([*step.observation.actions, *written]))
+        step.scores = await call.score(prompt, actions, length_norm=settings.length_norm)
+    offer(context, [action.text for action in step.scores])
     step.prompt = prompt
     step.actor_action = top_action(step.scores).text
     await context.driver.notice(Scored(step))
@@ -97,7 +107,9 @@ def _first_words(chat: ChatFormat, cue: str) -> Fragment:
 
 def longest_action(chat: ChatFormat, context: StepContext) -> int:
     observation = context.step.observation
-    longest = max(chat.size(chat.action(action)) for action in observation.actions)
+    longest = max((chat.size(chat.action(action)) for action in observation.actions), default=0)
+    if observation.tools:
+        return max(longest, ARGUMENT_TOKENS + 4 * CUE_TOKENS)
     return max(longest, QUERY_TOKENS + CUE_TOKENS) if observation.blank else longest
 
 
@@ -123,7 +135,8 @@ def build_prompt(
     if history:
         last = history[-1]
         assert last.prompt is not None and last.action is not None
-        grown = last.prompt.then(chat.past_action(last.action), next_turn(context, step.observation.text, cue))
+        text = step.observation.text + _new_tools(step.observation.tools, last.prompt)
+        grown = last.prompt.then(chat.past_action(last.action), next_turn(context, text, cue, last.action))
         prefix, later, dropped_before = grown.fragments[0], grown.fragments[_OPENING_FRAGMENTS:], last.dropped_turns
     else:
         prefix, later, dropped_before = _fitting_prefix(context, prefix_end), (), 0
@@ -137,10 +150,10 @@ def build_prompt(
     return prompt
 
 
-def next_turn(context: StepContext, text: str, cue: str | None = None) -> Fragment:
-    """What follows an action: the text as the user's turn, and the start of the reply."""
+def next_turn(context: StepContext, text: str, cue: str | None = None, action: str = "") -> Fragment:
+    """What follows an action: the text as the user's turn or a tool's result, and the start of the reply."""
     chat = context.actor.chat
-    return chat.encode(chat.to_user + _asking(context, text, cue), chat.end_of_turn)
+    return chat.encode(chat.answer_to(action, text) + _asking(context, "", cue), chat.end_of_turn)
 
 
 def fitted(
@@ -156,11 +169,13 @@ def fitted(
 def format_demo(chat: ChatFormat, demonstration: Demonstration, settings: Settings, *, finished: bool = True) -> str:
     """A demonstration as earlier turns of the conversation."""
     parts = [f"{_TASK_CUE} {chat.quote(demonstration.goal)}\n"]
-    for turn in demonstration.turns:
+    for before, turn in zip([None, *demonstration.turns], demonstration.turns, strict=False):
         has_thought = bool(turn.thought) if settings.chooses_to_think else settings.think
         thought = f"{THOUGHT_CUE} {turn.thought}\n" if has_thought else ""
-        answer = chat.quote(f"{thought}{ACTION_CUE} {turn.action}")
-        parts += [chat.quote(turn.observation), chat.to_assistant, answer, chat.end_of_turn, chat.to_user]
+        seen = chat.answer_to(before.action, turn.observation) if before else chat.quote(turn.observation)
+        answer = f"{chat.quote(thought)}{ACTION_CUE} {chat.spelled(turn.action)}"
+        parts += [seen, chat.to_assistant, answer, chat.end_of_turn]
+    parts += [chat.to_user] if demonstration.turns else []
     return "".join([*parts, "That task is done.\n" if finished else "The rest of that task is left out.\n"])
 
 
@@ -176,10 +191,19 @@ def _asking(context: StepContext, text: str, cue: str | None) -> str:
     return f"{chat.quote(text)}{chat.answer_start(usual if cue is None else cue)}"
 
 
+def _new_tools(tools: Sequence[Tool], prompt: Prompt) -> str:
+    """A prompt only grows, so tools that come later are told of in an observation. A chat server gets them apart."""
+    text = prompt.text if tools and prompt.tokens else None
+    new = [tool for tool in tools if text and not re.search(f"[\"']{re.escape(tool['name'])}[\"']", text)]
+    return f"\nThere are new tools:\n{tools_in_words(new)}" if new else ""
+
+
 def _fitting_prefix(context: StepContext, end: str) -> Fragment:
     """The run's own successes can be long, so the older ones go until half the context is left for the episode."""
     settings, actor, chat = context.settings, context.actor, context.actor.chat
-    opening = chat.opening(f"{context.briefing.instruction}\n{_reply_format(settings)[0]}")
+    opening = chat.opening(
+        f"{context.briefing.instruction}\n{_reply_format(settings)[0]}", context.step.observation.tools
+    )
     shown = [format_demo(chat, one, settings) for one in context.briefing.demonstrations]
     while True:
         prefix = chat.encode("".join([opening, *shown, end]), "")

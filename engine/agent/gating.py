@@ -26,7 +26,8 @@ async def gate_for(context: StepContext) -> Gate:
     tau = settings.tau if context.tau is None else context.tau
     scores = [action.score for action in step.scores]
     gate = Gate(
-        entropy=normalised_entropy(scores),
+        # How many calls were written must not move the entropy.
+        entropy=normalised_entropy(scores, settings.queries if step.observation.tools else 0),
         margin=top_two_margin(scores),
         tau=tau,
         delta=settings.delta,

@@ -8,7 +8,7 @@ from engine.core.method_table import IMPORTED
 from engine.core.records import Episode, Run, Step
 from engine.core.release import VERSION
 from engine.core.settings import Settings
-from engine.core.tool_calls import parse_call
+from envs.tool_calls import parse_call
 
 Record = dict[str, Any]
 AGENT, TOOL = "sag-tui", "act"
@@ -44,7 +44,9 @@ def trajectory(run: Run, episode: Episode, records: Sequence[Record]) -> Record:
             "name": AGENT,
             "version": run.provenance.get("packages", {}).get("sag-tui") or VERSION,
             "model_name": settings.model,
-            "tool_definitions": None if is_log else [_TOOL_DEFINITION],
+            "tool_definitions": None
+            if is_log or any(parse_call(str(step.action)) for step in episode.steps)
+            else [_TOOL_DEFINITION],
             "extra": {"method": settings.method, "adapter_version": episode.adapter_version},
         },
         "steps": [{"step_id": number} | turn for number, turn in enumerate(turns, 1)],
@@ -72,17 +74,18 @@ def _turn(step: Step, record: Record, settings: Settings) -> Record:
         "llm_call_count": len(step.usage),
         "extra": {name: value for name, value in record.items() if name not in _NOT_EXTRA},
     }
+    if (made := parse_call(str(step.action))) and isinstance(made[1], dict):
+        turn |= {"message": "", "tool_calls": [{"tool_call_id": call, "function_name": made[0], "arguments": made[1]}]}
     # ATIF allows these two only where a model was called.
     return turn | {"reasoning_content": step.thought, "metrics": _metrics([step], settings)} if step.usage else turn
 
 
 def _logged(step: Step, turn: Record) -> list[Record]:
     """A step of an imported log as it was: a call of the agent's own tool, or a reply and then the user's."""
-    (call,), (result,) = turn.pop("tool_calls"), turn.pop("observation")["results"]
     turn |= {"llm_call_count": None, "reasoning_content": step.thought}
-    if (made := parse_call(str(step.action))) and isinstance(made[1], dict):
-        call |= {"function_name": made[0], "arguments": made[1]}
-        return [turn | {"message": "", "tool_calls": [call], "observation": {"results": [result]}}]
+    if turn["message"] != step.action:
+        return [turn]
+    _, (result,) = turn.pop("tool_calls"), turn.pop("observation")["results"]
     return [turn, *([{"source": "user", "message": result["content"]}] if result["content"] else [])]
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
@@ -44,3 +44,16 @@ def _serve(calls: _Calls) -> None:
                 outcome.set_result(call())
             except BaseException as error:
                 outcome.set_exception(error)
+
+
+async def stop_all(tasks: Iterable[asyncio.Future[Any]]) -> None:
+    await asyncio.gather(*(task for task in tasks if task.cancel() or task.done()), return_exceptions=True)
+
+
+async def all_or_none(jobs: list[Awaitable[None]]) -> None:
+    """The first error stops the other jobs, and is raised as it is, not in a group."""
+    tasks = list(map(asyncio.ensure_future, jobs))
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        await stop_all(tasks)

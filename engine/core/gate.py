@@ -18,12 +18,12 @@ def softmax(scores: Sequence[float]) -> list[float]:
     return [weight / total for weight in weights]
 
 
-def normalised_entropy(scores: Sequence[float]) -> float:
-    """From 0 when one action is certain to 1 when all are equally likely."""
+def normalised_entropy(scores: Sequence[float], places: int = 0) -> float:
+    """From 0 when one action is certain to 1 when all are equally likely, or as many as there are `places` for."""
     if len(scores) < 2:
         return 0.0
     entropy = math.fsum(-prob * math.log(prob) for prob in softmax(scores) if prob > 0)
-    return min(1.0, max(0.0, entropy / math.log(len(scores))))
+    return min(1.0, max(0.0, entropy / math.log(max(len(scores), places))))
 
 
 def entropy_range(known: Sequence[float], rest: Sequence[float]) -> tuple[float, float]:

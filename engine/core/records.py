@@ -13,6 +13,8 @@ Role = Literal["actor", "critic"]
 Chooser = Literal["actor", "critic", "human", "search"]
 Ending = Literal["success", "failure", "step_limit", "interrupted", "error", "unknown"]
 """Only a log that was imported can leave it unknown."""
+STAND_IN = "stand-in"
+"""The kind of note on an imported step whose scores and gate are another model's than the one that took it."""
 RunStatus = Literal["running", "finished", "interrupted", "failed"]
 
 
@@ -174,6 +176,10 @@ class Step:
     @property
     def wasted(self) -> bool:
         return self.invalid or self.synthetic_observation is not None
+
+    @property
+    def has_stand_in(self) -> bool:
+        return any(note.kind == STAND_IN for note in self.deliberation)
 
     @property
     def critique(self) -> Critique | None:

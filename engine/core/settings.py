@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from engine.core.gate import DEFAULT_TAU, HIGHEST_SCORE
-from engine.core.method_table import METHODS, find_method
+from engine.core.method_table import IMPORTED, METHODS, find_method
 from engine.core.setting_values import (
     Folded,
     Name,
@@ -39,6 +39,10 @@ BRANCH_OPTIONS = (
 )
 CRITIC_PRICE_OPTIONS = ("critic_input_price", "critic_output_price", "critic_cached_price")
 PRICE_OPTIONS = ("input_price", "output_price", "cached_price", *CRITIC_PRICE_OPTIONS)
+STAND_IN_OPTIONS = (
+    *("model", "adapter", "scores", "tokenizer", "max_context", "device", "dtype", "quantize", "batch"),
+    *("tau", "delta", "api_base", "api_timeout", *PRICE_OPTIONS[:3], "max_cost"),
+)
 
 
 def option(description: str, default: Any = ..., *, metavar: str | None = None, **limits: Any) -> Any:
@@ -48,7 +52,7 @@ def option(description: str, default: Any = ..., *, metavar: str | None = None, 
 
 class TaskSettings(BaseModel):
     env: Annotated[str, AfterValidator(environment_name)] = option(
-        "alfworld, babyai, webshop, textworld, gym:MODULE:ID, or your own as MODULE:CLASS or FILE.py.",
+        "alfworld, babyai, webshop, textworld, bfcl, desk, gym:MODULE:ID, or your own as MODULE:CLASS or FILE.py.",
         "babyai",
         metavar="NAME",
     )
@@ -99,7 +103,7 @@ class ActorSettings(BaseModel):
     think: bool = option("Let the actor write a line of reasoning before an action.", True)
     always_think: bool = option("sag, scored: think before every action, not only where the actor chooses to.", False)
     thought_tokens: int = option("The longest thought; 100 for react and reflexion.", 48, ge=1)
-    queries: int = option("Distinct queries that the actor writes on a search page.", 4, ge=1, le=12)
+    queries: int = option("Distinct tool calls, or queries on a search page, that the actor writes.", 4, ge=1, le=12)
     demos: int = option("Demonstrations in the prompt.", 2, ge=0, le=2)
     recent_demos: int = option("Also show this many of the run's latest successes of the same type.", 0, ge=0)
     length_norm: bool = option("Divide an action's log-probability by its token count.", False)
@@ -299,6 +303,11 @@ class Settings(
     @property
     def has_critic(self) -> bool:
         return find_method(self.method).has_critic
+
+    @property
+    def has_stand_in(self) -> bool:
+        """Whether it is a log that another model has scored."""
+        return self.method == IMPORTED and self.model is not None
 
     @property
     def has_own_gate(self) -> bool:

@@ -64,7 +64,7 @@ def _critic(step: Step, critique: Critique, with_prompts: bool) -> dict[str, Any
 def _actions(step: Step, distribution: Sequence[ScoredAction], with_prompts: bool) -> list[dict[str, Any]]:
     scores = {action.text: action for action in distribution}
     actions = []
-    for text in step.observation.actions:
+    for text in scores or step.observation.actions:
         scored = scores.get(text)
         action = {"text": text, "logprob": scored and scored.logprob, "prob": scored and scored.prob}
         action |= {"bound": scored.bound} if scored and scored.bound is not None else {}

@@ -12,7 +12,7 @@ from engine.agent.agent import Agent, Trunks
 from engine.agent.context import StepContext
 from engine.agent.critics import consult_critic
 from engine.config.environment import open_environment
-from engine.core.daemon import DaemonThread
+from engine.core.daemon import DaemonThread, all_or_none
 from engine.core.events import Driver
 from engine.core.method_table import find_method
 from engine.core.prompt import ContextOverflowError
@@ -86,7 +86,7 @@ class Brancher:
                     for version, waiting in by_version.items():
                         await self._starter.activate(version)
                         await self._agent.activate("critic", self._critic_adapter)
-                        await _all_or_none([self._work_through(search, waiting, job) for _ in range(self._batch)])
+                        await all_or_none([self._work_through(search, waiting, job) for _ in range(self._batch)])
                 except BudgetSpentError as stop:
                     self.warnings.append(f"{stop} To go on, give a higher one.")
 
@@ -163,7 +163,8 @@ class Brancher:
                 episode = replace(source, steps=source.steps[: step.number], ending=None, error=None)
                 # The loop answers an inadmissible action itself.
                 answer = None if step.invalid else step.synthetic_observation
-                step = replace(step, usage=[], outcome=None, synthetic_observation=answer)
+                seen = replace(step.observation, tools=observation.tools, blank=observation.blank)
+                step = replace(step, observation=seen, usage=[], outcome=None, synthetic_observation=answer)
                 yield loop, loop.context(episode, step, await world.advice()), observation
             finally:
                 self._idle.append(world)
@@ -180,19 +181,6 @@ def with_action(step: Step, action: str, **changes: Any) -> Step:
 def critic_error(steps: Iterable[Step]) -> str:
     """Why a critic's call failed at one of these steps, or else empty."""
     return next((critique.error for step in steps for critique in step.critiques if critique.error), "")
-
-
-async def stop_all(tasks: Iterable[asyncio.Future[Any]]) -> None:
-    await asyncio.gather(*(task for task in tasks if task.cancel() or task.done()), return_exceptions=True)
-
-
-async def _all_or_none(jobs: list[Awaitable[None]]) -> None:
-    """The first error stops the other jobs, and is raised as it is, not in a group."""
-    tasks = list(map(asyncio.ensure_future, jobs))
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        await stop_all(tasks)
 
 
 def repeats_exactly(settings: Settings) -> bool:

@@ -9,9 +9,10 @@ from typing import Any
 
 from engine.agent.agent import Agent, Trunks
 from engine.analysis.rescues import lost_episodes
+from engine.core.daemon import stop_all
 from engine.core.records import Episode, Rollout, Run
 from engine.core.settings import Settings
-from engine.counterfactuals.brancher import Branch, Brancher, NoOutcomeError, repeats_needed, stop_all, with_action
+from engine.counterfactuals.brancher import Branch, Brancher, NoOutcomeError, repeats_needed, with_action
 from engine.counterfactuals.forecast import Forecast, branch_settings, forecast
 from engine.counterfactuals.suspects import Suspect, suspects
 from engine.run.resume import check_has_world

@@ -6,6 +6,7 @@ Training is apart: it needs the weights, so only a `LocalModel` can be given to 
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from engine.core.gate import softmax
@@ -14,11 +15,14 @@ from engine.core.records import ScoredAction, Step, Usage, top_action
 from engine.models.chat import ChatFormat
 from engine.models.generation import Completion, OnText, Sampler
 from envs.errors import RunError
+from envs.tool_calls import Tool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Settled = Callable[[Sequence[float], float, float], bool]
 """Whether scoring may stop. It takes the scores that are known, which hold the top two, and the entropy's range."""
+ARGUMENT_TOKENS = 192
+"""The longest that a call's arguments may be."""
 _FIRST_TOKENS = 24
 
 
@@ -28,6 +32,13 @@ class CallFailedError(RunError):
     def __init__(self, reason: str, *, is_refusal: bool = False) -> None:
         super().__init__(reason)
         self.is_refusal = is_refusal
+
+
+@dataclass(frozen=True)
+class Proposal:
+    actions: list[ScoredAction]
+    doubtful: str | None = None
+    """The argument of the likeliest tool in which the model comes closest to another value."""
 
 
 class ModelSession(ABC):
@@ -55,7 +66,7 @@ class Call(ABC):
     """One prompt and one answer, which may be written in parts: each part's prompt extends the one before."""
 
     def __init__(self, chat: ChatFormat, usage: Usage) -> None:
-        self._chat, self._usage, self._phrase_tokens = chat, usage, 0
+        self.chat, self._usage, self._phrase_tokens = chat, usage, 0
 
     @abstractmethod
     async def generate(
@@ -92,10 +103,10 @@ class Call(ABC):
     async def alternatives(self, prompt: Prompt, count: int, max_tokens: int, *, stop: str) -> list[str]:
         """Up to `count` distinct phrases. Each starts with another of the likeliest tokens and goes on greedily."""
         phrases: dict[str, str] = {}
-        starts = await self._first_tokens(prompt, _FIRST_TOKENS)
+        starts = await self.first_tokens(prompt, _FIRST_TOKENS)
         while wanted := min(len(starts), count - len(phrases)):
             firsts, starts = starts[:wanted], starts[wanted:]
-            for written in await self._go_on_from(prompt, firsts, max_tokens, ["\n", stop]):
+            for written in await self.go_on_from(prompt, firsts, max_tokens, ["\n", stop]):
                 self._phrase_tokens += len(written.tokens)
                 phrase = " ".join(written.text.split())
                 if any(map(str.isalnum, phrase)):
@@ -110,7 +121,7 @@ class Call(ABC):
 
         Where each score costs a request, those that are left once it is `settled` are only bounded.
         """
-        continuations = [self._chat.action(action).tokens for action in actions]
+        continuations = [self.chat.action(action).tokens for action in actions]
         logprobs = await self.logprobs(prompt, continuations)
         scores = [sum(row) / (len(row) if length_norm else 1) for row in logprobs]
         scored = self._scored(actions, continuations, logprobs, scores)
@@ -124,18 +135,24 @@ class Call(ABC):
 
     async def score_words(self, prompt: Prompt, words: Sequence[str]) -> dict[str, float]:
         """The log-probability that each word comes next, with its leading space and no end marker."""
-        logprobs = await self.logprobs(prompt, [self._chat.encode(f" {word}").tokens for word in words])
+        logprobs = await self.logprobs(prompt, [self.chat.encode(f" {word}").tokens for word in words])
         self._count_answer(prompt, len(max(logprobs, key=sum)))
         return dict(zip(words, map(sum, logprobs), strict=True))
 
-    async def _first_tokens(self, prompt: Prompt, count: int) -> Sequence[int]:
-        """For `alternatives`: the likeliest, the best first."""
+    @abstractmethod
+    async def propose_calls(self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int) -> Proposal:
+        """A distribution over at most `count` tool calls of the model's own, and the `listed` actions."""
+
+    async def write_arguments(self, prompt: Prompt, starts: Sequence[Fragment], schemas: Sequence[Any]) -> list[str]:
+        """After each start of a call, the greedy text that begins with JSON of that schema."""
         raise NotImplementedError
 
-    async def _go_on_from(
-        self, prompt: Prompt, firsts: Sequence[int], limit: int, stops: list[str]
-    ) -> list[Completion]:
-        """For `alternatives`: the greedy text that starts with each of these tokens."""
+    async def first_tokens(self, prompt: Prompt, count: int) -> Sequence[int]:
+        """The likeliest next tokens, the best first."""
+        raise NotImplementedError
+
+    async def go_on_from(self, prompt: Prompt, firsts: Sequence[int], limit: int, stops: list[str]) -> list[Completion]:
+        """The greedy text that starts with each of these tokens."""
         raise NotImplementedError
 
     def _scored(
@@ -146,7 +163,7 @@ class Call(ABC):
         scores: list[float],
     ) -> list[ScoredAction]:
         return [
-            ScoredAction(action, own, tuple(map(self._chat.token_text, own)), tuple(row), score, prob)
+            ScoredAction(action, own, tuple(map(self.chat.token_text, own)), tuple(row), score, prob)
             for action, own, row, score, prob in zip(actions, tokens, logprobs, scores, softmax(scores), strict=True)
         ]
 

@@ -1,14 +1,18 @@
 """Turn text into prompt fragments in a model's own chat format. Scoring, generation and training all use this."""
 
+import json
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 from engine.core.prompt import Fragment
 from engine.models.quoting import Quoter, shapes
 from engine.models.reasoning import closing_mark
+from engine.models.tool_format import ToolFormat, tools_in_words
+from envs.tool_calls import REPLY, Tool, parse_call
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -30,7 +34,7 @@ class ChatFormat:
     """
 
     def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
-        self._tokenizer = tokenizer
+        self.tokenizer = tokenizer
         control = _control_tokens(tokenizer)
         self.special_ids, self.control_tokens = set(control), shapes(control.values())
         self._quoter, self._normalise = Quoter.of(control.values()), _normaliser(tokenizer, control)
@@ -55,9 +59,32 @@ class ChatFormat:
         last_marker = self._quoter.marks.search(ending)
         self.end_of_answer = ending[: last_marker.end()] if last_marker else self.end_of_turn
 
-    def opening(self, system: str) -> str:
-        """Everything up to the first user text."""
-        return self._opening.replace(_SYSTEM, self.quote(system))
+    def opening(self, system: str, tools: Sequence[Tool] = ()) -> str:
+        """Everything up to the first user text. The tools go where the template puts them, if it has a place."""
+        if tools and self.tokenizer.chat_template:
+            quoted = json.loads(self.quote(json.dumps(tools, ensure_ascii=False)))
+            with suppress(Exception):  # A template can fail in any way on a role or a field that it does not know.
+                native = self._render([("system", _SYSTEM), ("user", _ASKED)], quoted).partition(_ASKED)[0]
+                if _SYSTEM in native and all(tool["name"] in native for tool in quoted) and native != self._opening:
+                    return native.replace(_SYSTEM, self.quote(system))
+        return self._opening.replace(_SYSTEM, self.quote(f"{system}\n{tools_in_words(tools)}" if tools else system))
+
+    @cached_property
+    def tool_format(self) -> ToolFormat:
+        if not self.tokenizer.chat_template:
+            return ToolFormat()
+        return ToolFormat.of(self._render_messages, self.to_assistant, self.end_of_turn)
+
+    def spelled(self, action: str) -> str:
+        """An action as the model writes it, quoted. A tool call is in the template's own form."""
+        return self.tool_format.spelled(*call, self.quote) if (call := parse_call(action)) else self.quote(action)
+
+    def answer_to(self, action: str, text: str) -> str:
+        """What follows an action's end of turn, up to the end of the text that answers it."""
+        call = parse_call(action)
+        if call and call[0] != REPLY and self.tool_format.to_result is not None:
+            return self.tool_format.to_result + self.quote(text) + self.tool_format.after_result
+        return self.to_user + self.quote(text)
 
     @property
     def answer_space(self) -> str:
@@ -81,11 +108,11 @@ class ChatFormat:
 
     def action(self, text: str) -> Fragment:
         """An action as it follows its cue, with the end marker that lets a longer action beat its own prefix."""
-        return self.encode(" " + self.quote(text)) + self.encode(self.end_of_answer)
+        return self.encode(" " + self.spelled(text)) + self.encode(self.end_of_answer)
 
     def past_action(self, text: str) -> Fragment:
         """An action as it stands in the history."""
-        return self.encode(" " + self.quote(text)) + self.encode(self.end_of_turn)
+        return self.encode(" " + self.spelled(text)) + self.encode(self.end_of_turn)
 
     def size(self, fragment: Fragment) -> int:
         """How many tokens of context it takes."""
@@ -97,7 +124,7 @@ class ChatFormat:
         return self._decode([*anchor, *tokens])[len(self._decode(anchor)) :]
 
     def _decode(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+        return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
     def _encode(self, text: str, after: str = "x") -> Fragment:
         """Tokenise text as it would be in the middle of a prompt, `after` standing for what precedes it.
@@ -109,7 +136,7 @@ class ChatFormat:
         return Fragment(text, tuple(tokens))
 
     def _ids(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _cut_template(self) -> tuple[str, str, str]:
         from jinja2 import TemplateError
@@ -126,13 +153,21 @@ class ChatFormat:
         opening = with_system if _SYSTEM in with_system else f"{opening}{_SYSTEM}\n\n"
         return opening, _past_reasoning(max(generation_prompt, to_answer, key=len)), between_turns
 
-    def _render(self, turns: list[tuple[str, str]]) -> str:
-        messages = [{"role": role, "content": content} for role, content in turns]
+    def _render(self, turns: list[tuple[str, str]], tools: Sequence[Tool] = ()) -> str:
+        return self._render_messages([{"role": role, "content": content} for role, content in turns], tools)
+
+    def _render_messages(self, messages: list[dict[str, Any]], tools: Sequence[Tool]) -> str:
         # transformers passes no function to a template, so its calls of the clock are answered in its text.
-        template = _CLOCK.sub(lambda call: repr(_DATE.strftime(call[2])), self._tokenizer.get_chat_template())
-        asks = turns[-1][0] == "user"
-        options = {"chat_template": template, "tokenize": False, "add_generation_prompt": asks, **_TEMPLATE_OPTIONS}
-        return str(self._tokenizer.apply_chat_template(messages, **options))  # type: ignore[arg-type]
+        template = _CLOCK.sub(lambda call: repr(_DATE.strftime(call[2])), self.tokenizer.get_chat_template())
+        asks = messages[-1]["role"] != "assistant"
+        options: dict[str, Any] = {
+            "chat_template": template,
+            "tokenize": False,
+            "add_generation_prompt": asks,
+            **_TEMPLATE_OPTIONS,
+        }
+        options |= {"tools": [{"type": "function", "function": tool} for tool in tools]} if tools else {}
+        return str(self.tokenizer.apply_chat_template(messages, **options))
 
 
 def _control_tokens(tokenizer: "PreTrainedTokenizerBase") -> dict[int, str]:

@@ -35,6 +35,8 @@ class Branch:
     """To be scored after `tokens`."""
     sampling: Sampling | None = None
     """How to choose the next token. None takes the likeliest."""
+    allowed: bytes | None = None
+    """A bit for each token that may come next, the lowest first. None allows all."""
     alternatives: int = 0
     """How many of the likeliest next tokens to list."""
 

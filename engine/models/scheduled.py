@@ -3,18 +3,22 @@
 import math
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import Role, Step, Usage
-from engine.models.calls import Call, Item, ModelSession, Result
+from engine.models.calls import ARGUMENT_TOKENS, Call, Item, ModelSession, Proposal, Result
 from engine.models.chat import ChatFormat
 from engine.models.drafts import Drafter
 from engine.models.generation import Completion, Generation, OnText, Riders, Sampler
+from engine.models.grammar import write_arguments
 from engine.models.lockstep import Ask, Lockstep
+from engine.models.proposing import Proposer
 from engine.models.requests import Branch, CacheSlot, Reply, Request
 from engine.models.scheduler import Scheduler
 from envs.errors import RunError
+from envs.tool_calls import Tool
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class ScheduledCall(Call):
         actions: Sequence[str] = (),
         on_text: OnText | None = None,
     ) -> tuple[str, Fragment]:
-        riders = Riders(then, [self._chat.action(action).tokens for action in actions]) if actions else None
+        riders = Riders(then, [self.chat.action(action).tokens for action in actions]) if actions else None
         line = await self._generation(prompt, max_tokens, riders=riders).run(on_text)
         fragment = line.then(then)
         self._ridden = (prompt.then(fragment), riders) if riders else None
@@ -91,15 +95,25 @@ class ScheduledCall(Call):
         self._usage.scored_tokens += sum(map(len, continuations))
         return logprobs
 
-    async def _first_tokens(self, prompt: Prompt, count: int) -> Sequence[int]:
+    async def propose_calls(self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int) -> Proposal:
+        proposal = await Proposer(self, prompt, tools).propose(listed, count)
+        self._count_answer(
+            prompt, sum(len(action.token_ids) for action in proposal.actions if action.text not in listed)
+        )
+        return proposal
+
+    async def write_arguments(self, prompt: Prompt, starts: Sequence[Fragment], schemas: Sequence[Any]) -> list[str]:
+        lockstep = Lockstep(self._ask, prompt)
+        write = partial(write_arguments, self.chat, lockstep.ask, self._usage, limit=ARGUMENT_TOKENS)
+        return await lockstep.run([write(prompt.then(start), one) for start, one in zip(starts, schemas, strict=True)])
+
+    async def first_tokens(self, prompt: Prompt, count: int) -> Sequence[int]:
         return (await self._ask(prompt, [Branch(alternatives=count)])).predictions[0].likeliest
 
-    async def _go_on_from(
-        self, prompt: Prompt, firsts: Sequence[int], limit: int, stops: list[str]
-    ) -> list[Completion]:
+    async def go_on_from(self, prompt: Prompt, firsts: Sequence[int], limit: int, stops: list[str]) -> list[Completion]:
         lockstep = Lockstep(self._ask, prompt)
         begun = [
-            Generation(self._chat, lockstep.ask, self._usage, prompt, limit, stops, tokens=(one,)) for one in firsts
+            Generation(self.chat, lockstep.ask, self._usage, prompt, limit, stops, tokens=(one,)) for one in firsts
         ]
         return await lockstep.run([generation.run() for generation in begun])
 
@@ -109,7 +123,7 @@ class ScheduledCall(Call):
 
         drafter = self._session.drafter
         return Generation(
-            self._chat, self._ask, self._usage, prompt, max_tokens, drafter=drafter, crowd=crowd, **options
+            self.chat, self._ask, self._usage, prompt, max_tokens, drafter=drafter, crowd=crowd, **options
         )
 
     async def _ask(self, prompt: Prompt, branches: Sequence[Branch]) -> Reply:

@@ -13,7 +13,7 @@ from engine.run.resume import check_playable
 from engine.run.starting import EpisodeStarter, recording_status
 from engine.run.threaded import ThreadedEnvironment
 from engine.store import Store
-from envs.errors import RunError
+from envs.errors import BadInputError, RunError
 from envs.protocol import Environment, Observation
 
 
@@ -24,13 +24,21 @@ class NotReproducedError(RunError):
         """What the environment answered instead."""
 
 
+class NotReplayableError(BadInputError):
+    def __init__(self) -> None:
+        super().__init__(
+            "This world's tools may have real effects, so none of its calls is made again. "
+            "If that would do no harm, give its class `replayable = True`."
+        )
+
+
 async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment) -> Observation:
     """A game in progress cannot be copied, so repeat its first actions, checking that it answers as it did."""
     observation = await environment.reset(episode.task.id)
     for number, then in enumerate([*(step.observation for step in episode.steps), episode.last_observation]):
         assert then is not None
         # Where the agent writes its own actions, the stored ones are not the environment's.
-        same_actions = observation.blank or observation.actions == then.actions
+        same_actions = observation.is_open or observation.actions == then.actions
         if (observation.goal, observation.text) != (then.goal, then.text) or not same_actions:
             raise NotReproducedError(
                 f"The environment no longer reproduces step {number} of episode {episode.number}, so it cannot be "
@@ -40,6 +48,8 @@ async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment
             )
         if number == steps:
             break
+        if observation.tools and not environment.replayable:
+            raise NotReplayableError
         step = episode.steps[number]
         if step.outcome and step.outcome.closing is not None:
             observation = await environment.reset(episode.task.id)
@@ -68,6 +78,8 @@ async def branch_off(
 ) -> tuple[EpisodeLoop, Observation]:
     """The loop and the observation with which to play on from just before a step, under the tau that it had."""
     observation, gate = await restore(source, number, world), source.steps[number].proposed_gate
+    if observation.tools and not world.replayable:
+        raise NotReplayableError
     return await starter.loop(source, world, driver, store, gate.tau if gate else None, trunks), observation
 
 

@@ -12,7 +12,9 @@ from engine.core.settings import Settings
 from engine.methods import decide
 from engine.run.threaded import ThreadedEnvironment
 from engine.store import Store
+from envs.errors import BadInputError
 from envs.protocol import Advice, Briefing, Observation
+from envs.tool_calls import checked_call
 
 NOTHING_HAPPENS = "Nothing happens."
 
@@ -63,8 +65,10 @@ class EpisodeLoop:
         episode, step, action = context.episode, context.step, context.step.action
         assert action is not None
         step.invalid = step.synthetic_observation is None and not is_admissible(action, observation)
+        if step.invalid and observation.tools:
+            step.synthetic_observation = _what_is_wrong(action, observation)
         # A person's mistake goes through, so that they hear of it from the environment.
-        if step.invalid and step.chosen_by != "human" and not (action and self.settings.benchmark.takes_free_text):
+        elif step.invalid and step.chosen_by != "human" and not (action and self.settings.benchmark.takes_free_text):
             step.synthetic_observation = NOTHING_HAPPENS
         after = await carry_out(step, observation, self.environment)
         ending = self._ending(after, step, steps=len(context.history) + 1)
@@ -100,9 +104,17 @@ class EpisodeLoop:
             return "success"
         if observation.truncated:
             return "step_limit"
-        if observation.done or not observation.actions or step.gives_up:
+        if observation.done or not (observation.actions or observation.tools) or step.gives_up:
             return "failure"
         return "step_limit" if steps >= self.settings.max_steps else None
+
+
+def _what_is_wrong(action: str, observation: Observation) -> str:
+    try:
+        checked_call(action, observation.tools)
+    except BadInputError as error:
+        return f"That call was not made. {error}"
+    return NOTHING_HAPPENS
 
 
 def _take_recommendation(step: Step) -> str | None:

@@ -15,7 +15,7 @@ from engine.core.prompt import ContextOverflowError
 from engine.core.records import Episode, Run
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.validation import changed
-from engine.run.branch import NotReproducedError, restore, varies
+from engine.run.branch import NotReplayableError, NotReproducedError, restore, varies
 from engine.run.budget import block_of, thresholds_for
 from engine.run.identity import provenance_of
 from engine.run.resume import check_same_tasks, episodes_to_retry
@@ -146,8 +146,14 @@ class Runner:
                 return episode, None
             except EnvironmentFaultError as error:
                 fault = error
+                # The call that failed may have had its effect.
+                if world.offered_tools and not world.replayable:
+                    break
             except ContextOverflowError as error:
                 fault = error
+                break
+            except NotReplayableError as error:
+                fault = fault or RunError(f"It was cut short, and cannot go on. {error}")
                 break
         reopened = self._store.reopen_episode(self.run.id, number)
         episode = reopened or self._add_episode(number, task, Observation("", "", ()))

@@ -26,19 +26,25 @@ class ThreadedEnvironment:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self.fingerprint: Fingerprint | None = getattr(environment, "fingerprint", None)
+        self.replayable: bool = getattr(environment, "replayable", False)
+        self.offered_tools = False
         self._thread = DaemonThread("environment")
 
     async def reset(self, task_id: str) -> Observation:
-        return await self._call(self._environment.reset, task_id)
+        return self._noted(await self._call(self._environment.reset, task_id))
 
     async def step(self, action: str) -> Observation:
-        return await self._call(self._environment.step, action)
+        return self._noted(await self._call(self._environment.step, action))
 
     async def advice(self) -> Advice | None:
         return await self._call(self._environment.advice)
 
     async def briefing(self) -> Briefing:
         return await self._call(self._environment.briefing)
+
+    def _noted(self, observation: Observation) -> Observation:
+        self.offered_tools |= bool(observation.tools)
+        return observation
 
     async def _call(self, method: Callable[..., Result], *arguments: Any) -> Result:
         return await self._thread.call(_blamed, method, *arguments)

@@ -5,7 +5,7 @@ from dataclasses import asdict, fields, replace
 from engine.core.records import CallValue, Episode, Rollout
 from engine.store.connection import storable, writing
 from engine.store.episodes import EpisodeRows, read_observation
-from engine.store.steps import Row, compact_json, insert, read_steps, write_step
+from engine.store.steps import Row, insert, observation_json, read_steps, write_step
 
 WHY = "why"
 _OF_ROLLOUT = "FROM branches WHERE run = :run AND episode = :episode AND step = :changed_step AND action = :changed_to"
@@ -40,7 +40,7 @@ class BranchRows(EpisodeRows):
             if self.query(f"SELECT 1 {_OF_ROLLOUT} AND NOT unproven", key):
                 return
             self._db.execute(f"DELETE {_OF_ROLLOUT}", key)
-            last = compact_json(vars(played.last_observation)) if won else None
+            last = observation_json(played.last_observation) if won else None
             insert(self._db, "branches", [asdict(rollout) | {"run": run, "last_observation": last}])
             for step in played.steps[rollout.step :] if won else ():
                 write_step(self._db, key, step, "branch_")

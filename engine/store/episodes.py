@@ -7,7 +7,7 @@ from engine.core.records import Ending, Episode, Run, Step
 from engine.store.bills import BillRows
 from engine.store.connection import storable, writing
 from engine.store.displaced_notes import displace_notes, restore_notes
-from engine.store.steps import Row, compact_json, insert, read_steps, write_step
+from engine.store.steps import Row, insert, observation_json, read_steps, write_step
 from envs.errors import BadInputError
 from envs.protocol import Observation, Task
 
@@ -89,7 +89,7 @@ class EpisodeRows(BillRows):
             "invalid": step.invalid,
             "embedded_tokens": step.embedded_tokens,
             "ending": ending,
-            "last_observation": storable(compact_json(vars(after))),
+            "last_observation": storable(observation_json(after)),
         }
         write_step(self._db, {"run": episode.run, "episode": episode.number}, step)
         self._db.execute(_ADD_TO_EPISODE, changes)
@@ -136,5 +136,5 @@ def episode_row(episode: Episode) -> Row:
         "task_type": episode.task.type,
         "goal": episode.goal,
         "adapter_version": episode.adapter_version,
-        "last_observation": compact_json(vars(episode.last_observation)),
+        "last_observation": observation_json(episode.last_observation),
     }

@@ -22,6 +22,11 @@ def compact_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+def observation_json(observation: Observation | None) -> str:
+    """Without its tools, whose schemas are in the prompts already."""
+    return compact_json({name: value for name, value in vars(observation).items() if name != "tools"})
+
+
 def insert(db: Database, table: str, rows: Sequence[Row]) -> None:
     """Insert rows that have the same keys, without the look at the schema that `Table.insert` takes each time."""
     if rows:

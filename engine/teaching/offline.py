@@ -15,6 +15,7 @@ from engine.models.drafts import Drafter
 from engine.models.local.loading import LocalModel
 from engine.training.buffer import segments_of
 from engine.training.trainer import Trainer
+from envs.tool_calls import first_json, parse_call
 
 _WARM_UP_SHARE = 0.05
 
@@ -65,8 +66,14 @@ class OfflineSFT:
                     prompt = prompt.then(own)
                 actions = list(dict.fromkeys([*step.observation.actions, step.action]))
                 scores = await call.score(prompt, actions)
-                agreed.append(top_action(scores).text == step.action)
-                losses.append(-scores[actions.index(step.action)].logprob)
+                right = scores[actions.index(step.action)]
+                if parse_call(step.action):
+                    # A call has no listed rivals, so it counts only if it is what the model would write.
+                    written = await call.generate(prompt, len(right.token_ids), stop="")
+                    agreed.append(first_json(written.text) == first_json(self.model.chat.spelled(step.action)))
+                else:
+                    agreed.append(top_action(scores) is right)
+                losses.append(-right.logprob)
         if not agreed:
             return None
         return {"steps": len(agreed), "agreement": sum(agreed) / len(agreed), "loss": sum(losses) / len(losses)}

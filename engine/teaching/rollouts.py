@@ -66,6 +66,6 @@ def retold(episode: Episode, environment: Environment, agent: Agent) -> Episode:
     assert agent.actor is not None
     settings, session = agent.settings, agent.actor.session("actor", agent.settings.max_context)
     with exit_as_error():
-        environment.reset(episode.task.id)
-        briefing = as_set(environment.briefing(), settings)
-    return attach_prompts(replace(episode, steps=episode.exemplary_steps), briefing, settings, session)
+        tools, briefing = environment.reset(episode.task.id).tools, as_set(environment.briefing(), settings)
+    steps = [replace(step, observation=replace(step.observation, tools=tools)) for step in episode.exemplary_steps]
+    return attach_prompts(replace(episode, steps=steps), briefing, settings, session)

@@ -8,13 +8,12 @@ from anyio.from_thread import start_blocking_portal
 
 from engine.agent.agent import Agent, load_agent
 from engine.analysis.rescues import rescue_findings
-from engine.config.options import given_options
 from engine.core.settings import BRANCH_OPTIONS, PRICE_OPTIONS, Settings
 from engine.counterfactuals.calibrate import CRITIC_OPTIONS, SAMPLES, Calibration
 from engine.counterfactuals.suspects import suspects
 from engine.counterfactuals.why import ROLLOUTS, Search
-from envs.errors import BadInputError, unknown_name
-from sag_tui.api.common import PathLike, Record, Reference, stored_runs
+from envs.errors import BadInputError
+from sag_tui.api.common import PathLike, Record, Reference, only_options, stored_runs
 
 
 def why(
@@ -27,7 +26,7 @@ def why(
     **options: Any,
 ) -> Record:
     """Search the lost episodes as `sag-tui why` does, and return what `why --json` prints."""
-    given = _only(options, *BRANCH_OPTIONS, "gate", "critic")
+    given = only_options(options, *BRANCH_OPTIONS, "gate", "critic")
 
     async def search() -> Record:
         with stored_runs(db) as store:
@@ -53,7 +52,7 @@ def calibrate(
     **options: Any,
 ) -> Record:
     """Fit a gate as `sag-tui calibrate` does, and return what `calibrate --json` prints."""
-    given = _only(options, *BRANCH_OPTIONS, *CRITIC_OPTIONS, *PRICE_OPTIONS)
+    given = only_options(options, *BRANCH_OPTIONS, *CRITIC_OPTIONS, *PRICE_OPTIONS)
 
     async def fit() -> Record:
         with stored_runs(db) as store:
@@ -62,12 +61,6 @@ def calibrate(
 
     with start_blocking_portal() as portal:
         return portal.call(fit)
-
-
-def _only(options: dict[str, Any], *allowed: str) -> dict[str, Any]:
-    for name in options.keys() - allowed:
-        raise unknown_name("option", name, allowed)
-    return given_options(options)
 
 
 async def _load(settings: Settings) -> Agent:

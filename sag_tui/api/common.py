@@ -5,7 +5,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from engine.config.options import given_options
 from engine.store import Store
+from envs.errors import unknown_name
 from envs.paths import expanded
 from sag_tui.database import default_database
 
@@ -21,3 +23,9 @@ def database(db: PathLike | None) -> Path:
 
 def stored_runs(db: PathLike | None) -> closing[Store]:
     return closing(Store(database(db), create=False))
+
+
+def only_options(options: dict[str, Any], *allowed: str) -> dict[str, Any]:
+    for name in options.keys() - allowed:
+        raise unknown_name("option", name, allowed)
+    return given_options(options)

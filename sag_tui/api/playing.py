@@ -20,15 +20,16 @@ from engine.config.unused import unused_options
 from engine.core.events import Choose, Driver, EpisodeStarted, Event
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
 from engine.core.records import Run, Step
-from engine.core.settings import Settings
+from engine.core.settings import STAND_IN_OPTIONS, Settings
 from engine.core.step_record import step_record
 from engine.core.validation import changed
+from engine.run import importing
 from engine.run.opening import open_run
 from engine.run.resume import has_work_left, settings_to_resume
 from engine.store import Store
 from engine.teaching.teach import teach_adapter
 from envs.errors import BadInputError, BudgetSpentError
-from sag_tui.api.common import PathLike, Record, database, stored_runs
+from sag_tui.api.common import PathLike, Record, database, only_options, stored_runs
 from sag_tui.first_run import dry_run_of, settings_to_play
 
 
@@ -76,6 +77,15 @@ def teach(*, output: PathLike = "adapter", db: PathLike | None = None, resume: b
         given["source"] = str(given["source"])
     with start_blocking_portal() as portal:
         return portal.call(partial(teach_adapter, given, Path(output), database(db), resume=resume))
+
+
+def import_logs(*files: PathLike, name: str | None = None, db: PathLike | None = None, **options: Any) -> Record:
+    """Store logs as a run, as `sag-tui import` does, and return what `import --json` prints."""
+    if not files:
+        raise BadInputError("import_logs needs at least one file.")
+    given = only_options(options, *STAND_IN_OPTIONS)
+    with start_blocking_portal() as portal:
+        return portal.call(importing.import_logs, list(map(Path, files)), database(db), name, given)
 
 
 @dataclass

@@ -2,17 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import closing
 
 from engine.analysis.differences import differences
 from engine.analysis.export import episode_records, search_findings, step_records
 from engine.analysis.findings import analyse
 from engine.analysis.metrics import summarise
 from engine.core.strict_json import strict_json
-from engine.run import importing
 from engine.store import Store
-from envs.errors import BadInputError
 from envs.paths import without_home
 from sag_tui.api.common import PathLike, Record, Reference, database, stored_runs
 
@@ -71,14 +68,3 @@ def note(run: Reference, text: str, *, episode: int, step: int, db: PathLike | N
     """Put this in place of a step's note. Blank text removes it, and `steps` reads it back."""
     with stored_runs(db) as store:
         store.annotate(store.run(run).id, episode, step, text)
-
-
-def import_logs(*files: PathLike, name: str | None = None, db: PathLike | None = None) -> Record:
-    """Store logs as a run, as `sag-tui import` does, and return what `import --json` prints."""
-    if not files:
-        raise BadInputError("import_logs needs at least one file.")
-    with ExitStack() as stack:
-        store, run = importing.import_logs(
-            list(map(Path, files)), lambda: stack.enter_context(closing(Store(database(db)))), name, lambda *_: None
-        )
-        return summarise(store, run)

@@ -17,6 +17,7 @@ from engine.core.settings import Settings
 from engine.core.validation import changed
 from envs.errors import BadInputError, TooFewTasksError
 from envs.protocol import Environment, Observation
+from envs.tool_calls import call_action
 from sag_tui.cli.opening import environment_and_tasks
 from sag_tui.cli.options import JsonOption
 from sag_tui.cli.output import console, print_json, say
@@ -115,5 +116,9 @@ def _show(
     if observation.done:
         out.print(f"{'Success' if observation.success else 'Failure'}, reward {observation.reward:.2f}.", style="bold")
     elif with_menu:
+        for tool in observation.tools:
+            out.print(
+                printable(call_action(tool["name"], dict.fromkeys(tool["parameters"]["properties"], "…"))), style="dim"
+            )
         entries = enumerate(observation.actions, start=1)
         out.print(Columns([Text.assemble((f"{n:2} ", "dim"), printable(text)) for n, text in entries], padding=(0, 2)))

@@ -28,9 +28,9 @@ class Moment:
     """A finished step, or one past them: the draft if there is one, and otherwise the episode's end."""
     draft: Step | None = None
     writing: tuple[Role, str] | None = None
+    """Who is writing in the draft, and their text so far."""
     scores: str | None = None
     """How a hosted actor's distribution was had."""
-    """Who is writing in the draft, and their text so far."""
     what_if: Thresholds | None = None
     rescue: Rollout | None = None
     notes: Mapping[int, str] = field(default_factory=dict)

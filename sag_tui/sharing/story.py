@@ -115,7 +115,7 @@ def _step(step: Step, notes: Mapping[int, str], repeats: bool, winning: str | No
         figures = [f"{name} {value:.3g}" for name, value in note.values.items()]
         heading = " · ".join(filter(None, [note.action, *figures]))
         before.append((note.kind, f"{heading}\n{note.text}".strip()))
-    after = [("gate", arithmetic(step.gate) if step.gate else None)]
+    after = [("gate", arithmetic(step.gate, would=step.has_stand_in) if step.gate else None)]
     if step.gate and step.gate.parts:
         after.append(("features", ", ".join(f"{name} {part:+.3f}" for name, part in step.gate.parts.items())))
     for critique in step.critiques:

@@ -87,7 +87,6 @@ def test_settings_are_immutable_and_survive_storage():
         ({"critic": "api:m", "max_cost": 1}, "needs both"),
         ({"critic": "api:m", "api_base": "localhost:8000"}, "not a URL"),
         ({"critic": "api:m", "api_base": "http://me:secret@localhost/v1"}, "no password"),
-        ({"critic": "api:m", "critic_choice": "score"}, "gives no scores"),
         ({"api_base": "http://localhost/v1"}, "Add --critic api"),
         ({"name": "last"}, "another name"),
         ({"method": "random", "sft_every": 3}, "no model to train"),

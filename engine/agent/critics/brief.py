@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from engine.agent.candidates import listed_actions
 from engine.agent.context import StepContext
 from engine.core.prompt import ACTION_CUE, RATIONALE_CUE
 from engine.core.records import Step
@@ -50,7 +51,7 @@ class Brief:
 
 def _blind(context: StepContext, hints: list[str]) -> list[str]:
     """The actions that were tried stand apart, since a small model cannot work that out from a long history."""
-    actions, taken = context.step.observation.actions, {past.action for past in context.episode.steps}
+    actions, taken = listed_actions(context.step), {past.action for past in context.episode.steps}
     tried, untried = [one for one in actions if one in taken], [one for one in actions if one not in taken]
     return [
         *(["Admissible actions, tried before:", *tried] if tried else []),

@@ -6,6 +6,7 @@ from engine.agent.context import StepContext
 from engine.core.actions import is_admissible
 from engine.core.records import Critique
 from engine.models.functions import UserFunction
+from envs.tool_calls import valid_call
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class FunctionCritic:
                 pass
             case _:
                 raise self.function.wrong_answer(record, answer, "an action, an (action, rationale) pair or None")
+        if action and (tools := context.step.observation.tools):
+            action = valid_call(action, tools) or action
         if action is None or is_admissible(action, context.step.observation):
             return Critique(action, rationale, hint=hint)
         return Critique(None, rationale, answer=action, hint=hint)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from engine.agent.actor import CUE_TOKENS, fitted, longest_action
+from engine.agent.candidates import weigh_candidates
 from engine.agent.context import StepContext
 from engine.agent.critics.brief import Brief
-from engine.core.actions import parse_action
+from engine.core.actions import is_admissible, named_action
 from engine.core.events import Writing
 from engine.core.loops import times_taken
 from engine.core.prompt import ACTION_CUE, RATIONALE_CUE, Prompt
@@ -27,25 +28,32 @@ class ModelCritic:
 
     async def _critique(self, context: StepContext, hint: str | None, prompt: Prompt) -> Critique:
         settings, step = context.settings, context.step
-        call, actions = self.session.call(step), step.observation.actions
+        call, seen = self.session.call(step), step.observation
         rationale, written = await call.generate_line(
             prompt,
             settings.rationale_tokens,
             then="\n" + ACTION_CUE,
-            actions=actions if settings.critic_choice == "score" else (),
+            actions=seen.actions if settings.critic_choice == "score" and not seen.is_open else (),
             on_text=lambda text: context.driver.notice(Writing(step, "critic", text)),
         )
         prompt = prompt.then(written)
         if settings.critic_choice == "parse":
-            answer, _ = await call.generate_line(prompt, self._answer_tokens(context))
-            return Critique(parse_action(answer, actions), rationale, answer=answer, hint=hint, prompt=prompt)
+            limit = self._answer_tokens(context)
+            if seen.tools:
+                # A call may take several lines.
+                answer = (await call.generate(prompt, limit, stop="")).text
+            else:
+                answer, _ = await call.generate_line(prompt, limit)
+            return Critique(named_action(answer, seen), rationale, answer=answer, hint=hint, prompt=prompt)
         # The top two may both be ruled out as repeats.
         settled = _is_clear if settings.critic_repeats else None
-        allowed = scores = await call.score(prompt, actions, length_norm=settings.length_norm, settled=settled)
+        allowed = scores = (await weigh_candidates(context, call, prompt, settled)).actions
         # A user's hint may ask for the very action that would be ruled out.
         if not (settings.critic_repeats or hint):
             new = [one for one in scores if not times_taken(context.history, step.observation.text, one.text)]
             allowed = new or scores
+        if not is_admissible(answer := top_action(allowed).text, seen):
+            return Critique(None, rationale, answer=answer, hint=hint, prompt=prompt)
         critique = Critique(top_action(allowed).text, rationale, hint=hint, prompt=prompt, scores=tuple(scores))
         # A person who gives a hint wants it followed, and an actor that goes round in circles is sure of nothing.
         if hint or times_taken(context.history, step.observation.text, step.actor_action):
@@ -55,7 +63,12 @@ class ModelCritic:
     def prompt(self, context: StepContext, hint: str | None = None) -> Prompt:
         """The prompt up to the rationale's cue, with as much history as leaves room for the answer."""
         chat, brief = self.session.chat, Brief.of(context, hint)
-        opening = Prompt((chat.encode(chat.opening(brief.system) + "Task:", ""), chat.encode(chat.quote(brief.task))))
+        opening = Prompt(
+            (
+                chat.encode(chat.opening(brief.system, context.step.observation.tools) + "Task:", ""),
+                chat.encode(chat.quote(brief.task)),
+            )
+        )
         turns = [[chat.encode(chat.quote(turn), "\n")] for turn in brief.turns]
         question = chat.encode(chat.quote(brief.question) + chat.to_assistant + RATIONALE_CUE, "\n")
         reserve = chat.size(question) + context.settings.rationale_tokens + CUE_TOKENS + self._answer_tokens(context)
@@ -80,6 +93,6 @@ def is_outweighed(step: Step, critique: Critique, weight: float) -> bool:
     actor, critic = probabilities(step.scores), probabilities(critique.scores)
 
     def vote(action: str) -> float:
-        return (1 - weight) * actor[action] + weight * critic[action]
+        return (1 - weight) * actor.get(action, 0) + weight * critic.get(action, 0)
 
     return vote(step.actor_action) > vote(critique.action)

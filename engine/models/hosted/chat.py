@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
+from engine.core.actions import named_action
 from engine.core.prompt import ACTION_CUE, RATIONALE_CUE, THOUGHT_CUE, Fragment, Prompt
 from engine.core.records import ScoredAction, Step
-from engine.models.calls import Call, CallFailedError, ModelSession, Settled
+from engine.models.calls import ARGUMENT_TOKENS, Call, CallFailedError, ModelSession, Proposal, Settled
 from engine.models.chat import ChatFormat
 from engine.models.generation import Completion, OnText, Sampler
 from engine.models.hosted import choices
@@ -22,7 +23,9 @@ from engine.models.hosted.quirks import Messages
 from engine.models.hosted.replies import HostedReply
 from engine.models.hosted.server import Server
 from engine.models.quoting import ANY_MODEL
+from engine.models.tool_format import ToolFormat
 from envs.errors import RunError, RunHaltedError
+from envs.tool_calls import REPLY, Tool, call_action, valid_call
 
 _ROLE = re.compile(r"<\|(system|user|assistant)\|>\n")
 _END = "<|end|>"
@@ -43,9 +46,11 @@ class HostedChat(ChatFormat):
         self._count_tokens = count_tokens
         self._quoter, self._normalise, self.end_of_answer = ANY_MODEL, None, _END
         self.encode = lru_cache(maxsize=0)(lambda text, after="": Fragment(text, ()))
+        self.tool_format = ToolFormat()
         self.to_assistant, self.end_of_turn, self.to_user = f"{_END}\n<|assistant|>\n", _END, "\n<|user|>\n"
 
-    def opening(self, system: str) -> str:
+    def opening(self, system: str, tools: Sequence[Tool] = ()) -> str:
+        """The tools go beside the messages."""
         return f"<|system|>\n{self.quote(system)}{_END}{self.to_user}"
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -104,7 +109,13 @@ class ChatCall(Call):
     ) -> Completion:
         *messages, (_, begun) = self._session.chat.messages(prompt)
         fetch = partial(self._fetch, messages, sampler.temperature if sampler else 0)
-        if begun.startswith(RATIONALE_CUE):
+        if self._observation.tools:
+            reason, call = self._thought_and_call(await fetch(max_tokens + ARGUMENT_TOKENS, bool))
+            if begun:
+                text = f" {reason if begun in (THOUGHT_CUE, RATIONALE_CUE) else call}"
+            else:
+                text = f"{THOUGHT_CUE} {reason}" if reason else f"{ACTION_CUE} {call}"
+        elif begun.startswith(RATIONALE_CUE):
             rationale, action = split_reply(await fetch(max_tokens + _ACTION_TOKENS, concludes))
             text = f" {rationale if begun == RATIONALE_CUE else action}"
         elif stop == "\n":
@@ -117,7 +128,7 @@ class ChatCall(Call):
             text = f" {sections(await fetch(2 * max_tokens, bool), begun)[-1][1]}"
         if on_text:
             await on_text(text.strip())
-        return Completion(self._chat, rest=self._chat.quote(text))
+        return Completion(self.chat, rest=self.chat.quote(text))
 
     async def logprobs(self, prompt: Prompt, continuations: Sequence[Sequence[int]]) -> list[list[float]]:
         raise RunError("A chat server scores no text. This method needs --scores exact.")
@@ -129,7 +140,7 @@ class ChatCall(Call):
 
     async def alternatives(self, prompt: Prompt, count: int, max_tokens: int, *, stop: str) -> list[str]:
         """The phrase of the model's own reply, if its action begins as the prompt's does."""
-        before = self._chat.unquote(prompt.text.rpartition(ACTION_CUE)[2].strip())
+        before = self.chat.unquote(prompt.text.rpartition(ACTION_CUE)[2].strip())
         action = (await self.generate(prompt, self._server.settings.thought_tokens)).text
         phrase = action.removeprefix(before).partition(stop)[0].strip()
         return [phrase] if action.startswith(before) and phrase else []
@@ -141,6 +152,29 @@ class ChatCall(Call):
             return choices.from_samples(actions, Counter(actions))
         by = self._by_labels if self._session.model.scores == "labels" else self._by_samples
         return await by(prompt, actions)
+
+    async def propose_calls(self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int) -> Proposal:
+        """The model's own call and sampled ones. Labels then weigh them or, with none to be had, their shares do."""
+        settings, has_labels = self._server.settings, self._session.model.scores == "labels"
+        own = (await self.generate(prompt, settings.thought_tokens)).text
+        *messages, _ = self._session.chat.messages(prompt)
+        ask = partial(self._ask, messages, settings.thought_tokens + ARGUMENT_TOKENS, 1, Wanted.ANY_TEXT, tools)
+        replies = await asyncio.gather(*(ask() for _ in range((count if has_labels else settings.samples) - 1)))
+        sampled = (self._thought_and_call(self.chat.unquote(reply.text))[1] for reply in replies)
+        votes = choices.merged_calls([own, *sampled], tools, listed)
+        actions = list(dict.fromkeys([*(action for action, _ in votes.most_common(count)), *listed])) or [own]
+        if has_labels and len(actions) > 1:
+            return Proposal(await self._by_labels(prompt, actions))
+        return Proposal(choices.from_samples(actions, Counter({action: votes[action] for action in actions})))
+
+    def _thought_and_call(self, reply: str) -> tuple[str, str]:
+        """A reply that is no action is for the user, and goes by the world's tool for that, if it has one."""
+        said, cue, stated = reply.partition(ACTION_CUE)
+        action = named_action(stated if cue else reply, self._observation)
+        if not (cue or action) and (spoken := valid_call(call_action(REPLY, {"text": reply}), self._observation.tools)):
+            return "", spoken
+        reason = " ".join(said.removeprefix(THOUGHT_CUE).removeprefix(RATIONALE_CUE).split()) if cue else ""
+        return reason, action or " ".join((stated if cue else reply).split())
 
     async def _by_labels(self, prompt: Prompt, actions: Sequence[str]) -> list[ScoredAction]:
         """A list too long for the labels goes in parts. The best so far joins each, and links their scales."""
@@ -168,7 +202,7 @@ class ChatCall(Call):
         # The first goes alone, so that the server has the prompt cached for the rest.
         replies = [await ask()]
         replies += await asyncio.gather(*(ask() for _ in range(self._server.settings.samples - 1)))
-        votes = Counter(filter(None, (choices.chosen(self._chat.unquote(one.text), actions) for one in replies)))
+        votes = Counter(filter(None, (choices.chosen(self.chat.unquote(one.text), actions) for one in replies)))
         if not votes:
             self._server.tell(" named no action at some steps, where every action then counts as equally likely.")
         return choices.from_samples(actions, votes)
@@ -176,23 +210,30 @@ class ChatCall(Call):
     def _asking(self, prompt: Prompt, actions: Sequence[str]) -> Messages:
         """The conversation, with any thought that the model has had, and then the question."""
         *messages, (_, observation), (_, begun) = self._session.chat.messages(prompt)
-        asked, thought = self._chat.quote(choices.question(actions)), begun.removesuffix(ACTION_CUE).strip()
+        asked, thought = self.chat.quote(choices.question(actions)), begun.removesuffix(ACTION_CUE).strip()
         if thought:
             return [*messages, ("user", observation), ("assistant", thought), ("user", asked)]
         return [*messages, ("user", f"{observation}\n\n{asked}")]
 
     async def _fetch(self, messages: Messages, temperature: float, limit: int, answers: Callable[[str], bool]) -> str:
         if self._reply is None:
-            self._reply = self._chat.unquote((await self._ask(messages, limit, temperature, answers)).text)
+            self._reply = self.chat.unquote(
+                (await self._ask(messages, limit, temperature, answers, self._observation.tools)).text
+            )
         return self._reply
 
     async def _ask(
-        self, messages: Messages, limit: int, temperature: float, answers: Callable[[str], bool] | Wanted
+        self,
+        messages: Messages,
+        limit: int,
+        temperature: float,
+        answers: Callable[[str], bool] | Wanted,
+        tools: Sequence[Tool] = (),
     ) -> HostedReply:
         """A step can do without its critic. An actor is asked again, until the server gives up on the run."""
         while True:
             started = time.perf_counter()
-            reply = await self._session.model.client.ask(messages, limit, temperature, answers)
+            reply = await self._session.model.client.ask(messages, limit, temperature, answers, tools)
             reply.bill.add_to(self._usage)
             self._usage.prompt_tokens += reply.bill.prompt_tokens
             self._usage.output_tokens += reply.bill.output_tokens

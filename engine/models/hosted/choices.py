@@ -11,6 +11,7 @@ from engine.core.gate import softmax
 from engine.core.prompt import ACTION_CUE
 from engine.core.records import ScoredAction
 from engine.models.hosted.replies import TokenChoice
+from envs.tool_calls import Tool, same_choice, valid_call
 
 LABELS = ascii_uppercase + ascii_lowercase
 """Each is one token in any vocabulary."""
@@ -62,6 +63,15 @@ def chosen(answer: str, actions: Sequence[str]) -> str | None:
         if action := parse_action(line, actions) if number is None else actions[number]:
             return action
     return None
+
+
+def merged_calls(answers: Sequence[str], tools: Sequence[Tool], listed: Sequence[str]) -> Counter[str]:
+    """How often each admissible action was given. Calls that are one choice count as the first of them."""
+    votes = Counter[str]()
+    for answer in answers:
+        if action := answer if answer in listed else valid_call(answer, tools):
+            votes[same_choice(action, [*listed, *votes])] += 1
+    return votes
 
 
 def from_samples(actions: Sequence[str], votes: Counter[str]) -> list[ScoredAction]:

@@ -10,7 +10,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from engine.core.cost import Bill
+from engine.core.prompt import ACTION_CUE, THOUGHT_CUE
 from engine.models.hosted.examples import without_examples, without_placeholders
+from engine.models.hosted.native_tools import first_call
 from engine.models.reasoning import without_reasoning
 
 # Code fences, the tags that some models put around an answer, and control tokens that a server let through.
@@ -106,6 +108,9 @@ def read_reply(body: str) -> HostedReply:
             text = without_examples(shown)
             # The last line of a reply that was cut off may be "go to desk 1" for "go to desk 12".
             text = _WRAPPING.sub("", text.rpartition("\n")[0] if cut_off else text).strip()
+            if call := first_call(message):
+                thought = " ".join(text.removeprefix(THOUGHT_CUE).partition(ACTION_CUE)[0].split())
+                text, written = f"{THOUGHT_CUE} {thought}\n" * bool(thought) + f"{ACTION_CUE} {call}", written + call
             failure = "" if text else f"The reply was empty ({message.get('refusal') or f'finish_reason: {reason}'})."
         case _:
             failure = f"The reply was empty or no chat completion: {body.strip()}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,6 +33,11 @@ def read(logits: Tensor, projected: Sequence[int], readings: Sequence[LogitRows]
     for index, reading in enumerate(readings):
         if reading.branch.sampling:
             chosen[index] = _sample(tips[index], reading.branch.sampling)
+        elif reading.branch.allowed is not None:
+            bits = np.unpackbits(
+                np.frombuffer(reading.branch.allowed, np.uint8), count=len(tips[index]), bitorder="little"
+            )
+            chosen[index] = tips[index].masked_fill(torch.from_numpy(bits == 0).to(logits.device), -torch.inf).argmax()
     values = logprobs[row_index, torch.cat([chosen, scored_index])].tolist()
     of_actions = iter(values[len(readings) :])
     return [

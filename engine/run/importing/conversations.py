@@ -18,6 +18,8 @@ _MOST_TOKENS = 2**31
 class Conversation:
     episode: Episode
     model: str | None
+    tools: Any
+    """As the log lists them, if it does."""
 
 
 def read_conversation(record: Any) -> Conversation:
@@ -56,7 +58,8 @@ def _from_messages(messages: list[Any], facts: Mapping[str, Any]) -> Conversatio
             if not calls and (text or reasoning):
                 transcript.act(text, reasoning)
     task = next((facts[key] for key in ("task_id", "task") if isinstance(facts.get(key), str | int)), None)
-    return Conversation(transcript.episode(task, facts.get("task_type"), *_outcome(facts)), _name(facts.get("model")))
+    episode = transcript.episode(task, facts.get("task_type"), *_outcome(facts))
+    return Conversation(episode, _name(facts.get("model")), facts.get("tools"))
 
 
 def _from_atif(steps: list[Any], record: Mapping[str, Any]) -> Conversation:
@@ -87,7 +90,7 @@ def _from_atif(steps: list[Any], record: Mapping[str, Any]) -> Conversation:
             reward = _own_extras(transcript, _object(step.get("extra") or {}, "`extra`"), is_first=not first)
     episode = transcript.episode(facts.get("task"), facts.get("task_type"), *_outcome({"reward": reward, **facts}))
     episode.error = _name(facts.get("error")) if episode.ending == "error" else None
-    return Conversation(episode, _name(agent.get("model_name")))
+    return Conversation(episode, _name(agent.get("model_name")), None if is_ours else agent.get("tool_definitions"))
 
 
 def _own_extras(transcript: Transcript, extra: Mapping[str, Any], *, is_first: bool) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import Ending, Episode, Outcome, Step, Usage
-from engine.core.tool_calls import call_action
 from engine.run.importing.records import RecordError
 from envs.protocol import Observation, Task
+from envs.tool_calls import call_action
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 

@@ -13,6 +13,7 @@ from textual.widgets import Input, Label, RadioButton, RadioSet
 from engine.config.options import build_settings
 from engine.core.validation import validated
 from envs.errors import BadInputError
+from envs.tool_calls import Tool, checked_call
 from sag_tui.inspector.lines import Drawing, one_line
 from sag_tui.inspector.widgets.pane import Pane
 from sag_tui.inspector.widgets.table import Column, Table
@@ -88,6 +89,25 @@ class Question(Dialog[str]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip())
+
+
+class CallEditor(Dialog[str]):
+    """It closes only on a call that fits its tool's schema."""
+
+    def __init__(self, call: str, tools: Sequence[Tool]) -> None:
+        super().__init__("Edit the call")
+        self._call, self._tools = call, tools
+
+    def compose(self) -> ComposeResult:
+        with self.frame("enter runs it · esc cancels"):
+            yield Input(self._call, compact=True, select_on_focus=False)
+            yield Label(classes="problem", markup=False)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        try:
+            self.dismiss(checked_call(event.value, self._tools))
+        except BadInputError as error:
+            self.query_one(".problem", Label).update(one_line(str(error)))
 
 
 class GateDialog(Dialog[GateAnswer]):

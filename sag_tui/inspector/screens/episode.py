@@ -121,7 +121,7 @@ class EpisodeScreen(Scrubbable):
         if self.size.width >= 140:
             facts.insert(0, agent_name(settings))
         self._head(f"Task: {episode.goal}", " · ".join(facts))
-        if self._has_critic and not settings.has_critic:
+        if self._has_critic and not (settings.has_critic or settings.has_stand_in):
             self._hide_critic()
         moment = replace(self._marked(moment), scores=settings.scores)
         for panel in self.query(panels.Panel):

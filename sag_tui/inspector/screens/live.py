@@ -7,13 +7,15 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from engine.agent.agent import Agent
+from engine.core.actions import verb_of
 from engine.core.records import Step
 from engine.core.specs import Hosted, Local
+from envs.tool_calls import call_action, parse_call
 from sag_tui.inspector.debugger import Hold, Until
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment
 from sag_tui.inspector.screens.base import key
-from sag_tui.inspector.screens.dialogs import GateAnswer, GateDialog, Picker, Question, Reader
+from sag_tui.inspector.screens.dialogs import CallEditor, GateAnswer, GateDialog, Picker, Question, Reader
 from sag_tui.inspector.screens.episode import EpisodeScreen
 from sag_tui.inspector.session import Session
 from sag_tui.inspector.views.status import live_status, waiting_status
@@ -41,7 +43,7 @@ class LiveScreen(EpisodeScreen):
             show=True,
         ),
         key("h", "hint", "Hint", "Ask the critic again with a hint."),
-        key("a", "pick_action", "Action", "Choose the action yourself.", show=True),
+        key("a", "pick_action", "Action", "Choose the action yourself, or edit a call.", show=True),
         key("g", "gate", "Gate", "Change tau and delta, or force the gate, from now on.", show=True),
         key("n", "next_task", "Next", "Leave this episode for the next task.", show=True),
         key("p", "pick_task", "Pick a task", "Leave this episode for a task of your choice."),
@@ -142,13 +144,23 @@ class LiveScreen(EpisodeScreen):
         free_text = benchmark.takes_free_text
 
         def choose(action: str | None) -> None:
-            if action and step:
+            if action and step and step.observation.tools and parse_call(action):
+                editor = CallEditor(action, step.observation.tools)
+                self.app.push_screen(editor, lambda call: self.debugger.choose(call) if call else None)
+            elif action and step:
                 self.debugger.choose(as_offered(action, step.observation, benchmark) if free_text else action)
 
         if step := self._held_step():
             ranked = [action.text for action in sorted(step.scores, key=lambda action: -action.score)]
+            called = set(map(verb_of, ranked))
+            blanks = [
+                call_action(tool["name"], dict.fromkeys(tool["parameters"].get("required", ()), ""))
+                for tool in step.observation.tools
+                if tool["name"] not in called
+            ]
+            title = "Choose a call to edit" if step.observation.tools else "Run an action"
             self.app.push_screen(
-                Picker("Run an action", ranked or step.observation.actions, free_text=free_text), choose
+                Picker(title, [*(ranked or step.observation.actions), *blanks], free_text=free_text), choose
             )
 
     def action_gate(self) -> None:

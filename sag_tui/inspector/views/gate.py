@@ -8,7 +8,7 @@ from sag_tui.inspector.moment import Thresholds
 from sag_tui.step_words import arithmetic, told_apart
 
 
-def gate_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Line]:
+def gate_lines(gate: Gate, what_if: Thresholds | None, width: int, *, would: bool = False) -> list[Line]:
     shown = what_if.applied_to(gate) if what_if else gate
     if gate.parts:
         parts = sorted(gate.parts.items(), key=lambda part: -abs(part[1]))
@@ -20,14 +20,14 @@ def gate_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Line]
     return [
         _meter("entropy", shown.entropy, "τ", shown.tau, 1, shown.entropy > shown.tau, width),
         _meter("margin ", shown.margin, "δ", shown.delta, max(3 * shown.delta, 1), shown.narrow, width),
-        *verdict_lines(gate, what_if, width),
+        *verdict_lines(gate, what_if, width, would=would),
     ]
 
 
-def verdict_lines(gate: Gate, what_if: Thresholds | None, width: int) -> list[Line]:
+def verdict_lines(gate: Gate, what_if: Thresholds | None, width: int, *, would: bool = False) -> list[Line]:
     shown = what_if.applied_to(gate) if what_if else gate
-    words = arithmetic(shown, would=what_if is not None)
-    if what_if:
+    words = arithmetic(shown, would=would or what_if is not None)
+    if what_if and not would:
         words += f" (it was {'asked' if gate.open else 'not'})"
     if len(words) > width > words.find(", "):
         words = words.replace(", ", ",\n", 1)

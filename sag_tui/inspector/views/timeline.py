@@ -67,7 +67,7 @@ def _mark(step: Step) -> Span | None:
     if step.invalid:
         return "!", "bad"
     if step.critique is None:
-        return None
+        return ("?", "critic bold") if step.has_stand_in and step.gate and step.gate.open else None
     if not step.critique.parsed:
         return "u", "critic"
     if step.critique.outweighed:
@@ -76,5 +76,5 @@ def _mark(step: Step) -> Span | None:
 
 
 def _end_mark(moment: Moment) -> Span:
-    marks = {"success": ("✓", "good"), None: ("…", "muted"), "interrupted": ("…", "muted"), "unknown": ("?", "muted")}
+    marks = {"success": ("✓", "good"), None: ("…", "muted"), "interrupted": ("…", "muted"), "unknown": ("-", "muted")}
     return marks.get(moment.episode.ending, ("✗", "bad"))

@@ -67,7 +67,8 @@ class ActionsPanel(Panel):
         "tokens and an end marker. Once a critic has scored them, its own stand to the right. "
         "▷ is about to run. E is the expert's advice, which the agent never "
         "sees, and ★ an action that `why` found to win. A marked action from far down the list shows with its rank. "
-        "For a hosted model the title says how the scores were had, and ≤ marks one that is only a bound."
+        "For a hosted model the title says how the scores were had, and ≤ marks one that is only a bound. "
+        "Calls stand under their tool, and ? marks the argument in doubt."
     )
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
@@ -76,7 +77,8 @@ class ActionsPanel(Panel):
         winning = rescue.action if rescue and rescue.step == moment.index else None
         marks = {"A actor": True, "C critic": step and step.critique, "E expert": step and step.expert_action}
         legend = [mark for mark, shown in (marks | {"★ wins": winning, "▶ ran": True}).items() if shown]
-        title = f"{self.TITLE} ({moment.scores})" if moment.scores else self.TITLE
+        source = "a stand-in's" if step and step.has_stand_in else moment.scores
+        title = f"{self.TITLE} ({source})" if source else self.TITLE
         self.entitle(f"{title}  {(' · ' if width > _ROOMY else ' ').join(legend)}")
         return distribution_lines(step, width, height, winning) if step else []
 
@@ -93,7 +95,7 @@ class GatePanel(Panel):
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
         step = moment.step
         self.entitle(f"{self.TITLE}  {scored_when(step)}" if step and step.gate else self.TITLE)
-        return gate_lines(step.gate, moment.what_if, width) if step and step.gate else []
+        return gate_lines(step.gate, moment.what_if, width, would=step.has_stand_in) if step and step.gate else []
 
 
 class VerdictPanel(GatePanel):
@@ -104,7 +106,7 @@ class VerdictPanel(GatePanel):
             self.entitle(self.TITLE)
             return []
         self.entitle(f"{self.TITLE} {'open' if gate.open else 'shut'}  {scored_when(moment.step)}")
-        return verdict_lines(gate, None, width)
+        return verdict_lines(gate, None, width, would=moment.step.has_stand_in)
 
 
 class ReasoningPanel(Panel):
@@ -126,10 +128,10 @@ class TimelinePanel(Panel, can_focus=False):
     TITLE = "Timeline"
     HELP = (
         "Each step's gate score, from 0 to 2. Below it: c the critic agreed, C it overruled, o it was outweighed, "
-        "u it was unparsed, P a person steered, ? other thresholds would ask, ! an invalid command, ↺ the end of a "
-        "failed attempt. r repeats an earlier step, which makes a loop; ✎ has a note; at ★ another action wins. "
-        "Click a step to go there. Tokens count every prompt whole, as the paper does; computed tokens are those "
-        "really put through a model."
+        "u it was unparsed, P a person steered, ? other thresholds or a stand-in would ask, ! an invalid command, "
+        "↺ the end of a failed attempt. r repeats an earlier step, which makes a loop; ✎ has a note; at ★ another "
+        "action wins. Click a step to go there. Tokens count every prompt whole, as the paper does; computed tokens "
+        "are those really put through a model."
     )
 
     @dataclass

@@ -65,8 +65,8 @@ async def test_it_gives_the_same_result_batched_and_resumed(store, tiny, method)
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"method": "lac", "model": "api:big"}, "scores the admissible actions, which a hosted model"),
-        ({"method": "react", "model": "api:big", "sft_every": 2}, "no local model to train"),
+        ({"method": "lac", "model": "api:big", "scores": "labels"}, "which needs exact scores"),
+        ({"method": "react", "model": "api:big", "sft_every": 2}, "Online SFT needs local weights"),
         ({"method": "react", "model": "api:"}, "needs the server's name"),
         ({"method": "react", "rounds": 3}, "--rounds is for debate"),
         ({"method": "lac", "think": False}, "needs thoughts"),

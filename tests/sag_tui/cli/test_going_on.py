@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import sag_tui
+from engine.core.cost import Bill
 from engine.core.records import Origin
 
 from commands import objects, sag
@@ -134,6 +135,7 @@ def test_an_episode_that_has_a_fork_is_not_played_again(store, world):
 
 def test_money_spent_on_a_forgotten_episode_still_counts(store):
     run = store.run(add_run(store, [won(step(tokens=30)), won(step(tokens=5))], method="react", model="api:m"))
+    store.add_to_bill(run.id, "episodes", "actor", Bill(35, 0))
     store.forget_episodes(run, [0])
     assert (len(store.episodes(run.id)), store.bills(run.id)["actor"].prompt_tokens) == (1, 35)
 

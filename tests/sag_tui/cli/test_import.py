@@ -1,6 +1,8 @@
 """`sag-tui import`, and what can be done with the run that it makes."""
 
+import asyncio
 import json
+from contextlib import nullcontext
 
 import pytest
 from atif import Trajectory
@@ -124,7 +126,9 @@ def test_an_interrupted_import_leaves_no_run(store, log, monkeypatch):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        importing.import_logs([log(REFUND, REFUND)], lambda: store, None, interrupt)
+        asyncio.run(
+            importing.import_logs([log(REFUND, REFUND)], store.path, None, {}, slow_work=lambda: nullcontext(interrupt))
+        )
     assert sag_tui.runs() == []
 
 
@@ -191,3 +195,28 @@ async def test_replay_shows_it_and_does_not_fork_it(log):
         await person.sees("Refund [bold]my café order.", '"name": "order"')
         await person.press("f")
         await person.sees("imported from logs")
+
+
+@pytest.mark.slow
+async def test_a_stand_in_scores_each_step_and_is_named_as_one(store, tiny, tmp_path):
+    (log := tmp_path / "log.json").write_text(json.dumps(REFUND))
+    summary = sag_tui.import_logs(log, model=tiny(), device="cpu", tau=0)
+    steps = store.episode(1, 0).steps
+    assert [step.action for step in steps] == [action for _, _, action, _ in STEPS]
+    for step in steps:
+        assert step.action in [action.text for action in step.scores] and step.has_stand_in
+        assert step.gate.open == (len(step.scores) > 1)
+        assert sum(action.prob for action in step.scores) == pytest.approx(1)
+    assert (summary["tokens"], summary["critic_calls"], summary["success_rate"]) == (0, 0, None)
+    first = steps[0].deliberation[0].prompt.text
+    assert "You run a refund desk." in first and '"id": {"type": "string"}' in first and "Checking." not in first
+    async with inspecting(lambda app: app.browse("last")) as person:
+        await person.press("enter")
+        await person.sees("Actions (a stand-in's)", "would ask")
+
+
+def test_a_stand_ins_options_need_a_model_and_its_tools_are_checked_first(tmp_path):
+    (log := tmp_path / "log.json").write_text(json.dumps({"messages": REFUND, "tools": [{"description": "No name."}]}))
+    assert "Add --model" in sag("import --tau 1", log, status=2).stderr
+    assert "line 1: its tools cannot be read" in sag("import --model api:m", log, status=2).stderr
+    assert not (tmp_path / "runs.db").exists()

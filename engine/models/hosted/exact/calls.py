@@ -9,11 +9,13 @@ from typing import Any
 from engine.core.gate import entropy_range, softmax
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import ScoredAction, Step, top_action
-from engine.models.calls import Call, ModelSession, Settled
+from engine.models.calls import ARGUMENT_TOKENS, Call, ModelSession, Proposal, Settled
 from engine.models.drafts import Tokens
 from engine.models.generation import Completion, OnText, Sampler, rest_before_stop
 from engine.models.hosted.exact.route import Route, Scores, Writing, Written, WrongAnswerError
 from engine.models.hosted.server import Server, cleaned
+from engine.models.proposing import Proposer
+from envs.tool_calls import Tool
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class ExactCall(Call):
     ) -> list[ScoredAction]:
         if length_norm or settled is None:
             return await super().score(prompt, actions, length_norm=length_norm)
-        continuations = [self._chat.action(action).tokens for action in actions]
+        continuations = [self.chat.action(action).tokens for action in actions]
         scores = await self._scores(prompt, continuations, settled)
         sums, known = list(map(sum, scores.logprobs)), _known(scores)
         # Those that share a bound are taken to share what it allows.
@@ -100,12 +102,23 @@ class ExactCall(Call):
         self._count_answer(prompt, len(top_action(scored).token_ids))
         return scored
 
-    async def _first_tokens(self, prompt: Prompt, count: int) -> Sequence[int]:
+    async def propose_calls(self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int) -> Proposal:
+        proposal = await Proposer(self, prompt, tools).propose(listed, count)
+        self._count_answer(
+            prompt, sum(len(action.token_ids) for action in proposal.actions if action.text not in listed)
+        )
+        return proposal
+
+    async def write_arguments(self, prompt: Prompt, starts: Sequence[Fragment], schemas: Sequence[Any]) -> list[str]:
+        async def write(start: Fragment, schema: Any) -> str:
+            return (await self._write(prompt, start.tokens, Writing(ARGUMENT_TOKENS, schema=schema))).text
+
+        return await asyncio.gather(*map(write, starts, schemas))
+
+    async def first_tokens(self, prompt: Prompt, count: int) -> Sequence[int]:
         return (await self._write(prompt, (), Writing(1, alternatives=count))).likeliest
 
-    async def _go_on_from(
-        self, prompt: Prompt, firsts: Sequence[int], limit: int, stops: list[str]
-    ) -> list[Completion]:
+    async def go_on_from(self, prompt: Prompt, firsts: Sequence[int], limit: int, stops: list[str]) -> list[Completion]:
         async def go_on(first: int) -> Completion:
             rest = await self._write(prompt, (first,), Writing(limit - 1, stops))
             return self._cut(replace(rest, tokens=[first, *rest.tokens], logprobs=[0.0, *rest.logprobs]), stops)
@@ -132,10 +145,10 @@ class ExactCall(Call):
     def _cut(self, written: Written, stops: Sequence[str]) -> Completion:
         """Up to the first stop or control token, as a local model's text would be."""
         for length, token in enumerate(written.tokens):
-            if (rest := rest_before_stop(self._chat, token, stops)) is not None:
+            if (rest := rest_before_stop(self.chat, token, stops)) is not None:
                 logprobs = written.logprobs[: length + bool(rest.strip())]
-                return Completion(self._chat, tuple(written.tokens[:length]), cleaned(rest), tuple(logprobs))
-        return Completion(self._chat, tuple(written.tokens), "", tuple(written.logprobs))
+                return Completion(self.chat, tuple(written.tokens[:length]), cleaned(rest), tuple(logprobs))
+        return Completion(self.chat, tuple(written.tokens), "", tuple(written.logprobs))
 
 
 def _known(scores: Scores) -> list[float]:

@@ -35,7 +35,7 @@ class EchoRoute(Route):
             return Written(text, tokens, logprobs, [one[0] for one in likeliest if len(one) == 1])
 
         options: dict[str, Any] = {"temperature": writing.temperature, "top_p": writing.top_p, "seed": writing.seed}
-        options |= {"logprobs": min(max(1, writing.alternatives), _MOST_ALTERNATIVES), **self._unpenalised()}
+        options |= {"logprobs": min(max(1, writing.alternatives), _MOST_ALTERNATIVES), **self._own_options(writing)}
         options |= {"stop": list(writing.stops)} if writing.stops else {}
         return await self._complete(usage, [context], writing.limit, options, read)
 
@@ -81,7 +81,7 @@ class EchoRoute(Route):
     def _spelling(self, token: int) -> str:
         return self.chat.token_text(token)
 
-    def _unpenalised(self) -> dict[str, Any]:
+    def _own_options(self, writing: Writing) -> dict[str, Any]:
         """The server that takes only text, llama-cpp-python's, penalises and prunes unless it is told not to."""
         return {"repeat_penalty": 1, "top_k": 0, "min_p": 0} if self.as_text else {}
 
@@ -121,9 +121,10 @@ class VllmEchoRoute(EchoRoute):
     def _tokens(self, text: str, spelled: Sequence[str]) -> Tokens:
         return tuple(map(_token_id, spelled))
 
-    def _unpenalised(self) -> dict[str, Any]:
-        """vLLM would take these from the model's generation_config.json."""
-        return {"repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0, "top_k": -1, "min_p": 0}
+    def _own_options(self, writing: Writing) -> dict[str, Any]:
+        """vLLM would take the penalties from the model's generation_config.json."""
+        plain = {"repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0, "top_k": -1, "min_p": 0}
+        return plain | ({"structured_outputs": {"json": writing.schema}} if writing.schema else {})
 
     def _for_every_request(self) -> dict[str, Any]:
         return super()._for_every_request() | {"return_tokens_as_token_ids": True}

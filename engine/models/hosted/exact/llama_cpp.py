@@ -32,6 +32,7 @@ class LlamaCppRoute(Route):
     async def write(self, usage: Usage, context: Tokens, writing: Writing) -> Written:
         options = {"n_probs": max(1, writing.alternatives), "stop": list(writing.stops), "seed": writing.seed}
         options |= {"temperature": writing.temperature, "top_p": writing.top_p}
+        options |= {"json_schema": writing.schema} if writing.schema else {}
         text, tokens, entries = await self._complete(usage, context, writing.limit, options)
         likeliest = list(entries[0][2]) if entries else []
         # A token that ends inside a character, or that is part of a stop, has no entry.

@@ -44,6 +44,8 @@ class Writing:
     sampling: Sampling | None = None
     alternatives: int = 0
     """How many of the likeliest first tokens to list."""
+    schema: Any = None
+    """A JSON schema for the text, which a server that can keeps to."""
 
     @property
     def temperature(self) -> float:

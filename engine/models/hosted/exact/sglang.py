@@ -1,5 +1,6 @@
 """SGLang's `/generate`, which scores the ends of many prompts at once and reads their start from its cache."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ class SglangRoute(Route):
 
         sampling: dict[str, Any] = {"max_new_tokens": writing.limit, "stop": list(writing.stops)}
         sampling |= {"temperature": writing.temperature, "top_p": writing.top_p, "sampling_seed": writing.seed}
+        sampling |= {"json_schema": json.dumps(writing.schema)} if writing.schema else {}
         body = self._body(context, sampling) | {"return_logprob": True, "top_logprobs_num": writing.alternatives}
         return await self._post(usage, "/generate", body, Bill(len(context), writing.limit), read)
 

@@ -1,0 +1,150 @@
+"""A distribution over tool calls, from a model that scores text.
+
+The tools' names are scored exactly. Arguments are written for the likeliest, and those that are in doubt are varied.
+A tool's probability is then shared among its calls, so that a long argument takes none of it away.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+from engine.core.actions import verb_of
+from engine.core.gate import softmax
+from engine.core.prompt import Fragment, Prompt
+from engine.core.records import ScoredAction
+from engine.models.calls import Call, Proposal
+from envs.tool_calls import REPLY, Tool, call_action, first_json, is_prose, parse_call, same_choice, valid_call
+
+# A tool or a token with less than this share beside the likeliest is not followed up.
+_WORTH_A_LOOK = 0.01
+_VALUE_TOKENS, _MOST_OPTIONS = 16, 8
+
+
+@dataclass
+class Proposer:
+    call: Call
+    prompt: Prompt
+    tools: Sequence[Tool]
+
+    async def propose(self, listed: Sequence[str], count: int) -> Proposal:
+        """At most `count` calls, beside the `listed` actions."""
+        chat, form = self.call.chat, self.call.chat.tool_format
+        # A name is known to have ended once its next two characters have come.
+        names = [chat.encode(f" {form.before}{chat.quote(one['name'])}{form.between[:2]}").tokens for one in self.tools]
+        of_tool = dict(
+            zip(
+                (one["name"] for one in self.tools), map(sum, await self.call.logprobs(self.prompt, names)), strict=True
+            )
+        )
+        ranked = sorted(self.tools, key=lambda tool: -of_tool[tool["name"]])
+        least = of_tool[ranked[0]["name"]] + math.log(_WORTH_A_LOOK)
+        chosen = [tool for tool in ranked[: max(1, count - 1)] if of_tool[tool["name"]] >= least]
+        # Any other wording of a listed reply would be the same choice.
+        has_reply = any(verb_of(action) == REPLY for action in listed)
+        written = await self._written([tool for tool in chosen if not (has_reply and tool["name"] == REPLY)])
+        calls = [same_choice(call, listed) for text in written if (call := valid_call(text, self.tools))]
+        scored = await self.call.score(self.prompt, list(dict.fromkeys([*calls, *listed])) or written[:1])
+        if not (calls or listed):
+            return Proposal(scored)
+        variants = await self._variants(scored[0]) if calls and count > 1 else {}
+        variants = {same_choice(action, listed): key for action, key in variants.items()}
+        new = [action for action in variants if action not in listed]
+        weighed = _weighed([*scored, *(await self.call.score(self.prompt, new) if new else [])], of_tool)
+        kept = sorted((one for one in weighed if one.text not in listed), key=lambda one: -one.score)[:count]
+        kept += [one for one in weighed if one.text in listed]
+        probs = softmax([one.score for one in kept])
+        rival = max((one for one in kept if one.text in variants), key=lambda one: one.score, default=None)
+        doubtful = variants[rival.text] if rival else None
+        return Proposal([replace(one, prob=prob) for one, prob in zip(kept, probs, strict=True)], doubtful)
+
+    async def _written(self, tools: Sequence[Tool]) -> list[str]:
+        chat = self.call.chat
+        starts = [chat.encode(" " + chat.tool_format.start(chat.quote(tool["name"]))) for tool in tools]
+        texts = await self.call.write_arguments(self.prompt, starts, [tool["parameters"] for tool in tools])
+        found = (first_json(chat.unquote(text)) for text in texts)
+        return [
+            call_action(tool["name"], text if one is None else one)
+            for tool, text, one in zip(tools, texts, found, strict=True)
+        ]
+
+    async def _variants(self, greedy: ScoredAction) -> dict[str, str]:
+        """Calls that differ from it in one argument, each with that argument's name.
+
+        Every enum that is in doubt takes each of its other values. The least sure of the other arguments takes the
+        value that the second likeliest token leads to.
+        """
+        name, arguments = parse_call(greedy.text) or ("", {})
+        schema = next(tool["parameters"] for tool in self.tools if tool["name"] == name)
+        changes: list[tuple[str, Any]] = []
+        unlisted = []
+        for key, start, weakest in self._weakest_tokens(greedy):
+            if greedy.token_logprobs[weakest] > math.log(1 - _WORTH_A_LOOK):
+                continue
+            if options := _options(schema["properties"].get(key), schema):
+                changes += [(key, option) for option in options[:_MOST_OPTIONS]]
+            elif name != REPLY and not is_prose(arguments[key]):
+                unlisted.append((key, start, weakest))
+        if unlisted:
+            key, start, weakest = min(unlisted, key=lambda one: greedy.token_logprobs[one[2]])
+            changes += [(key, value) for value in await self._other_value(greedy, arguments[key], start, weakest)]
+        calls = ((valid_call(call_action(name, arguments | {key: value}), self.tools), key) for key, value in changes)
+        return {call: key for call, key in calls if call and same_choice(call, [greedy.text]) != greedy.text}
+
+    def _weakest_tokens(self, call: ScoredAction) -> Iterator[tuple[str, int, int]]:
+        """Each argument's name, where its value starts in the call's text, and which of its tokens is least likely."""
+        (_, arguments), text = parse_call(call.text) or ("", {}), "".join(call.token_texts)
+        ends, place = list(accumulate(map(len, call.token_texts))), text.find(self.call.chat.tool_format.between)
+        for key, value in arguments.items():
+            label, spelled = (json.dumps(one, ensure_ascii=False, sort_keys=True) for one in (key, value))
+            # A token that holds part of a character, or a quoted control token, hides where a value is.
+            if (found := text.find(f"{label}: {spelled}", place)) >= 0:
+                start = found + len(label) + 2
+                place = start + len(spelled)
+                own = [at for at, end in enumerate(ends) if start < end and end - len(call.token_texts[at]) < place]
+                yield key, start, min(own, key=call.token_logprobs.__getitem__)
+
+    async def _other_value(self, call: ScoredAction, value: Any, start: int, at: int) -> list[Any]:
+        """What the argument becomes if its token `at` is the likeliest other one. Nothing, if that gives no JSON."""
+        prompt = self.prompt.then(Fragment("", call.token_ids[:at]))
+        others = [token for token in await self.call.first_tokens(prompt, 2) if token != call.token_ids[at]][:1]
+        stops = ["}", "\n"] if isinstance(value, list | dict) else ["}", "\n", ","]
+        texts = [
+            self.call.chat.decode(one.tokens) + one.rest
+            for one in await self.call.go_on_from(prompt, others, _VALUE_TOKENS, stops)
+        ]
+        wrapped = (first_json('{"value": ' + ("".join(call.token_texts[:at]) + text)[start:] + "}") for text in texts)
+        return [one["value"] for one in wrapped if one]
+
+
+def _weighed(actions: Sequence[ScoredAction], of_tool: dict[str, float]) -> list[ScoredAction]:
+    """A call's score is its tool's, plus its share among that tool's calls, each scored whole and with no mask."""
+    by_tool: dict[str, list[ScoredAction]] = {}
+    weighed = []
+    for action in actions:
+        if (call := parse_call(action.text)) and call[0] in of_tool:
+            by_tool.setdefault(call[0], []).append(action)
+        else:
+            weighed.append(action)
+    for name, own in by_tool.items():
+        best = max(one.logprob for one in own)
+        total = best + math.log(sum(math.exp(one.logprob - best) for one in own))
+        weighed += [replace(one, score=of_tool[name] + one.logprob - total) for one in own]
+    return weighed
+
+
+def _options(part: Any, schema: dict[str, Any]) -> list[Any]:
+    """The values that an argument's schema lists, if it does."""
+    match part:
+        case {"enum": list(values)}:
+            return values
+        case {"type": "boolean"}:
+            return [True, False]
+        case {"$ref": str(reference)} if reference.startswith("#/$defs/"):
+            target = schema.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {})
+            return list(target.get("enum", [])) if isinstance(target, dict) else []
+        case {"anyOf": list(parts)}:
+            return [option for one in parts for option in _options(one, schema)]
+    return []

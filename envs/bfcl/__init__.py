@@ -1,0 +1,1 @@
+"""The multi-turn base set of the Berkeley Function Calling Leaderboard."""

@@ -1,0 +1,1 @@
+"""A generated refund desk, whose agent calls tools."""
