@@ -64,7 +64,8 @@ def _by_models(settings: Settings) -> _Unused:
     if not find_method(settings.method).uses_model:
         yield method, [name for name in ActorSettings.model_fields if name not in ("method", "batch")]
     # An adapter records it, whichever method plays.
-    if not settings.adapter and not (settings.think and find_method(settings.method).is_sags_actor):
+    may_choose = find_method(settings.method).is_sags_actor or "thought_turns" in find_method(settings.method).options
+    if not settings.adapter and not (settings.think and may_choose):
         yield method if settings.think else "--no-think", ["always_think"]
     if not settings.has_critic:
         yield method, [*GateSettings.model_fields, "critic", *_CRITIC_MODEL]

@@ -101,7 +101,7 @@ class ActorSettings(BaseModel):
     instruction_text: str | None = None
     """That file's text, so that the stored run does not depend on the file."""
     think: bool = option("Let the actor write a line of reasoning before an action.", True)
-    always_think: bool = option("sag, scored: think before every action, not only where the actor chooses to.", False)
+    always_think: bool = option("Think before every action, not only where the actor chooses to.", False)
     thought_tokens: int = option("The longest thought; 100 for react and reflexion.", 48, ge=1)
     queries: int = option("Distinct tool calls, or queries on a search page, that the actor writes.", 4, ge=1, le=12)
     demos: int = option("Demonstrations in the prompt.", 2, ge=0, le=2)

@@ -43,7 +43,9 @@ EARLIER_VALUES: dict[str, Any] = {
 
 def read_settings(stored: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
     """The settings, and what was stored that is unknown here. With any of that, they serve for reading only."""
-    values = {**EARLIER_VALUES, **stored}
+    # Before there was a setting for it, these two chose when to think, and SAG's actor did not.
+    chose = {"always_think": False} if stored.get("method") in ("react", "reflexion") else {}
+    values = {**EARLIER_VALUES, **chose, **stored}
     with suppress(ValidationError, BadInputError):
         return Settings.model_validate(values), {}
     settings = Settings.model_construct(**{name: _stand_in(name, values) for name in Settings.model_fields})

@@ -22,7 +22,10 @@ async def write_turn(context: StepContext, preface: str | None = None, sampler: 
     if settings.thought_turns:
         context = replace(context, briefing=_with_thought_turns(context.briefing))
     limit, call = line_tokens(context), actor.call(step)
-    prompt = build_prompt(context, cue="" if settings.think else None, preface=preface, reserve=2 * limit)
+    # An actor that was taught to think always was always given the cue, and never learnt to write it.
+    is_cued = settings.think and settings.always_think
+    cue = "" if settings.think and not is_cued else None
+    prompt = build_prompt(context, cue=cue, preface=preface, reserve=2 * limit)
     line = await call.generate(
         prompt,
         limit,
@@ -30,7 +33,7 @@ async def write_turn(context: StepContext, preface: str | None = None, sampler: 
         on_text=lambda text: context.show_writing(text.removeprefix(THOUGHT_CUE).lstrip()),
     )
     step.thought = None
-    if settings.think and line.text.startswith(THOUGHT_CUE):
+    if is_cued or (settings.think and line.text.startswith(THOUGHT_CUE)):
         step.thought = line.text.removeprefix(THOUGHT_CUE).strip()
         prompt = prompt.then(line.then(f"\n{ACTION_CUE}"))
         line = await call.generate(prompt, limit, sampler=sampler)

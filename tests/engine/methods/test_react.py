@@ -7,6 +7,7 @@ from engine.analysis.export import sft_pairs
 from engine.analysis.metrics import summarise
 from engine.core.actions import is_admissible
 from engine.core.events import Choose, Driver
+from engine.core.stored_settings import read_settings
 from engine.training.buffer import batches, segments_of
 from envs.errors import BadInputError
 from envs.protocol import Observation
@@ -36,6 +37,13 @@ async def test_an_invalid_command_wastes_its_step_and_is_counted_but_never_taugh
     assert model.chat.decode([segment.tokens[at] for at in segment.targets]) == "".join(taught)
     assert [pair["completion"] for pair in sft_pairs(store, 1)] == taught
     assert demonstration_of(episode).turns[1].observation == "Higher than 1."
+
+
+async def test_an_actor_that_always_thinks_is_given_the_cue_but_not_in_an_earlier_run(store):
+    model = ScriptedModel(lambda prompt, sampling: " Low." if prompt.endswith("Thought:") else " guess 3")
+    (episode,) = await run_scripted(store, model, method="react", task="3", always_think=True)
+    assert [(step.thought, step.action) for step in episode.steps] == [("Low.", "guess 3")]
+    assert not read_settings(store.run(1).settings.model_dump(exclude={"always_think"}))[0].always_think
 
 
 async def test_an_environment_that_takes_free_text_gets_the_command_unchanged(store):
