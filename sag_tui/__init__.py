@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from envs.wrapping import Wrapper
     from sag_tui.api.branching import calibrate, why
     from sag_tui.api.playing import Decision, evaluate, gate, import_logs, step_through, teach
-    from sag_tui.api.reading import diff, episodes, note, report, runs, search, steps
+    from sag_tui.api.reading import diff, episodes, merge, note, report, runs, search, steps
 
 __all__ = [
     "Advice",
@@ -38,6 +38,7 @@ __all__ = [
     "gate",
     "import_logs",
     "make_environment",
+    "merge",
     "note",
     "report",
     "runs",

@@ -139,6 +139,16 @@ def won_words(successes: int, episodes: int, unjudged: int) -> str:
     return ", ".join([*known, *([f"{unjudged:,} of unknown outcome"] if unjudged else [])])
 
 
+def race_words(race: dict[str, Any], planned: int) -> str:
+    """What the test of --against found."""
+    counts = f"gained {race['gained']} and lost {race['lost']} of {race['tasks']:,}"
+    test = f"(anytime-valid p = {race['p_value']:.2g})"
+    if not race["decided"]:
+        return f"Against run {race['run']} it {counts}, which decides nothing {test}."
+    verdict = "Better" if race["gained"] > race["lost"] else "Worse"
+    return f"{verdict} than run {race['run']}: it {counts} {test}, and left {plural(planned - race['tasks'], 'task')}."
+
+
 def outcome_word(ending: "Ending | None") -> str:
     """How an episode ended, for a column."""
     return _OUTCOMES.get(ending, "✗ error")

@@ -11,12 +11,16 @@ from engine.core.method_table import find_method
 from engine.core.records import EpisodeSummary, Update
 
 
+def third_parts(played: RunData) -> dict[str, list[EpisodeSummary]]:
+    ends = [math.ceil(index * len(played.episodes) / 3) for index in range(4)]
+    return {name: played.episodes[ends[at] : ends[at + 1]] for at, name in enumerate(("early", "middle", "late"))}
+
+
 def thirds(played: RunData) -> Metrics:
-    count, parts = len(played.episodes), {}
-    for index, name in enumerate(("early", "middle", "late")):
-        episodes = played.episodes[math.ceil(index * count / 3) : math.ceil((index + 1) * count / 3)]
-        parts[name] = metrics_of(episodes) | {"gate_score": mean(episode.mean_gate_score for episode in episodes)}
-    return parts
+    return {
+        name: metrics_of(episodes) | {"gate_score": mean(episode.mean_gate_score for episode in episodes)}
+        for name, episodes in third_parts(played).items()
+    }
 
 
 def easy_steps(reference: RunData) -> int:
@@ -29,14 +33,15 @@ def easy_steps(reference: RunData) -> int:
     return max((int(length) for length in lengths if length <= limit and math.isfinite(length)), default=0)
 
 
-def by_difficulty(played: RunData, reference: RunData) -> Metrics:
+def difficulty_parts(played: RunData, reference: RunData) -> dict[str, list[EpisodeSummary]]:
     """Tasks that the reference did not play are in neither part."""
     limit = easy_steps(reference)
     is_easy = [(ours, won(theirs) and theirs.steps <= limit) for ours, theirs in played.common_with(reference)]
-    return {
-        name: metrics_of([episode for episode, kind in is_easy if kind is easy])
-        for name, easy in (("easy", True), ("hard", False))
-    }
+    return {name: [episode for episode, kind in is_easy if kind is (name == "easy")] for name in ("easy", "hard")}
+
+
+def by_difficulty(played: RunData, reference: RunData) -> Metrics:
+    return {name: metrics_of(episodes) for name, episodes in difficulty_parts(played, reference).items()}
 
 
 def learns(played: RunData) -> bool:

@@ -11,7 +11,7 @@ from engine.analysis.metrics import counted
 from engine.analysis.run_data import Metrics, won
 from engine.analysis.spreadsheet import write_csv
 from engine.core.prompt import Prompt
-from engine.core.records import Episode, Run, ScoredAction, Step
+from engine.core.records import Episode, EpisodeSummary, Run, ScoredAction, Step
 from engine.core.step_record import CRITIC_FIELDS, step_record
 from engine.core.strict_json import strict_json
 from engine.store import Store
@@ -177,12 +177,17 @@ def episode_records(store: Store, run: int) -> list[Metrics]:
     rescues = {number: rollout.step for number, rollout in store.rescues(run).items()}
     episodes = store.episodes(run)
     in_figures = {episode.number for episode in counted(episodes)}
-    return [
+    return [episode_record(run, one, rescues.get(one.number), counts=one.number in in_figures) for one in episodes]
+
+
+def episode_record(
+    run: int, episode: EpisodeSummary, rescue_step: int | None = None, *, counts: bool = True
+) -> Metrics:
+    return (
         {"run": run, "episode": episode.number, "task": episode.task.id, "task_type": episode.task.type}
         | {"success": won(episode), **{name: getattr(episode, name) for name in _AS_STORED}}
-        | {"rescue_step": rescues.get(episode.number), "counted": episode.number in in_figures}
-        for episode in episodes
-    ]
+        | {"rescue_step": rescue_step, "counted": counts}
+    )
 
 
 def search_findings(store: Store, text: str, run: str | int | None = None, limit: int | None = None) -> Metrics:

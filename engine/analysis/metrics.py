@@ -7,6 +7,7 @@ from typing import Any
 from engine.core.cost import hosted_cost
 from engine.core.method_table import find_method
 from engine.core.records import EpisodeSummary, Run
+from engine.core.sequential import SequentialTest
 from engine.core.settings import Settings
 from engine.core.specs import Expert, Local
 from engine.store import Store
@@ -123,6 +124,7 @@ def summarise(store: Store, run: Run, *, judged_only: bool = False) -> dict[str,
         "sees_actions": method.sees_actions,
         "inadmissible": method.inadmissible,
         "experience": int(settings.experience) if settings.experience and settings.experience.isdecimal() else None,
+        "against": _race(store, settings, episodes),
         "preparation": prepared[0] if prepared else None,
         **_figures(episodes),
         "pass_at": pass_rates(judged(episodes), settings.attempts),
@@ -139,6 +141,23 @@ def summarise(store: Store, run: Run, *, judged_only: bool = False) -> dict[str,
             for task_type in sorted({episode.task.type for episode in episodes})
         },
     }
+
+
+def _race(store: Store, settings: Settings, episodes: Sequence[EpisodeSummary]) -> dict[str, Any] | None:
+    if not settings.against:
+        return None
+    theirs = store.wins_by_task(int(settings.against))
+    test = SequentialTest.of(
+        (one.ending == "success", theirs[one.task.id]) for one in episodes if one.task.id in theirs
+    )
+    return {"run": int(settings.against), **asdict(test), "decided": test.is_decided}
+
+
+def run_record(store: Store, run: Run) -> dict[str, Any]:
+    """What `runs --json` lists: the summary, and each option that has no field of that name there."""
+    options = {name for name, field in Settings.model_fields.items() if field.description}
+    summary, settings = summarise(store, run), run.settings.model_dump(mode="json", include=options, warnings=False)
+    return summary | {name: value for name, value in settings.items() if name not in summary}
 
 
 def _figures(episodes: Sequence[EpisodeSummary]) -> dict[str, Any]:

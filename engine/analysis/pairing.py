@@ -4,6 +4,7 @@ from engine.analysis.metrics import totals
 from engine.analysis.run_data import Metrics, RunData, won
 from engine.analysis.statistics import efficiency, mcnemar_p, ratio
 from engine.core.records import Run
+from engine.core.sequential import SequentialTest
 from engine.core.settings import CriticSettings, GateSettings, HostedSettings, RunSettings
 from engine.store import Store
 
@@ -34,6 +35,11 @@ def pair(played: RunData, other: RunData) -> Metrics:
     ]
     gained = sum(bool(flip["gained"]) for flip in flipped)
     lost, both = len(flipped) - gained, sum(won(ours) and won(theirs) for ours, theirs in common)
+    test, p_value = "mcnemar", mcnemar_p(gained, lost)
+    if played.run.settings.against or other.run.settings.against:
+        # It could have stopped on seeing these outcomes, which a test of fixed size does not allow for.
+        in_order = sorted(common, key=lambda both: both[not played.run.settings.against].number)
+        test, p_value = "anytime", SequentialTest.of((won(ours), won(theirs)) for ours, theirs in in_order).p_value
     return {
         "run": played.run.id,
         "against": other.run.id,
@@ -43,7 +49,8 @@ def pair(played: RunData, other: RunData) -> Metrics:
         "gained": gained,
         "lost": lost,
         "difference": ratio(gained - lost, len(common)),
-        "p_value": mcnemar_p(gained, lost) if common else None,
+        "test": test,
+        "p_value": p_value if common else None,
         "flipped": flipped,
     }
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from engine.analysis.metrics import counted, judged, summarise, totals
-from engine.analysis.sameness import Start, adapters_of, began_alike, starts_of, world_of
+from engine.analysis.sameness import Start, adapters_of, began_alike, recipe_of, starts_of, world_of
 from engine.analysis.statistics import wilson_interval
 from engine.core.records import EpisodeSummary, Run
 from engine.store import Store
@@ -23,11 +23,16 @@ class RunData:
     world: str
     starts: dict[int, Start]
     adapters: dict[str, str | None]
+    recipe: str
 
     @classmethod
     def read(cls, store: Store, run: Run) -> "RunData":
-        made_of = world_of(store, run), starts_of(store, run), adapters_of(store, run)
+        made_of = world_of(store, run), starts_of(store, run), adapters_of(store, run), recipe_of(store, run)
         return cls(run, summarise(store, run, judged_only=True), judged(counted(store.episodes(run.id))), *made_of)
+
+    @property
+    def seeds(self) -> tuple[int, int | None]:
+        return self.run.settings.seed, self.run.settings.order_seed
 
     @cached_property
     def by_task(self) -> dict[TaskKey, EpisodeSummary]:

@@ -1,11 +1,13 @@
 """Whether two runs played the same world, and the same tasks in it, as their rows show."""
 
 from engine.core.records import Run
+from engine.core.references import RUN_OPTIONS, split_run_version
 from engine.store import Store
 
 Start = tuple[str, str]
 """An episode's goal and first observation."""
 
+_FREE_TO_DIFFER = {"seed", "order_seed", "name", "batch", "speculate", "device", "critic_device"}
 _STARTS = """
 SELECT episode, goal, coalesce(
     (SELECT observation FROM steps WHERE run = e.run AND episode = e.episode AND step = 0),
@@ -35,3 +37,14 @@ def adapters_of(store: Store, run: Run) -> dict[str, str | None]:
     """The hashes of the weights that it started from, since a folder's name can come to mean others."""
     query = "SELECT starting_adapter AS adapter, critic_adapter FROM runs WHERE id = ?"
     return store.query(query, [store.root(run.id).id if run.origin else run.id])[0]
+
+
+def recipe_of(store: Store, run: Run) -> str:
+    """Equal for runs whose settings differ only in seed, as do those of any runs that they build on."""
+    settings = run.settings.model_dump(mode="json", exclude=_FREE_TO_DIFFER, warnings=False)
+    for option in RUN_OPTIONS:
+        source, version = split_run_version(str(settings[option]))
+        if source.isdecimal() and int(source) < run.id and store.query("SELECT 1 FROM runs WHERE id = ?", [source]):
+            settings[option] = [recipe_of(store, store.run(source)), version]
+    # Runs that each stopped when they saw fit cannot be pooled.
+    return repr([settings, run.unknown_settings, run.settings.against and run.id])

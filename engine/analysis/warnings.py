@@ -10,7 +10,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from engine.analysis.run_data import Metrics, RunData
-from engine.analysis.seeds import experiments, repeats, with_same_settings
+from engine.analysis.seeds import experiments, grouped, repeats, with_same_settings
 from engine.analysis.shortfalls import shortfalls
 from engine.core.fitted_gate import FittedGate
 from engine.core.method_table import IMPORTED
@@ -50,7 +50,12 @@ def _mismatches(runs: Sequence[RunData]) -> Iterator[Metrics]:
             values = "; ".join(f"{value} in {_named(group)}" for value, group in groups.items())
             yield _warning(kind, runs, f"Different {what}: {values}.")
 
-    task_sets = _grouped(runs, lambda played: frozenset(played.by_task))
+    # Each seed may draw tasks of its own, and a run that stops early plays only some.
+    tasks_of = {
+        one.run.id: frozenset().union(*(each.by_task for each in group)) for group in grouped(runs) for one in group
+    }
+    whole = [played for played in runs if int(played.run.settings.against or 0) not in tasks_of]
+    task_sets = _grouped(whole, lambda played: tasks_of[played.run.id])
     if len(task_sets) > 1:
         sizes = "; ".join(f"{len(tasks)} in {_named(group)}" for tasks, group in task_sets.items())
         common = len(frozenset.intersection(*task_sets))
@@ -69,7 +74,7 @@ def _mismatches(runs: Sequence[RunData]) -> Iterator[Metrics]:
     yield from differing("different_data", "data", _data)
     yield from differing("different_step_caps", "step caps", lambda played: played.run.settings.max_steps)
     for group in repeats(runs):
-        for same in _grouped(group, lambda played: (played.run.settings.seed, played.run.settings.order_seed)).values():
+        for same in _grouped(group, lambda played: played.seeds).values():
             if len(same) > 1:
                 yield _warning("same_seed", same, f"{_named(same, 'Run')} share a seed, so the spread is too small.")
 
@@ -111,6 +116,9 @@ def _remarks(played: RunData) -> Iterator[tuple[str, str]]:
         yield "unfinished", f"unfinished ({run.status}), with {summary['episodes']} of {len(run.tasks)} tasks counted."
     elif not played.episodes:
         yield "unfinished", "no episode counts."
+    if (race := summary["against"]) and race["decided"] and race["tasks"] < len(run.tasks):
+        stop = f"--against stopped it after {race['tasks']} of {len(run.tasks)} tasks"
+        yield "stopped_early", f"{stop}. Its p holds, but the difference is likely to be overstated."
     if summary["errors"]:
         yield "errors", f"an error ended {summary['errors']} of the episodes. They count as failures."
     if summary["critic_failures"]:

@@ -20,6 +20,7 @@ Source = Literal[
     "gate",
     "starter",
     "preset",
+    "against",
     "critic adapter",
     "adapter",
     "file",

@@ -15,13 +15,19 @@ from engine.config.defaults import (
     preset_options,
 )
 from engine.config.layers import Layers, Resolved
-from engine.config.sources import critic_adapter_options, resolve_adapter, resolve_experience, suits_starter_critic
+from engine.config.sources import (
+    critic_adapter_options,
+    resolve_adapter,
+    resolve_experience,
+    run_to_play_against,
+    suits_starter_critic,
+)
 from engine.config.user_files import read_own_files, read_toml
 from engine.core.adapter_metadata import recorded_settings
 from engine.core.method_table import IMPORTED, METHODS, Method, find_method
 from engine.core.secrets import KEY_VARIABLE, holds_key
 from engine.core.setting_values import environment_name, known_method
-from engine.core.settings import ADDRESS_OPTIONS, Settings, flag
+from engine.core.settings import ADDRESS_OPTIONS, Settings, TaskSettings, flag
 from engine.core.specs import Hosted, Local, parse_model
 from engine.models.functions import name_function
 from engine.models.hosted.keys import name_server
@@ -73,6 +79,8 @@ def resolve(
 
     if layers.text("method").lower() == IMPORTED:
         raise BadInputError("That method stands for logs, and cannot play. `sag-tui import FILE` reads them.")
+    if layers.merged().get("against") is not None:
+        _add_tasks_of_run(layers, db)
     env = environment_name(layers.text("env"))
     layers.respell("env", env := anchored(env) if is_location(env) else env)
     benchmark, method = find_benchmark(env), find_method(known_method(layers.text("method").lower()))
@@ -96,6 +104,15 @@ def resolve(
         with closing(Store(db, create=False)) as store:
             layers.respell("experience", resolve_experience(settings, store).experience)
     return Resolved(layers.settings(), {name: layers.source(name) for name in Settings.model_fields})
+
+
+def _add_tasks_of_run(layers: Layers, db: Path | None) -> None:
+    run = run_to_play_against(layers.text("against"), db)
+    layers.respell("against", str(run.id))
+    layers.add("against", run.settings.model_dump(include=set(TaskSettings.model_fields)))
+    # The test needs a random order, and tasks that are named come as they were typed.
+    if layers.merged()["task"] and layers.merged()["order_seed"] is None:
+        layers.add("against", {"order_seed": run.settings.seed})
 
 
 def _add_adapters(layers: Layers, env: str, db: Path | None) -> None:
@@ -147,6 +164,12 @@ def _check_method(settings: Settings, method: Method) -> None:
         raise BadInputError(
             "Online SFT needs local weights, and a server has these. Leave out --sft-every, "
             "and train on the run afterwards with `sag-tui teach --from`."
+        )
+    if settings.against and (cause := "--sft-every" if settings.sft_every else settings.adapts_by):
+        fix = "Add --sft-every 0" if settings.sft_every else "Change that"
+        raise BadInputError(
+            f"--against needs an agent that stays the same, and with {cause} this one learns as it goes. "
+            f"{fix}, or leave out --against."
         )
     for option, verb in [("sft_every", "train"), ("adapter", "adapt")]:
         if getattr(settings, option) and not isinstance(settings.actor_spec, Local):

@@ -1,11 +1,12 @@
-"""Resolve the options that can name another run or a folder: --adapter, --critic-adapter and --experience."""
+"""Resolve the options that can name another run or a folder: the adapters, --experience and --against."""
 
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from engine.core.adapter_metadata import recorded_settings
-from engine.core.records import Adapter, Role
+from engine.core.method_table import IMPORTED
+from engine.core.records import Adapter, Role, Run
 from engine.core.settings import Settings
 from engine.core.specs import Local
 from engine.core.validation import changed
@@ -44,11 +45,39 @@ def resolve_experience(settings: Settings, store: Store) -> Settings:
     return changed(settings, experience=str(run.id))
 
 
+def run_to_play_against(reference: str, db: Path | None) -> Run:
+    if db is None:
+        raise BadInputError("--against names a stored run, so it needs a database.")
+    with closing(Store(db, create=False)) as store:
+        run = store.run(reference)
+        named = f"--against {reference} is run {run.id}"
+        if run.settings.method == IMPORTED or run.origin:
+            raise BadInputError(f"{named}, which is {'a fork' if run.origin else 'a log'}. Name a run of `eval`.")
+        if run.status != "finished":
+            raise BadInputError(f"{named}, which is {run.status}. Finish it with `eval --resume`.")
+        if store.latest_version(run.id) or run.settings.adapts_by:
+            raise BadInputError(f"{named}, which learns as it goes. Name a frozen one, as with --sft-every 0.")
+    return run
+
+
+def check_same_race(settings: Settings, tasks: list[Task], store: Store) -> None:
+    """Under --against, refuse tasks that the other run has no outcome for."""
+    if settings.against:
+        other = store.run(settings.against)
+        is_same_world = (other.settings.env, other.settings.split) == (settings.env, settings.split)
+        played = store.wins_by_task(other.id) if is_same_world else {}
+        if missing := sum(task.id not in played for task in tasks):
+            raise BadInputError(
+                f"Run {other.id} did not play {missing} of these {len(tasks)} tasks. "
+                "Leave out the options that choose other tasks, or name a run that played them all."
+            )
+
+
 def leaks(settings: Settings, tasks: list[Task], store: Store) -> list[str]:
     """A caveat, if the run that is learnt from played any of these tasks."""
     source = store.run(settings.experience) if settings.experience else None
     if source and source.settings.split == settings.split and (seen := set(tasks) & set(source.tasks)):
-        return [f"Run {source.id}, which the method learns from, played {len(seen)} of these {len(tasks)} tasks."]
+        return [f"The run that the method learns from played {len(seen)} of these {len(tasks)} tasks."]
     return []
 
 

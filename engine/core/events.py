@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from engine.core.gate import Gate
-from engine.core.records import Episode, Role, Step, Update
+from engine.core.records import Episode, EpisodeSummary, Role, Step, Update
 from envs.protocol import Advice
 
 
@@ -64,6 +64,14 @@ class EpisodeEnded:
 
 
 @dataclass(frozen=True)
+class Counted:
+    """An episode has ended, and so have all before it."""
+
+    run: int
+    episode: EpisodeSummary
+
+
+@dataclass(frozen=True)
 class Training:
     """An update has begun, or has taken another optimiser step."""
 
@@ -77,7 +85,7 @@ class Updated:
     update: Update
 
 
-Event = EpisodeStarted | StepEvent | EpisodeEnded | Training | Updated
+Event = EpisodeStarted | StepEvent | EpisodeEnded | Counted | Training | Updated
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from engine.core.records import Role
 from engine.core.settings import Settings
 
 ADAPTER_OPTIONS: dict[str, Role] = {"adapter": "actor", "critic_adapter": "critic"}
-RUN_OPTIONS = (*ADAPTER_OPTIONS, "experience")
+RUN_OPTIONS = (*ADAPTER_OPTIONS, "experience", "against")
 
 
 def split_run_version(reference: str) -> tuple[str, int | None]:

@@ -43,6 +43,7 @@ STAND_IN_OPTIONS = (
     *("model", "adapter", "scores", "tokenizer", "max_context", "device", "dtype", "quantize", "batch"),
     *("tau", "delta", "api_base", "api_timeout", *PRICE_OPTIONS[:3], "max_cost"),
 )
+_RunReference = Annotated[str | None, BeforeValidator(lambda run: run if run is None else str(run))]
 
 
 def option(description: str, default: Any = ..., *, metavar: str | None = None, **limits: Any) -> Any:
@@ -179,7 +180,7 @@ class BaselineSettings(BaseModel):
     lac_alpha: float = option("lac: the weight of Q against the actor's log-probability.", 1.0, ge=0)
     rollout_steps: int = option("lac: the most steps imagined for an action.", 4, ge=1, le=20)
     examples: int = option("traj-bootstrap: episodes retrieved.", 6, ge=1)
-    experience: Annotated[str | None, BeforeValidator(lambda run: run if run is None else str(run))] = option(
+    experience: _RunReference = option(
         "retrospex, traj-bootstrap: the finished run to learn from.", None, metavar="RUN"
     )
     embedder: str = option("retrospex, traj-bootstrap: the sentence encoder.", EMBEDDER, min_length=1)
@@ -232,6 +233,9 @@ class LearningSettings(BaseModel):
 
 class RunSettings(BaseModel):
     name: str | None = option("A name to refer to the run by.", None, min_length=1)
+    against: _RunReference = option(
+        "Play that run's tasks, and stop once a paired test shows which is better.", None, metavar="RUN"
+    )
     preset: Annotated[Literal["paper"] | None, Folded] = option(
         "paper: the authors' model and options.", None, metavar="NAME"
     )
@@ -303,6 +307,13 @@ class Settings(
     @property
     def has_critic(self) -> bool:
         return find_method(self.method).has_critic
+
+    @property
+    def adapts_by(self) -> str | None:
+        """What makes an episode depend on those before it, besides updates."""
+        if "experience" in find_method(self.method).options and not self.experience:
+            return f"--method {self.method} and no --experience"
+        return "--recent-demos" if self.recent_demos else "--critic-budget" if self.critic_budget else None
 
     @property
     def has_stand_in(self) -> bool:

@@ -32,6 +32,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "always_think": True,
     "critic_weight": 1.0,
     "cached_price": None,
+    "against": None,
     "scores": None,
     "tokenizer": None,
     "critic_api_base": None,

@@ -85,7 +85,7 @@ async def branch_off(
 
 def fork_settings(store: Store, run: int) -> Settings:
     check_playable(source := store.run(run))
-    return changed(source.settings, name=None, sft_every=0)
+    return changed(source.settings, name=None, sft_every=0, against=None)
 
 
 async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Store, driver: Driver) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from engine.agent.agent import Agent, load_agent
 from engine.config.environment import choose_tasks, open_environment
+from engine.config.sources import check_same_race
 from engine.config.unused import unused_options
 from engine.core.records import Run
 from engine.core.references import ADAPTER_OPTIONS
@@ -58,6 +59,9 @@ def open_run(
         _check_reward(settings)
         if resumed is None:
             store.check_name_is_free(settings.name)
+            check_same_race(settings, tasks, store)
+            if settings.against:
+                check_same_world(store.run(settings.against))
         else:
             check_same_world(resumed)
             check_same_tasks(resumed, tasks)

@@ -144,7 +144,7 @@ def episodes_to_retry(store: Store, run: Run) -> list[int]:
     failed = [row["episode"] for row in rows]
     for other in store.runs() if failed else ():
         forked = other.origin and other.origin.run == run.id and other.origin.episode in failed
-        if forked or other.settings.experience == str(run.id):
+        if forked or str(run.id) in (other.settings.experience, other.settings.against):
             raise BadInputError(
                 f"Run {other.id} rests on run {run.id}'s episodes as they are. Delete it first, or start a new run."
             )
@@ -173,6 +173,6 @@ def _as_stored(given: Mapping[str, Any], store: Store, run: Run) -> dict[str, st
             settled[option] = None if name.lower() == "none" else store.named_adapter(name, run.settings.env, role)[0]
     if is_location(env := str(given.get("env", "")).strip()):
         settled["env"] = anchored(env)
-    if "experience" in given:
-        settled["experience"] = str(store.run(given["experience"]).id)
+    for option in given.keys() & {"experience", "against"}:
+        settled[option] = str(store.run(given[option]).id)
     return settled

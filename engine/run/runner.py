@@ -9,7 +9,7 @@ from engine.agent.agent import Agent
 from engine.config.environment import open_environment
 from engine.config.sources import leaks, resolve_experience
 from engine.config.unused import other_splits
-from engine.core.daemon import DaemonThread
+from engine.core.daemon import DaemonThread, stop_all
 from engine.core.events import Driver, EpisodeEnded
 from engine.core.prompt import ContextOverflowError
 from engine.core.records import Episode, Run
@@ -20,6 +20,7 @@ from engine.run.budget import block_of, thresholds_for
 from engine.run.identity import provenance_of
 from engine.run.resume import check_same_tasks, episodes_to_retry
 from engine.run.starting import EpisodeStarter, SeenTasks, recording_status
+from engine.run.tally import Tally
 from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment, closed_afterwards
 from engine.store import Store
 from envs.errors import BadInputError, RunError
@@ -69,9 +70,7 @@ class Runner:
             try:
                 await self._keep_busy(playing, opened, driver)
             finally:
-                for job in playing:
-                    job.cancel()
-                await asyncio.gather(*playing, return_exceptions=True)
+                await stop_all(playing)
                 await self._agent.aclose()
 
     async def play(self, task: Task, driver: Driver) -> Episode:
@@ -95,7 +94,8 @@ class Runner:
         waiting = deque(number for number in range(len(tasks)) if number not in finished)
         idle = [self._environment]
         failed: set[int] = set()
-        while True:
+        tally = Tally(self.run, self._store)
+        while not tally.is_decided:
             if not playing:
                 await self.learn_if_due(driver)
                 await self._activate_latest()
@@ -118,6 +118,11 @@ class Runner:
                 if fault:
                     failed.add(number)
                     _stop_after_a_row(failed, number, min(_ERRORS_IN_A_ROW, len(tasks)), fault)
+            await tally.catch_up(driver)
+        # At --batch 1 the later episodes would never have begun.
+        await stop_all(playing)
+        later = [episode.number for episode in self._store.episodes(self.run.id) if episode.number >= tally.count]
+        self._store.forget_episodes(self.run, later)
 
     def _may_start(self, number: int, in_play: list[int]) -> bool:
         """Whether an episode started now would be the one that it is at --batch 1."""

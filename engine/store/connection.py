@@ -20,12 +20,12 @@ _BUSY_SECONDS = 30
 _NETWORK_FILE_SYSTEMS = ("nfs", "lustre", "gpfs", "cifs", "smb", "beegfs", "ceph", "afs", "9p", "fuse")
 
 
-def connect(path: Path, *, create: bool) -> Database:
+def connect(path: Path, *, create: bool, read_only: bool = False) -> Database:
     if not create and not path.exists():
         raise BadInputError(f"There is no database at {path}. Make a run with `sag-tui eval`, or point --db at one.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        read_only = path.is_file() and not is_writable(path)
+        read_only |= path.is_file() and not is_writable(path)
         db = (
             _to_read(path)
             if read_only

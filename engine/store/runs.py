@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
+from uuid import uuid4
 
 from engine.core.records import Adapter, Origin, Role, Run, RunStatus
 from engine.core.settings import Settings
@@ -141,7 +142,7 @@ def run_row(settings: Settings, provenance: dict[str, Any], tasks: list[Task]) -
         "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "status": "running",
         "settings": settings.model_dump_json(),
-        "provenance": compact_json(provenance),
+        "provenance": compact_json(provenance | {"uid": uuid4().hex}),
         "tasks": compact_json([[task.id, task.type] for task in tasks]),
     }
 

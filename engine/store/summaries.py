@@ -23,7 +23,8 @@ SELECT episode AS number, task, task_type, goal, adapter_version, ending, steere
     computed_tokens, seconds, gate_score_sum / steps AS mean_gate_score,
     iif(ending = 'error', min(last_reward, 0.0), last_reward) AS reward, attempts, retried_steps, invalid_actions,
     embedded_tokens, repeats
-FROM (SELECT *, json_extract(last_observation, '$.reward') AS last_reward FROM episodes) WHERE run = ? ORDER BY episode
+FROM (SELECT *, json_extract(last_observation, '$.reward') AS last_reward FROM episodes)
+WHERE run = ? AND episode BETWEEN ? AND ? ORDER BY episode
 """
 # A question about thresholds that the run never had, so no stored verdict answers it. SQL keeps it within a key press.
 _GATE_RATES = """
@@ -49,10 +50,11 @@ def settled(episodes: Sequence[EpisodeSummary]) -> list[EpisodeSummary]:
 
 
 class SummaryRows(StoreFile):
-    def episodes(self, run: int) -> list[EpisodeSummary]:
+    def episodes(self, run: int, *, only: int | None = None) -> list[EpisodeSummary]:
+        ends = (0, sys.maxsize) if only is None else (only, only)
         return [
             EpisodeSummary(task=Task(row.pop("task"), row.pop("task_type")), steered=bool(row.pop("steered")), **row)
-            for row in self._db.query(_EPISODE_SUMMARIES, [run])
+            for row in self._db.query(_EPISODE_SUMMARIES, [run, *ends])
         ]
 
     def check_place(self, run: int, episode: int | None, step: int | None = None) -> None:
@@ -93,6 +95,11 @@ class SummaryRows(StoreFile):
         """The numbers of the settled ones that the agent played to their end alone, without an error."""
         played = (episode for episode in settled(self.episodes(run)) if episode.ending != "error")
         return [episode.number for episode in played if not episode.steered]
+
+    def wins_by_task(self, run: int) -> dict[str, bool]:
+        """Whether each task was won, of those that count. The first episode on it decides."""
+        counted = [episode for episode in settled(self.episodes(run)) if not episode.steered]
+        return {episode.task.id: episode.ending == "success" for episode in reversed(counted)}
 
     def successes_since_update(self, run: int, *, with_steered: bool) -> int:
         return int(self._db.execute(_SUCCESSES_SINCE_UPDATE, {"run": run, "with_steered": with_steered}).fetchone()[0])

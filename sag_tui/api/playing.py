@@ -3,7 +3,7 @@
 import asyncio
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,11 +13,11 @@ from typing import Any
 
 from anyio.from_thread import start_blocking_portal
 
-from engine.analysis.export import KNOWN_AFTERWARDS
+from engine.analysis.export import KNOWN_AFTERWARDS, episode_record
 from engine.analysis.metrics import summarise
 from engine.config.options import given_options
 from engine.config.unused import unused_options
-from engine.core.events import Choose, Driver, EpisodeStarted, Event
+from engine.core.events import Choose, Counted, Driver, EpisodeStarted, Event
 from engine.core.gate import Gate, normalised_entropy, top_two_margin
 from engine.core.records import Run, Step
 from engine.core.settings import STAND_IN_OPTIONS, Settings
@@ -49,9 +49,13 @@ def evaluate(
     resume: int | str | None = None,
     retry_errors: bool = False,
     dry_run: bool = False,
+    on_episode: Callable[[Record], object] | None = None,
     **options: Any,
 ) -> Record:
-    """Run a benchmark as `sag-tui eval` does, and return what `eval --json` prints."""
+    """Run a benchmark as `sag-tui eval` does, and return what `eval --json` prints.
+
+    `on_episode` gets each episode that ends, in the order of the tasks, as `episodes` gives it.
+    """
     given, resumed = given_options(options, Path(config) if config else None), None
     if dry_run:
         return dry_run_of(given, database(db), resume)
@@ -67,7 +71,7 @@ def evaluate(
         settings = _settings(given, db)
     # The loop gets a thread of its own, because a notebook's is taken.
     with start_blocking_portal() as portal:
-        return portal.call(_run, settings, database(db), Driver(), resumed, retry_errors)
+        return portal.call(_run, settings, database(db), _Telling(on_episode), resumed, retry_errors)
 
 
 def teach(*, output: PathLike = "adapter", db: PathLike | None = None, resume: bool = False, **options: Any) -> Record:
@@ -112,6 +116,15 @@ def step_through(*, db: PathLike | None = None, config: PathLike | None = None, 
             yield decision
             portal.call(driver.answers.put_nowait, decision._choice)
         run.result()
+
+
+@dataclass
+class _Telling(Driver):
+    on_episode: Callable[[Record], object] | None
+
+    async def notice(self, event: Event) -> None:
+        if self.on_episode and isinstance(event, Counted):
+            self.on_episode(episode_record(event.run, event.episode))
 
 
 class _HandingOver(Driver):

@@ -3,13 +3,15 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 
 from engine.analysis.differences import differences
 from engine.analysis.export import episode_records, search_findings, step_records
 from engine.analysis.findings import analyse
-from engine.analysis.metrics import summarise
+from engine.analysis.metrics import run_record
 from engine.core.strict_json import strict_json
 from engine.store import Store
+from engine.store.merging import merge_databases
 from envs.paths import without_home
 from sag_tui.api.common import PathLike, Record, Reference, database, stored_runs
 
@@ -19,7 +21,7 @@ def runs(*, db: PathLike | None = None) -> list[Record]:
     if not database(db).exists():
         return []
     with closing(Store(database(db))) as store:
-        return [summarise(store, run) for run in store.runs()]
+        return [run_record(store, run) for run in store.runs()]
 
 
 def steps(run: int | str = "last", *, db: PathLike | None = None, prompts: bool = False) -> Iterator[Record]:
@@ -50,6 +52,11 @@ def report(
             strict_json(without_home(analyse(store, named or ["last"], baseline=baseline, reference=reference)))
         )
         return findings
+
+
+def merge(*files: PathLike, db: PathLike | None = None) -> Record:
+    """Join these databases into `db`, and return what `sag-tui merge --json` prints."""
+    return {"runs": merge_databases(list(map(Path, files)), database(db))}
 
 
 def diff(a: Reference, b: Reference, *, db: PathLike | None = None) -> Record:

@@ -21,6 +21,7 @@ _COMMANDS = {
     "calibrate": ("calibrate:calibrate", "Measure what asking the critic is worth, and fit a gate to it."),
     "teach": ("teach:teach", "Train an adapter on an expert's play, or on a stored run's successes."),
     "runs": ("runs:runs", "List the stored runs, or rename or delete them."),
+    "merge": ("merge:merge", "Join the runs of other databases into this one."),
     "import": ("importing:import_files", "Read logs of OpenAI-format messages or ATIF into a run."),
     "export": ("export:export", "Write out runs' steps, an episode's page, or an adapter."),
     "note": ("note:note", "Attach a note to a step, or change or remove it."),

@@ -19,7 +19,7 @@ OutputOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write h
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _BESIDE_A_DATABASE = re.compile(r"-(wal|shm|journal)$")
-# Each promises a binary file, and all that we write is text.
+# Each promises a binary file, which only a format of that name can keep.
 _BINARY_SUFFIXES = re.compile(
     r"\.(parquet|pq|arrow|feather|avro|orc|h5|hdf5?|np[yz]|pkl|pickle|pth?|safetensors|msgpack|bson|mat|rds|dta|sav"
     r"|db|sqlite3?|duckdb|xls[xmb]?|docx?|pptx?|od[st]|pdf|png|jpe?g|gif|gz|bz2|xz|zst|lz4|zip|7z|rar|tar|tgz)"
@@ -39,7 +39,9 @@ def check_output(output: Path | None, formats: Mapping[str, Sequence[str]]) -> N
         path = Path(os.path.realpath(expanded(output)))
         if _is_database(path) or _is_database(Path(_BESIDE_A_DATABASE.sub("", str(path)))):
             raise BadInputError(f"--output {output} is a database, or part of one. Choose another file.")
-    if _BINARY_SUFFIXES.fullmatch(output.suffix.lower()):
+    if _BINARY_SUFFIXES.fullmatch(suffix := output.suffix.lower()) and not any(
+        suffix in own for own in formats.values()
+    ):
         raise BadInputError(f"Cannot write a {output.suffix} file. Give --output one of: {_suffixes(formats)}.")
 
 

@@ -27,6 +27,7 @@ _COMPLETIONS: dict[str, Callable[..., list[str]]] = {
     "method": among(*METHODS),
     "gate": among(*RULES),
     "experience": run_references,
+    "against": run_references,
 }
 _METAVARS: dict[type, str] = {int: "N", float: "X", Path: "PATH", str: "NAME"}
 

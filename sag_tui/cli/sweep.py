@@ -13,6 +13,7 @@ from engine.core.settings import ADDRESS_OPTIONS
 from envs.errors import BadInputError, RunError
 from sag_tui.cli.options import DbOption, JsonOption
 from sag_tui.cli.output import console, print_json, say
+from sag_tui.cli.report import BaselineOption, Outputs, OutputsOption, TableOption, checked_outputs, write_outputs
 from sag_tui.database import DEFAULT_DB
 from sag_tui.text import plural, printable
 
@@ -34,18 +35,31 @@ def sweep(
         float | None,
         typer.Option(metavar="X", help="With --ray, each run's share of a GPU. Default: 1 if the cluster has any."),
     ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Play only part I of N, counted from 0, as in a SLURM array.")
+    ] = None,
+    baseline: BaselineOption = None,
+    table: TableOption = None,
+    output: OutputsOption = None,
     db: DbOption = DEFAULT_DB,
     as_json: JsonOption = False,
 ) -> None:
     from engine.sweep.grid import read_sweep
+    from engine.sweep.parts import baseline_of, shard_of
     from engine.sweep.plan import plan_sweep
     from engine.sweep.run_queue import RunQueue
 
-    plan = plan_sweep(read_sweep(file), db)
+    outputs, entries = checked_outputs(output or [], None, table), read_sweep(file)
+    if shard is not None:
+        if outputs or baseline:
+            raise BadInputError("A shard has only part of the report. Merge the shards, and give these to `report`.")
+        entries = shard_of(entries, shard)
+    baseline = baseline and baseline_of(entries, baseline)
+    plan = plan_sweep(entries, db)
     left = [planned for planned in plan if planned.state != "finished"]
     _check_for_ray(left, ray, gpus_per_run)
     states = ", ".join(f"{count} {state}" for state, count in Counter(planned.state for planned in plan).items())
-    say(f"{plural(len(plan), 'run')}: {states}.")
+    say(f"{plural(len(plan), 'run')}: {states or 'there are more shards than runs'}.")
     if dry_run:
         _list(plan, as_json)
         return
@@ -59,7 +73,7 @@ def sweep(
     except KeyboardInterrupt:
         say(f"Stopped. Every finished step is in {db}. To go on, repeat the command.")
         raise
-    _report(plan, queue, as_json)
+    _report(plan, queue, baseline, table, outputs, as_json)
     if queue.failures:
         failures = [f"{name}: {failure}" for name, failure in queue.failures.items()]
         headline = f"{len(failures)} of {plural(len(plan), 'run')} failed. To try again, repeat the command."
@@ -147,17 +161,22 @@ def _play(planned: "Planned", db: Path, models: "ModelCache") -> None:
         play_with_progress(opened)
 
 
-def _report(plan: list["Planned"], queue: "RunQueue", as_json: bool) -> None:
+def _report(
+    plan: list["Planned"], queue: "RunQueue", baseline: str | None, table: str | None, outputs: Outputs, as_json: bool
+) -> None:
     from engine.analysis.findings import analyse
     from engine.store import Store
     from engine.sweep.plan import stored_runs
-    from sag_tui.reporting import print_report
+    from sag_tui.reporting import report_on
 
     stored = stored_runs(queue.db, [planned.entry for planned in plan])
     runs = [stored[planned.name].id for planned in plan if planned.name in stored]
+    # The baseline may be what failed, and that is the error to tell.
+    baseline = None if queue.failures else baseline
     with closing(Store(queue.db)) as store:
         if as_json:
             failed = [{"name": name, "error": failure} for name, failure in queue.failures.items()]
-            print_json(analyse(store, runs) | {"failed": failed})
-        elif runs:
-            print_report(store, runs)
+            print_json(analyse(store, runs, baseline=baseline) | {"failed": failed})
+        outputs = [*([] if queue.failures else outputs), *([] if as_json else [(None, "terminal")])]
+        if runs and outputs:
+            write_outputs(report_on(store, runs, baseline=baseline), outputs, table)

@@ -23,6 +23,7 @@ from sag_tui.text import (
     pass_labels,
     plural,
     printable,
+    race_words,
     won_of,
     world_name,
 )
@@ -70,6 +71,7 @@ def metrics_table(run: Run, summary: Summary) -> Group:
         notes.append(f"The server gave no token counts for {plural(summary['estimated_calls'], 'call')}: estimated.")
     caveats = [Text(printable(caveat), "bold yellow") for caveat in [*run.caveats, *run.notices]]
     passes = [Text(pass_labels(summary["pass_at"]), "bold")] if settings.attempts > 1 else []
+    passes += [Text(race_words(summary["against"], len(run.tasks)), "bold")] if summary["against"] else []
     return Group(Text(printable(title), "bold"), table, *passes, *caveats, Text("\n".join(notes), "dim"))
 
 

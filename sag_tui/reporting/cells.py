@@ -31,6 +31,15 @@ def success_cells(totals: Metrics) -> Cells:
     }
 
 
+def points(share: float) -> str:
+    return f"{100 * share:+z.1f} pts"
+
+
+def comparison_cells(group: Metrics) -> Cells:
+    p = shown(group["p_value"], lambda p: "<0.001" if p < 0.001 else f"{p:.3f}")
+    return {"difference": shown(group["difference"], points), "p": p}
+
+
 def part_cells(totals: Metrics) -> Cells:
     """For some of a run's episodes."""
     return success_cells(totals) | {

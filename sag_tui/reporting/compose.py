@@ -26,6 +26,7 @@ _NEEDS: dict[str, Callable[[Metrics], object]] = {
     "critic": lambda run: run["critic_calls"] >= _FEWEST_CALLS,
     **dict.fromkeys(("caught", "ambiguity", "tau"), lambda run: run["steps"] >= _FEWEST_STEPS),
 }
+_A_ROW_A_RUN = {"flips", "adapters", "payoff", "signal", "caught", "critic", "ambiguity", "mistakes", "tau", "setup"}
 
 
 def compose(
@@ -45,8 +46,13 @@ def compose(
 
 
 def well_supported(document: Document) -> Document:
-    """Without the tables that rest on too little, and the plots of one point. `--table` and JSON still have them."""
+    """Without the tables that rest on too little, the plots of one point, and in a study each seed's details.
+
+    `--table` and JSON still have them.
+    """
     thin = {name for name, has in _NEEDS.items() if not any(map(has, document.findings["runs"]))}
+    if 1 < len(document.findings["groups"]) < len(document.findings["runs"]):
+        thin |= _A_ROW_A_RUN
     sections = [
         Section(
             section.title,

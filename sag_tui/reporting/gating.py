@@ -2,7 +2,7 @@
 
 from engine.analysis.decisions import VERDICTS
 from engine.analysis.run_data import Metrics
-from sag_tui.reporting.answer import SIGNIFICANT
+from engine.core.sequential import SIGNIFICANT
 from sag_tui.reporting.cells import MISSING, Cells, shown, table
 from sag_tui.reporting.document import Point, Section, Table
 from sag_tui.reporting.subjects import Subjects
@@ -22,7 +22,7 @@ _CRITIC_NOTE = (
 )
 _PAYOFF_NOTE = (
     "Against a run of the same actor with --gate never, on the tasks that both played. It saved those that only this "
-    "run won, and spoiled those that only the actor alone won. The test is McNemar's."
+    "run won, and spoiled those that only the actor alone won. The test is that of the paired table."
 )
 _FEWEST_OF_A_KIND = 10
 
@@ -53,13 +53,15 @@ def gate(subjects: Subjects) -> Section:
         *table(
             "ambiguity",
             "Ambiguity by outcome",
-            map(_ambiguity_cells, subjects.parts("ambiguity")),
+            map(_ambiguity_cells, subjects.parts("ambiguity", by_run=True)),
             words=2,
             note="Means over the steps.",
         ),
         *(listed for label, run in judged for listed in _confident_mistakes(subjects, label, run)),
     ]
-    plots = subjects.plot("Disagreement with the expert", "quartile of the gate score", _disagreement, _QUARTILES)
+    plots = subjects.plot(
+        "Disagreement with the expert", "quartile of the gate score", _disagreement, _QUARTILES, by_run=True
+    )
     return Section("The gate", tables, plots)
 
 

@@ -18,7 +18,7 @@ def learning(subjects: Subjects) -> Section:
     if not any(run["learns"] for _, run in subjects):
         return Section("Learning", [])
     thirds = (
-        {"run": run, "third": name} | part_cells(part) | {"gate score": shown(part["gate_score"], ".2f")}
+        {subjects.row: run, "third": name} | part_cells(part) | {"gate score": shown(part["gate_score"], ".2f")}
         for run, name, part in subjects.parts("thirds")
         if part["episodes"]
     )

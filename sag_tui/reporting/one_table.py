@@ -21,8 +21,6 @@ def write_table(document: Document, name: str, form: str, stream: TextIO) -> Non
         names = ", ".join(dict.fromkeys(table.name for table in every))
         raise BadInputError(f"This report has no table {name!r}. Choose from: {names}.")
     rows = [row for table in tables for row in table.rows]
-    if form == "svg":
-        raise BadInputError("An SVG holds plots, not tables. Leave out --table, or choose another format.")
     if form == "json":
         print(strict_json({"table": tables[0].name, "rows": rows, "warnings": document.warnings}), file=stream)
     elif form == "csv":

@@ -27,22 +27,27 @@ def _share(run: Metrics) -> float | None:
 
 def _ends(subjects: Subjects) -> tuple[Metrics, Metrics] | None:
     """The runs that never and always ask, if there are both."""
-    never, always = (next((run for _, run in subjects if _share(run) == share), None) for share in (0, 1))
+    never, always = (next((run for _, run in subjects.groups if _share(run) == share), None) for share in (0, 1))
     return (never, always) if never and always else None
 
 
 def _is_comparison(subjects: Subjects) -> bool:
-    return sum(_share(run) is not None for _, run in subjects) > 1 and any(_share(run) for _, run in subjects)
+    shares = [_share(group) for _, group in subjects.groups]
+    return sum(share is not None for share in shares) > 1 and any(shares)
+
+
+def _stuck(runs: list[Metrics]) -> int:
+    return sum(run["thresholds"]["opened_when_stuck"] for run in runs if run["thresholds"])
 
 
 def _trade_off(subjects: Subjects) -> list[Table]:
     never, always = (run["success_rate"] for run in ends) if (ends := _ends(subjects)) else (0, 0)
     rows = (
-        {"run": label, "steps that ask": shown(_share(run), ".1%")}
-        | {"for being stuck": shown(run["thresholds"]["opened_when_stuck"] / run["steps"] or None, ".1%")}
+        {subjects.row: label, "steps that ask": shown(_share(run), ".1%")}
+        | {"for being stuck": shown(_stuck(subjects.members(run)) / run["steps"] or None, ".1%")}
         | success_cells(run)
         | {"gap recovered": f"{(run['success_rate'] - never) / (always - never):.0%}" if always > never else MISSING}
-        for label, run in sorted(subjects, key=lambda one: _share(one[1]) or 0)
+        for label, run in sorted(subjects.groups, key=lambda one: _share(one[1]) or 0)
         if _share(run) is not None
     )
     note = "The gap is that between never asking and always asking." if always > never else ""

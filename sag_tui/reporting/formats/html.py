@@ -6,7 +6,7 @@ from typing import TextIO
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from sag_tui.reporting.document import Document, Plot
-from sag_tui.reporting.drawing import WIDTH, draw, picture
+from sag_tui.reporting.drawing import svg_element
 
 
 def write(document: Document, stream: TextIO) -> None:
@@ -21,5 +21,4 @@ def write(document: Document, stream: TextIO) -> None:
 
 
 def _svg(plot: Plot) -> str:
-    content, height = draw(plot)
-    return picture(plot.title, content, WIDTH, height)
+    return svg_element([plot], inline=True)

@@ -6,7 +6,6 @@ import shlex
 import subprocess
 import sys
 from html.parser import HTMLParser
-from itertools import combinations
 from xml.etree import ElementTree
 
 import pytest
@@ -15,13 +14,14 @@ from rich.cells import cell_len
 
 from envs.protocol import Dataset
 from sag_tui.cli import inspector
-from sag_tui.reporting import FORMATS, print_report
+from sag_tui.reporting import FORMATS, report_on, write_report
 
 from commands import objects, sag
 from helpers import run_with
 from inspecting import inspecting
 from made_up import add_run, lost, step, won
 
+TEXT_FORMATS = [form for form in FORMATS if form not in ("pdf", "png")]
 AWKWARD = r"=[/b] <img src=x> *a* _b_ `c` | $d$ \input{e} 5% & --f"
 
 
@@ -41,7 +41,7 @@ class Page(HTMLParser):
 
 def report(store, form, *runs, **options):
     stream = io.StringIO()
-    print_report(store, runs, form=form, stream=stream, **options)
+    write_report(report_on(store, runs, **options), form, stream)
     return stream.getvalue()
 
 
@@ -57,7 +57,7 @@ def test_json_extends_what_eval_prints_and_csv_holds_the_same():
     assert float(row["pair.p_value"]) == findings["pairs"][0]["p_value"]
 
 
-@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("form", TEXT_FORMATS)
 def test_every_format_carries_every_warning(store, form):
     add_run(store, [won(), lost(), won(step(steered=True))], critic="expert:0.8", dataset=Dataset(caveats=("Toys.",)))
     add_run(store, [("error", [step()])], max_steps=9, split="train", status="interrupted")
@@ -69,7 +69,7 @@ def test_every_format_carries_every_warning(store, form):
         assert warning in words
 
 
-@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("form", TEXT_FORMATS)
 def test_runs_with_nothing_to_measure_show_no_made_up_figures(store, form):
     runs = [
         add_run(store, [lost(step(entropy=None, expert=None, tokens=0))]),
@@ -85,7 +85,7 @@ def test_runs_with_nothing_to_measure_show_no_made_up_figures(store, form):
 def test_outside_text_stays_text(store):
     add_run(store, {AWKWARD: lost(step(AWKWARD))}, name="red\x1b[31m")
     add_run(store, {AWKWARD: won()}, name=AWKWARD, tau=1)
-    texts = {form: report(store, form, 1, 2) for form in FORMATS}
+    texts = {form: report(store, form, 1, 2) for form in TEXT_FORMATS}
     assert not any("\x1b" in text for text in texts.values())
     assert f"task: {AWKWARD}," in texts["terminal"]
     for html in (texts["html"], texts["svg"], MarkdownIt().enable("table").render(texts["markdown"])):
@@ -114,13 +114,10 @@ def test_the_terminal_loses_no_figure_at_80_columns(store, monkeypatch):
     assert all(figure in text for figure in ("9.5-90.5", "61.7k", "efficiency", "budget", "50.0% ± 0.0%"))
 
 
-def test_labels_of_runs_at_one_point_do_not_cover_each_other(store):
-    runs = [add_run(store, [won(), lost()], name=f"arm-{number}", tau=number / 4) for number in range(5)]
+def test_runs_at_one_point_each_have_a_label_of_their_own(store):
+    runs = [add_run(store, [won(), lost()], name=f"_arm-{number}", tau=number / 4) for number in range(5)]
     texts = ElementTree.fromstring(report(store, "svg", *runs)).iterfind(".//{*}text")
-    labels = [label.attrib for label in texts if label.text.startswith("arm-")]
-    assert len(labels) == 5
-    for one, other in combinations(labels, 2):
-        assert one["text-anchor"] != other["text-anchor"] or abs(float(one["y"]) - float(other["y"])) >= 12
+    assert len({(label.attrib["x"], label.attrib["y"]) for label in texts if label.text.startswith("_arm-")}) == 5
 
 
 @pytest.mark.slow
@@ -164,7 +161,10 @@ def test_the_outputs_suffix_implies_the_format(store, tmp_path, name, start):
         ("report 1 --format htm", "Did you mean 'html'"),
         ("report 1 --format csv --json", "not both"),
         ("report 1 --output r.rst", "Add --format"),
-        ("report 1 --format html --output r.pdf", "Cannot write a .pdf"),
+        ("report 1 --format html --output r.pdf", "r.pdf would hold html"),
+        ("report 1 --output r.docx", "Cannot write a .docx"),
+        ("report 1 --table results --output r.pdf", "holds plots"),
+        ("report 1 --output other.md --output kept.svg", "nothing to plot"),
         ("report 1 --output no/folder.md", "Cannot write"),
         ("report 1 --json --output runs.db", "is a database"),
         ("replay --episode 0", "needs a run"),
