@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from envs.registry import make_environment
     from envs.tool_world import ToolWorld
     from envs.wrapping import Wrapper
-    from sag_tui.api.branching import calibrate, why
+    from sag_tui.api.branching import calibrate, what_if, why
     from sag_tui.api.playing import Decision, evaluate, gate, import_logs, step_through, teach
     from sag_tui.api.reading import diff, episodes, merge, note, report, runs, search, steps
 
@@ -46,6 +46,7 @@ __all__ = [
     "step_through",
     "steps",
     "teach",
+    "what_if",
     "why",
 ]
 

@@ -40,6 +40,10 @@ async def think(context: StepContext, call: Call, prompt: Prompt) -> Prompt:
     settings, step, chat = context.settings, context.step, context.actor.chat
     if not settings.think:
         return prompt
+    if context.thought is not None:
+        step.thought = context.thought or None
+        await context.driver.notice(Thought(step))
+        return with_thought(chat, prompt, step.thought)
     cue, acting = Fragment("", ()), _first_words(chat, ACTION_CUE)
     if settings.chooses_to_think:
         cue = await call.likeliest(prompt, [acting, _first_words(chat, THOUGHT_CUE)])

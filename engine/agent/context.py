@@ -52,6 +52,8 @@ class StepContext:
     experience: "Experience | None" = None
     tau: float | None = None
     """In place of the settings', since under a critic budget each episode has its own."""
+    thought: str | None = None
+    """A person's, in place of the one that the actor would write. Empty is none."""
 
     @property
     def actor(self) -> ModelSession:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from engine.analysis.atif import trajectory
+from engine.analysis.corrections import corrections_of
 from engine.analysis.metrics import counted
 from engine.analysis.run_data import Metrics, won
 from engine.analysis.spreadsheet import write_csv
@@ -70,7 +71,14 @@ def exporter(
                 f"{which} no pairs to train on. They come from episodes that a model with exact scores won, "
                 "with nobody steering. Choose such a run, or use --format jsonl."
             )
-    raise unknown_name("format", form, ["jsonl", "csv", "atif", "sft"])
+        case "dpo":
+            if not (preferences := list(dpo_pairs(store, runs, episode))):
+                raise BadInputError(
+                    "There are no pairs to train on. They come from the steps, of a model with exact scores, at which "
+                    "`why` or a person chose another action and won. Run `sag-tui why` first."
+                )
+            return partial(write_all, map(without_home, preferences))
+    raise unknown_name("format", form, ["jsonl", "csv", "atif", "sft", "dpo"])
 
 
 def step_records(store: Store, run: int, only: int | None = None, *, with_prompts: bool = False) -> Iterator[Record]:
@@ -110,13 +118,24 @@ def _sft_examples(
     store: Store, run: int, only: int | None
 ) -> Iterator[tuple[dict[str, str], Prompt, ScoredAction | None]]:
     provenance = store.run(run).provenance
-    end_of_turn, bos = provenance.get("end_of_turn"), provenance.get("added_bos") or ""
     for number in store.success_numbers(run, with_steered=False):
         for step in store.episode(run, number).exemplary_steps if only in (None, number) else ():
-            executed = next((action for action in step.scores if action.text == step.action), None)
-            if step.prompt and step.prompt.tokens and (executed or end_of_turn):
-                completion = _completion(executed) if executed else f" {step.action}{end_of_turn}"
-                yield {"prompt": step.prompt.text.removeprefix(bos), "completion": completion}, step.prompt, executed
+            if step.prompt and step.prompt.tokens and (completion := _completion(step, step.action, provenance)):
+                pair = {"prompt": _for_a_trainer(step.prompt, provenance), "completion": completion}
+                yield pair, step.prompt, next((action for action in step.scores if action.text == step.action), None)
+
+
+def dpo_pairs(store: Store, runs: Sequence[Run], only: int | None = None) -> Iterator[dict[str, str]]:
+    """At each corrected step of a win, the action that ran and the actor's own. A fork's shared steps come once."""
+    given = set[tuple[str, ...]]()
+    for episode in corrections_of(store, list(runs)).episodes:
+        provenance = store.run(episode.run).provenance
+        for step in episode.exemplary_steps if only in (None, episode.number) else ():
+            if step.is_corrected and step.prompt and step.prompt.tokens:
+                sides = (_completion(step, action, provenance) for action in (step.action, step.actor_action))
+                if (pair := (_for_a_trainer(step.prompt, provenance), *sides)) not in given and all(pair):
+                    given.add(pair)
+                    yield dict(zip(("prompt", "chosen", "rejected"), pair, strict=True))
 
 
 def longest_sft_pair(store: Store, runs: Sequence[Run], only: int | None = None) -> int:
@@ -139,10 +158,17 @@ def _episodes(store: Store, run: int, only: int | None) -> Iterator[Episode]:
     return (store.episode(run, one.number) for one in store.episodes(run) if only in (None, one.number))
 
 
-def _completion(action: ScoredAction) -> str:
-    spelled = "".join(action.token_texts)
+def _for_a_trainer(prompt: Prompt, provenance: Record) -> str:
+    return prompt.text.removeprefix(provenance.get("added_bos") or "")
+
+
+def _completion(step: Step, action: str | None, provenance: Record) -> str:
+    """As the model spells the action. Empty for one with no scores, in a run that did not store its end marker."""
+    if not (scored := next((one for one in step.scores if one.text == action and one.token_ids), None)):
+        return f" {action}{provenance['end_of_turn']}" if provenance.get("end_of_turn") else ""
+    spelled = "".join(scored.token_texts)
     # A token that holds only part of a character has no text of its own.
-    return f" {action.text}{action.token_texts[-1]}" if "\ufffd" in spelled else spelled
+    return f" {action}{scored.token_texts[-1]}" if "\ufffd" in spelled else spelled
 
 
 def _shareable(record: Record) -> Record:

@@ -88,7 +88,7 @@ def suits_starter_critic(settings: Settings) -> bool:
     if not has_starter(settings.env, "critic"):
         return False
     base = recorded_settings(find_adapter(STARTER, settings.env, None, "critic")[1])["model"]
-    return _same_model(str(settings.model), base)
+    return same_model(str(settings.model), base)
 
 
 def critic_adapter_options(settings: Settings, db: Path | None) -> tuple[str | None, dict[str, Any]]:
@@ -101,7 +101,7 @@ def critic_adapter_options(settings: Settings, db: Path | None) -> tuple[str | N
     base, critic = recorded.pop("model"), settings.model if settings.critic == "self" else settings.critic
     if critic is None:
         recorded["model"] = base
-    elif base and not _same_model(critic, base):
+    elif base and not same_model(critic, base):
         raise BadInputError(
             f"--critic-adapter {name} was taught on {base}, but the critic is {critic}. Add --critic {base}."
         )
@@ -115,7 +115,7 @@ def check_critic_is_local(settings: Settings) -> None:
         raise BadInputError(f"--critic {settings.critic} has no weights here to adapt. Leave out --critic-adapter.")
 
 
-def _same_model(first: str, second: str) -> bool:
+def same_model(first: str, second: str) -> bool:
     """Whether two names mean one model. A folder that is named after a Hub model counts as a copy of it."""
     one, other = Path(first), Path(second)
     if one.is_dir() != other.is_dir():

@@ -10,6 +10,8 @@ from engine.core.settings import Settings
 from envs.protocol import Observation, Task
 
 Role = Literal["actor", "critic"]
+AdapterSlot = Literal["actor", "critic", "trial"]
+"""A model holds an adapter for each role, and one more to be tried or trained while those are in use."""
 Chooser = Literal["actor", "critic", "human", "search"]
 Ending = Literal["success", "failure", "step_limit", "interrupted", "error", "unknown"]
 """Only a log that was imported can leave it unknown."""
@@ -176,6 +178,11 @@ class Step:
     @property
     def wasted(self) -> bool:
         return self.invalid or self.synthetic_observation is not None
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a person or a search ran another action than the actor's."""
+        return self.steered and self.action != self.actor_action and not self.wasted
 
     @property
     def has_stand_in(self) -> bool:

@@ -39,6 +39,7 @@ BRANCH_OPTIONS = (
 )
 CRITIC_PRICE_OPTIONS = ("critic_input_price", "critic_output_price", "critic_cached_price")
 PRICE_OPTIONS = ("input_price", "output_price", "cached_price", *CRITIC_PRICE_OPTIONS)
+VARIANT_OPTIONS = ("adapter", "model", "instruction", "api_base", "device")
 STAND_IN_OPTIONS = (
     *("model", "adapter", "scores", "tokenizer", "max_context", "device", "dtype", "quantize", "batch"),
     *("tau", "delta", "api_base", "api_timeout", *PRICE_OPTIONS[:3], "max_cost"),

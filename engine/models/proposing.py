@@ -41,7 +41,7 @@ class Proposer:
         )
         ranked = sorted(self.tools, key=lambda tool: -of_tool[tool["name"]])
         least = of_tool[ranked[0]["name"]] + math.log(_WORTH_A_LOOK)
-        chosen = [tool for tool in ranked[: max(1, count - 1)] if of_tool[tool["name"]] >= least]
+        chosen = [tool for tool in ranked[: count - (count > 1)] if of_tool[tool["name"]] >= least]
         # Any other wording of a listed reply would be the same choice.
         has_reply = any(verb_of(action) == REPLY for action in listed)
         written = await self._written([tool for tool in chosen if not (has_reply and tool["name"] == REPLY)])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from engine.core.prompt import Prompt
-from engine.core.records import Role
+from engine.core.records import AdapterSlot
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ class Branch:
 class Request:
     prompt: Prompt
     slot: CacheSlot
-    adapter: Role | None
+    adapter: AdapterSlot | None
     """Whose adapter applies, if that role has one."""
     branches: Sequence[Branch] = (Branch(),)
 
@@ -72,7 +72,7 @@ class Reply:
 
 
 class Backend(Protocol):
-    def weights_version(self, adapter: Role | None) -> int:
+    def weights_version(self, adapter: AdapterSlot | None) -> int:
         """A number that is the same for two roles only if they use the same weights."""
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:

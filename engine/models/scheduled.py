@@ -29,6 +29,7 @@ class ScheduledSession(ModelSession):
     context_limit: int
     drafter: Drafter | None = None
     slot: CacheSlot = field(default_factory=CacheSlot)
+    is_trial: bool = False
 
     def call(self, step: Step) -> Call:
         return ScheduledCall(self, self._ask, step.charge(self.role))
@@ -46,7 +47,7 @@ class ScheduledSession(ModelSession):
         )
 
     async def _ask(self, prompt: Prompt, branches: Sequence[Branch]) -> Reply:
-        return await self.scheduler.ask(Request(prompt, self.slot, self.role, branches))
+        return await self.scheduler.ask(Request(prompt, self.slot, "trial" if self.is_trial else self.role, branches))
 
 
 class ScheduledCall(Call):

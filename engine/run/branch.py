@@ -1,17 +1,18 @@
 """Go back to a step of a stored episode, and play on from there. Forks, `why` and `calibrate` all branch here."""
 
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
+from typing import Any
 
 from engine.agent.agent import Agent, Trunks
 from engine.core.events import Driver
-from engine.core.records import Episode, Origin
-from engine.core.settings import Settings
-from engine.core.validation import changed
-from engine.run.identity import provenance_of
+from engine.core.method_table import find_method
+from engine.core.records import Episode, Origin, Run
+from engine.run.identity import check_same_world, provenance_of
 from engine.run.loop import EpisodeLoop, carry_out
-from engine.run.resume import check_playable
 from engine.run.starting import EpisodeStarter, recording_status
 from engine.run.threaded import ThreadedEnvironment
+from engine.run.variant import Variant, adapter_of
 from engine.store import Store
 from envs.errors import BadInputError, RunError
 from envs.protocol import Environment, Observation
@@ -77,24 +78,60 @@ async def branch_off(
     trunks: Trunks | None = None,
 ) -> tuple[EpisodeLoop, Observation]:
     """The loop and the observation with which to play on from just before a step, under the tau that it had."""
-    observation, gate = await restore(source, number, world), source.steps[number].proposed_gate
-    if observation.tools and not world.replayable:
-        raise NotReplayableError
+    observation, gate = await _stand_before(source, number, world), source.steps[number].proposed_gate
     return await starter.loop(source, world, driver, store, gate.tau if gate else None, trunks), observation
 
 
-def fork_settings(store: Store, run: int) -> Settings:
-    check_playable(source := store.run(run))
-    return changed(source.settings, name=None, sft_every=0, against=None)
+async def play_fork(
+    origin: Origin, agent: Agent, world: Environment, store: Store, driver: Driver, variant: Variant | None = None
+) -> Episode:
+    """A branch that is stored as a run of its own, so the original is never written to."""
+    source, threaded = store.episode(origin.run, origin.episode), ThreadedEnvironment(world)
+    async with AsyncExitStack() as stack:
+        if variant and variant.is_another_actor:
+            run, observation = await _fork_as(variant, origin, agent, threaded, provenance_of(agent, world), store)
+            if agent.settings.model == store.run(origin.run).settings.model:
+                # The original may be in play on this model.
+                stack.push_async_callback(agent.activate, "actor", adapter_of(store, source))
+            starter = EpisodeStarter(agent, run, store)
+        else:
+            starter = EpisodeStarter(agent, store.root(origin.run), store)
+            observation = await _stand_before(source, origin.step, threaded)
+            run = store.add_fork(agent.settings, provenance_of(agent, world), source, origin.step)
+        episode, gate = store.episode(run.id, source.number), source.steps[origin.step].proposed_gate
+        starter.charge_to(run)
+        with store.claim(run), recording_status(store, run.id):
+            await stack.enter_async_context(aclosing(agent))
+            await starter.activate(episode.adapter_version)
+            loop = await starter.loop(episode, threaded, driver, store, gate.tau if gate else None)
+            await loop.play(episode, observation, variant.thought if variant else None)
+    return episode
 
 
-async def play_fork(origin: Origin, agent: Agent, world: Environment, store: Store, driver: Driver) -> None:
-    """A branch that a person steers. It is stored as a run of its own, so the original is never written to."""
-    starter, source = EpisodeStarter(agent, store.root(origin.run), store), store.episode(origin.run, origin.episode)
-    await starter.activate(source.adapter_version)
-    loop, observation = await branch_off(starter, source, origin.step, ThreadedEnvironment(world), driver, store)
-    run = store.add_fork(agent.settings, provenance_of(agent, world), source, origin.step)
-    starter.charge_to(run)
-    with store.claim(run), recording_status(store, run.id):
-        async with aclosing(agent):
-            await loop.play(store.episode(run.id, source.number), observation)
+async def _fork_as(
+    variant: Variant, origin: Origin, agent: Agent, world: ThreadedEnvironment, provenance: dict[str, Any], store: Store
+) -> tuple[Run, Observation]:
+    """Such a fork keeps its own adapters, and has the shared steps in its own actor's prompts."""
+    root, source = store.root(origin.run), store.episode(origin.run, origin.episode)
+    if root.settings.recent_demos or "experience" in find_method(root.settings.method).options:
+        raise BadInputError(f"Run {root.id} draws on other episodes, so another actor cannot take it over.")
+    check_same_world(root)
+    if variant.has_other_prompts:
+        actor = agent.episode_models().actor
+        assert actor is not None
+        source = await variant.retold(source, actor, world)
+    observation, adapters = (
+        await _stand_before(source, origin.step, world),
+        (variant.adapter, store.critic_adapter(root.id)),
+    )
+    provenance |= {"what_if": variant.name}
+    return store.add_fork(
+        agent.settings, provenance, replace(source, adapter_version=0), origin.step, *adapters
+    ), observation
+
+
+async def _stand_before(source: Episode, number: int, world: ThreadedEnvironment) -> Observation:
+    observation = await restore(source, number, world)
+    if observation.tools and not world.replayable:
+        raise NotReplayableError
+    return observation

@@ -31,12 +31,12 @@ class EpisodeLoop:
     experience: Experience | None = None
     tau: float | None = None
 
-    async def play(self, episode: Episode, observation: Observation) -> None:
-        """Play a stored episode from `observation` to its end, committing each step as it happens."""
+    async def play(self, episode: Episode, observation: Observation, thought: str | None = None) -> None:
+        """Play a stored episode from `observation` to its end, committing each step. `thought` is for the first."""
         try:
             await self.driver.notice(EpisodeStarted(episode))
             while episode.ending is None:
-                observation = await self._step(episode, observation)
+                observation, thought = await self._step(episode, observation, thought), None
         except BaseException as error:
             if episode.ending is None:
                 episode.ending, episode.error = "interrupted", str(error) or None
@@ -45,11 +45,11 @@ class EpisodeLoop:
             raise
         await self.driver.notice(EpisodeEnded(episode))
 
-    async def _step(self, episode: Episode, observation: Observation) -> Observation:
+    async def _step(self, episode: Episode, observation: Observation, thought: str | None) -> Observation:
         advice = await self.environment.advice()
         step = Step(len(episode.steps), observation, expert_action=advice.action if advice else None)
         step.attempt = episode.attempt
-        context = self.context(episode, step, advice)
+        context = replace(self.context(episode, step, advice), thought=thought)
         await self.driver.notice(StepStarted(step, advice))
         await decide(context)
         await self._resolve_action(context)

@@ -127,13 +127,14 @@ class RunRows(StoreFile):
         return next(map(_run, self._db.query(query, {"it": storable(reference)})), None)
 
     def root(self, run: int) -> Run:
-        """The run that a chain of forks began with, which has their adapters and earlier episodes."""
+        """The run that has a fork's adapters and earlier episodes: its original, or itself if its actor is another."""
         return self.run(self._root_id(run))
 
     def _root_id(self, run: int) -> int:
         """It parses no run, since that takes longer the more tasks the run has."""
-        row = self._db.execute("SELECT fork_run FROM runs WHERE id = ?", [run]).fetchone()
-        return self._root_id(row[0]) if row and row[0] else run
+        query = "SELECT fork_run FROM runs WHERE id = ? AND fork_run AND json_type(provenance, '$.what_if') ISNULL"
+        row = self._db.execute(query, [run]).fetchone()
+        return self._root_id(row[0]) if row else run
 
 
 def run_row(settings: Settings, provenance: dict[str, Any], tasks: list[Task]) -> Row:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from engine.config.options import build_settings
+from engine.core.references import with_version
 from engine.core.settings import Settings
 from engine.core.specs import Expert
 from engine.core.validation import explain
@@ -26,6 +27,10 @@ class NothingToTeachError(BadInputError):
     """The first round left no example to train on."""
 
 
+def _references(given: Any) -> list[str]:
+    return list(map(str, given if isinstance(given, list | tuple) else [] if given is None else [given]))
+
+
 class Lesson(BaseModel):
     """The options that only `teach` has."""
 
@@ -34,8 +39,9 @@ class Lesson(BaseModel):
     role: Literal["actor", "critic"] = "actor"
     on_policy: int = Field(0, ge=0)
     """Rounds in which the actor plays. 0 lets the expert play."""
-    source: str | None = None
-    """The run whose successes are learnt, in place of any play."""
+    source: Annotated[tuple[str, ...], BeforeValidator(_references)] = ()
+    """The runs whose successes are learnt, in place of any play."""
+    corrections: bool = False
     epochs: int = Field(1, ge=1)
     held_out: int | None = Field(None, ge=0)
 
@@ -58,6 +64,8 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
         if lesson.role == "critic" or lesson.on_policy:
             raise BadInputError("--from teaches the actor a run's own successes. Leave out --role and --on-policy.")
         return lesson, _from_run(lesson.source, given, db)
+    if lesson.corrections:
+        raise BadInputError("--corrections are those of stored runs. Add --from RUN.")
     given = {"split": "train"} | given
     thinks = build_settings(given, db=db).think
     settings = build_settings({"sft_target": "thought+action" if thinks else "action"} | given, db=db)
@@ -68,11 +76,18 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     return lesson, settings
 
 
-def _from_run(source: str, given: Mapping[str, Any], db: Path) -> Settings:
-    """A hosted run's episodes are retold in the prompts of a local model, which takes the run's world to brief it."""
+def _from_run(sources: tuple[str, ...], given: Mapping[str, Any], db: Path) -> Settings:
+    """It goes on from the newest run's adapter. A hosted run is retold in the prompts of a local model."""
     with closing(Store(db, create=False)) as store:
-        run = store.run(source)
-    check_has_world(run)
+        *others, run = sorted(map(store.run, sources), key=lambda run: run.id)
+        root = store.root(run.id).id
+        version = store.latest_version(root)
+        own = {"adapter": with_version(root, version)} if store.adapter(root, version) else {}
+    for other in [*others, run]:
+        check_has_world(other)
+        for name in ("model", "env", "split"):
+            if getattr(other.settings, name) != getattr(run.settings, name):
+                raise BadInputError(f"Runs {other.id} and {run.id} differ in --{name}. Teach from one, then the other.")
     is_hosted, kept = "actor" in run.settings.hosted_roles, {"env", "split", *PROMPT_OPTIONS}
     if is_hosted:
         if "model" not in given and "adapter" not in given:
@@ -83,7 +98,7 @@ def _from_run(source: str, given: Mapping[str, Any], db: Path) -> Settings:
     free = {"model", "data"} if is_hosted else set()
     taken = tuple(name for name in (*TASK_OPTIONS, *PROMPT_OPTIONS, "instruction", "split") if name not in free)
     _refuse(given, taken, "--from takes the run's own tasks and prompts")
-    return build_settings(run.settings.model_dump(include=kept) | dict(given), db=db)
+    return build_settings(run.settings.model_dump(include=kept) | own | dict(given), db=db)
 
 
 def _refuse(given: Mapping[str, Any], names: tuple[str, ...], because: str) -> None:

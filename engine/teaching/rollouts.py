@@ -12,8 +12,6 @@ from engine.core.prompt import ContextOverflowError
 from engine.core.records import Episode
 from engine.run.loop import EpisodeLoop
 from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment
-from engine.store import Store
-from envs.errors import BadInputError
 from envs.protocol import Advice, Briefing, Environment, Task
 
 Played = tuple[Episode, list[Advice | None], Briefing]
@@ -50,15 +48,6 @@ async def advised_play(
             yield fault
         else:
             yield episode, driver.advice, briefing
-
-
-def stored_successes(store: Store, run: int) -> list[Episode]:
-    episodes = [store.episode(run, won.number) for won in store.successes(run, with_steered=False)]
-    if not episodes:
-        raise BadInputError(f"Run {run} has no successful episode to learn from.")
-    if not all(step.prompt for episode in episodes for step in episode.steps):
-        raise BadInputError(f"No model played run {run}, so it has no prompts. Leave out --from for the expert.")
-    return episodes
 
 
 def retold(episode: Episode, environment: Environment, agent: Agent) -> Episode:

@@ -132,13 +132,16 @@ class Teaching:
         if not episodes:
             failed = "advised on none of these steps" if self.lesson.on_policy else "solved none of these tasks"
             raise NothingToTeachError(f"The expert {failed}. Raise --max-steps, or teach --from a stored run.")
+        # Corrections are too few to spare.
+        corrected = [episode for episode in episodes if any(step.is_corrected for step in episode.steps)]
+        episodes = [episode for episode in episodes if not any(step.is_corrected for step in episode.steps)]
         count = self.lesson.held_out
         count = min(_MOST_HELD_OUT, (len(episodes) + 8) // 10) if count is None else count
-        if count >= len(episodes):
+        if count >= len(episodes) + bool(corrected):
             kind = "first round's episodes" if self.lesson.on_policy else "successes"
             raise NothingToTeachError(f"--held-out {count} leaves none of the {len(episodes)} {kind} to train on.")
         shuffled = seeded(self._settings.seed, "teach").sample(episodes, len(episodes))
-        return shuffled[:count], shuffled[count:]
+        return shuffled[:count], shuffled[count:] + corrected
 
     async def _check(self, adapter: Adapter | None, episodes: list[Episode], doing: str) -> dict[str, float] | None:
         if episodes:

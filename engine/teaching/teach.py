@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from engine.agent.agent import Agent, load_agent
-from engine.core.records import Adapter
+from engine.core.records import Adapter, Episode
 from engine.core.settings import Settings
 from engine.run.opening import SlowWork, open_tasks, unreported
 from engine.store import Store
 from engine.store.adapters import write_folder
 from engine.teaching.options import Lesson, NothingToTeachError, build_lesson
 from engine.teaching.progress import LessonFile
-from engine.teaching.rollouts import retold, stored_successes
+from engine.teaching.rollouts import retold
+from engine.teaching.sources import stored_examples
 from engine.teaching.unfinished import (
     PROGRESS_SUFFIX,
     Request,
@@ -69,16 +70,15 @@ async def _teach(
     slow_work: SlowWork,
 ) -> tuple[Adapter, dict[str, Any]]:
     with ExitStack() as stack:
-        environment, successes, briefer = None, [], None
+        environment, briefer, successes, account = None, None, list[Episode](), dict[str, Any](used={}, left_out={})
         if lesson.source:
             with closing(Store(db, create=False)) as store:
-                lesson = Lesson.model_validate(
-                    lesson.model_dump() | {"source": str(source := store.run(lesson.source).id)}
-                )
-                with store.reading(source):
-                    successes = stored_successes(store, source)
-                if "actor" in store.run(source).settings.hosted_roles:
-                    briefer, _ = stack.enter_context(open_tasks(settings, slow_work))
+                runs = list({run.id: run for run in map(store.run, lesson.source)}.values())
+                lesson = Lesson.model_validate(lesson.model_dump() | {"source": [run.id for run in runs]})
+                with store.reading(*(run.id for run in runs)):
+                    successes, account = stored_examples(store, runs, with_corrections=lesson.corrections)
+            if "actor" in runs[0].settings.hosted_roles:
+                briefer, _ = stack.enter_context(open_tasks(settings, slow_work))
             tasks = [episode.task for episode in successes]
         else:
             environment, tasks = stack.enter_context(open_tasks(settings, slow_work))
@@ -96,7 +96,8 @@ async def _teach(
             steps = retold(episode, briefer, agent).steps if briefer else episode.exemplary_steps
             file.add_examples(episode.task, steps, episode.steps[0].observation)
         with slow_work() as on_progress:
-            return await Teaching(lesson, agent, file, on_progress).run(environment)
+            adapter, summary = await Teaching(lesson, agent, file, on_progress).run(environment)
+        return adapter, summary | account | {"started_from": agent.settings.adapter}
 
 
 def _free_folder(output: Path) -> Path:

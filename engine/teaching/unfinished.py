@@ -106,7 +106,9 @@ def _with_new_meanings(file: LessonFile, request: Request, db: Path) -> Iterator
     db = expanded(db).absolute() if may_name_runs else Path(notes["db"])
     if "source" in request:
         with closing(Store(db, create=False)) as store:
-            if (str(db), str(store.run(request["source"]).id)) != (notes["db"], notes["lesson"]["source"]):
+            named_runs = Lesson.model_validate({"source": request["source"]}).source
+            now_named = tuple(dict.fromkeys(str(store.run(one).id) for one in named_runs))
+            if (str(db), now_named) != (notes["db"], Lesson(**notes["lesson"]).source):
                 yield "source"
     if may_name_runs or request.keys() & _MEANINGS:
         then, (_, now) = file.settings(), build_lesson(notes["request"] | request, db)

@@ -9,7 +9,7 @@ import psutil
 import torch
 from torch.nn.functional import cross_entropy
 
-from engine.core.records import Adapter, Role
+from engine.core.records import Adapter, AdapterSlot
 from engine.core.segments import Pack
 from engine.core.settings import Settings
 from engine.models.local.loading import LocalModel
@@ -33,9 +33,9 @@ class Trainer:
     """Create it on the model's thread."""
 
     def __init__(
-        self, model: LocalModel, settings: Settings, start: Adapter | None, seed: int, role: Role = "actor"
+        self, model: LocalModel, settings: Settings, start: Adapter | None, seed: int, role: AdapterSlot = "actor"
     ) -> None:
-        self._role: Role = role
+        self._role: AdapterSlot = role
         self._model, self._network, self._settings = model, model.network, settings
         self.training_tokens = 0
         self.seed(seed)

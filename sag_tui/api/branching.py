@@ -8,8 +8,10 @@ from anyio.from_thread import start_blocking_portal
 
 from engine.agent.agent import Agent, load_agent
 from engine.analysis.rescues import rescue_findings
-from engine.core.settings import BRANCH_OPTIONS, PRICE_OPTIONS, Settings
+from engine.core.records import Origin
+from engine.core.settings import BRANCH_OPTIONS, PRICE_OPTIONS, VARIANT_OPTIONS, Settings
 from engine.counterfactuals.calibrate import CRITIC_OPTIONS, SAMPLES, Calibration
+from engine.counterfactuals.comparing import compare_under
 from engine.counterfactuals.suspects import suspects
 from engine.counterfactuals.why import ROLLOUTS, Search
 from envs.errors import BadInputError
@@ -41,6 +43,29 @@ def why(
 
     with start_blocking_portal() as portal:
         return portal.call(search)
+
+
+def what_if(
+    run: Reference = "last",
+    *,
+    episode: int,
+    step: int,
+    thought: str | None = None,
+    play: bool = False,
+    db: PathLike | None = None,
+    **options: Any,
+) -> Record:
+    """Score a step under a change as `sag-tui what-if` does, and return what `what-if --json` prints."""
+    given = only_options(options, *VARIANT_OPTIONS)
+
+    async def compare() -> Record:
+        with stored_runs(db) as store:
+            return await compare_under(
+                store, Origin(store.run(run).id, episode, step), given, thought, _load, play=play
+            )
+
+    with start_blocking_portal() as portal:
+        return portal.call(compare)
 
 
 def calibrate(

@@ -77,7 +77,7 @@ def evaluate(
 def teach(*, output: PathLike = "adapter", db: PathLike | None = None, resume: bool = False, **options: Any) -> Record:
     """Train an adapter as `sag-tui teach` does, and return what `teach --json` prints. `source` is its --from."""
     given = {name: value for name, value in options.items() if value is not None}
-    if "source" in given:
+    if isinstance(given.get("source"), int):
         given["source"] = str(given["source"])
     with start_blocking_portal() as portal:
         return portal.call(partial(teach_adapter, given, Path(output), database(db), resume=resume))

@@ -23,8 +23,8 @@ from sag_tui.database import DEFAULT_DB
 
 # Each format, and the suffixes that imply it.
 _PAGES = {"html": (".html", ".htm"), "markdown": (".md", ".markdown")}
-_FORMATS = {"jsonl": (".jsonl", ".ndjson", ""), "csv": (".csv",), **_PAGES, "atif": (), "sft": ()}
-_AS_JSON = ("jsonl", "atif", "sft")
+_FORMATS = {"jsonl": (".jsonl", ".ndjson", ""), "csv": (".csv",), **_PAGES, "atif": (), "sft": (), "dpo": ()}
+_AS_JSON = ("jsonl", "atif", "sft", "dpo")
 # The default `max_length` of TRL's SFTConfig.
 _TRL_KEEPS = 1024
 
@@ -38,7 +38,8 @@ def export(
             "--format",
             metavar="NAME",
             help="jsonl or csv: a line a step. html or markdown: one episode's page. atif: a trajectory an episode. "
-            "sft: the successes' training pairs. Default: by the suffix of --output, or else jsonl.",
+            "sft: the successes' training pairs. dpo: the corrections' preference pairs. "
+            "Default: by the suffix of --output, or else jsonl.",
             autocompletion=among(*_FORMATS),
         ),
     ] = None,

@@ -66,7 +66,7 @@ def play_aloud(
     """Call `play` with a loader and something to tell of progress, and return its warnings."""
     try:
         with redirect_stdout(sys.stderr), slow_work_bar() as report:
-            return asyncio.run(play(_load, lambda: report(*progress())))
+            return asyncio.run(play(load_later, lambda: report(*progress())))
     except KeyboardInterrupt:
         say("Stopped. Every finished branch is stored, and the same command goes on from there.")
         raise
@@ -81,5 +81,5 @@ def load_aloud(settings: Settings) -> "Agent":
     return agent
 
 
-async def _load(settings: Settings) -> "Agent":
+async def load_later(settings: Settings) -> "Agent":
     return load_aloud(settings)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from engine.teaching.options import CRITIC_OPTIONS, LEARNING_RATE, PROMPT_OPTIONS, TASK_OPTIONS
+from envs.errors import BadInputError
 from sag_tui.cli.completion import among, run_references
 from sag_tui.cli.opening import load_aloud
 from sag_tui.cli.options import DbOption, JsonOption
@@ -34,14 +35,19 @@ def teach(
     given: dict[str, Any],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The PEFT folder to write.")] = Path("adapter"),
     source: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             "--from",
-            metavar="RUN",
-            help="Learn this run's successes, not the expert's play.",
+            metavar="RUN...",
+            help="Learn these runs' successes, not the expert's play. It goes on from the newest one's adapter.",
             autocompletion=run_references,
         ),
     ] = None,
+    more_sources: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    corrections: Annotated[
+        bool,
+        typer.Option("--corrections", help="Also learn their rescues, and the steered episodes and forks that won."),
+    ] = False,
     role: Annotated[
         str | None,
         typer.Option(metavar="WHO", help="actor or critic. Default: actor.", autocompletion=among("actor", "critic")),
@@ -63,10 +69,14 @@ def teach(
     from engine.teaching.teach import teach_adapter
     from engine.teaching.unfinished import progress_file
 
+    if more_sources and not source:
+        raise BadInputError(f"teach takes no {more_sources[0]!r} by itself. Put --from before a run.")
+    sources = [*(source or ()), *(more_sources or ())]
     own = {
         "role": role and role.strip().lower(),
         "on_policy": on_policy,
-        "source": source,
+        "source": sources[0] if len(sources) == 1 else sources or None,
+        "corrections": corrections or None,
         "epochs": epochs,
         "held_out": held_out,
     }
@@ -93,6 +103,10 @@ def _summary(lesson: dict[str, Any], output: Path) -> str:
         f"Trained on {plural(lesson['pairs'], 'step')} of {plural(lesson['episodes'], 'episode')}: "
         f"{plural(len(lesson['losses']), 'optimiser step')}, {abbreviated(lesson['training_tokens'])} tokens."
     ]
+    if used := [f"{kind} {count:,}" for kind, count in lesson["used"].items()]:
+        start = f"adapter {lesson['started_from']}" if lesson["started_from"] else "no adapter"
+        lines.append(f"Started from {start}. Used: {', '.join(used)}.")
+    lines += [f"Left out: {reason} ({count:,})." for reason, count in lesson["left_out"].items()]
     if (before := lesson["before"]) and (after := lesson["after"]):
         lines.append(
             f"On {plural(after['steps'], 'held-out step')}, agreement with the teacher went from "

@@ -15,7 +15,7 @@ from textual.screen import Screen
 
 from engine.agent.agent import LoadedModels
 from engine.core.settings import Settings
-from engine.run.branch import fork_settings
+from engine.run.variant import fork_settings
 from engine.store import Store
 from envs.errors import BadInputError
 from sag_tui.demo import demo_store
@@ -27,10 +27,10 @@ from sag_tui.inspector.screens.differences import DifferencesScreen
 from sag_tui.inspector.screens.home import HomeScreen
 from sag_tui.inspector.screens.live import LiveScreen
 from sag_tui.inspector.screens.replay import ReplayScreen
-from sag_tui.inspector.screens.rescoring import RescoringDialog
 from sag_tui.inspector.screens.run import RunScreen
 from sag_tui.inspector.screens.runs import RunsScreen
 from sag_tui.inspector.screens.search import SearchScreen
+from sag_tui.inspector.screens.what_if import WhatIfDialog
 from sag_tui.inspector.screens.why import WhyDialog
 from sag_tui.inspector.session import Session
 from sag_tui.text import printable
@@ -117,7 +117,12 @@ class Inspector(App[None]):
     def on_open_fork(self, wanted: navigation.OpenFork) -> None:
         store, origin = wanted.store, wanted.origin
         notice = "A fork of the demo lasts only until you quit." if store is vars(self).get("_demo") else None
-        self._push(lambda: LiveScreen(Session(fork_settings(store, origin.run), store, self._models, origin, notice)))
+
+        def screen() -> LiveScreen:
+            settings = wanted.variant.settings if wanted.variant else fork_settings(store, origin.run)
+            return LiveScreen(Session(settings, store, self._models, origin, notice, wanted.variant))
+
+        self._push(screen)
 
     def on_open_comparison(self, wanted: navigation.OpenComparison) -> None:
         self.push_screen(CompareScreen(wanted))
@@ -140,8 +145,8 @@ class Inspector(App[None]):
         self.on_open_comparison(navigation.OpenComparison(sides, rescue.step, remark, rescue))
         return True
 
-    def on_open_rescoring(self, wanted: navigation.OpenRescoring) -> None:
-        self._push(lambda: RescoringDialog(wanted, AgentLoader(self._models)))
+    def on_open_what_if(self, wanted: navigation.OpenWhatIf) -> None:
+        self._push(lambda: WhatIfDialog(wanted, AgentLoader(self._models)))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for binding in screen.keys() if isinstance(screen, Page) else ():

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from textual.message import Message
 
-from engine.agent.agent import Agent
 from engine.core.records import Episode, Origin, Rollout, Run, Step
 from engine.core.settings import Settings
+from engine.run.variant import Variant
 from engine.store import Store
 
 
@@ -51,6 +51,7 @@ class OpenSearch(Message):
 class OpenFork(Message):
     store: Store
     origin: Origin
+    variant: Variant | None = None
 
 
 @dataclass
@@ -79,9 +80,10 @@ class OpenWhy(Message):
 
 
 @dataclass
-class OpenRescoring(Message):
+class OpenWhatIf(Message):
     store: Store
     episode: Episode
     step: Step
-    agent: Agent | None
-    """The one that is playing the episode. Without it the actor has to be loaded."""
+    may_fork: bool
+    adapter: str | None = None
+    """The one to begin with."""

@@ -13,6 +13,7 @@ from engine.core.settings import Settings
 from engine.run.branch import play_fork
 from engine.run.runner import Runner
 from engine.run.threaded import close_or_abandon
+from engine.run.variant import Variant
 from engine.store import Store
 from envs.protocol import Environment, Task
 from sag_tui.inspector.debugger import Debugger, Until
@@ -31,8 +32,9 @@ class Session:
         models: LoadedModels,
         origin: Origin | None = None,
         notice: str | None = None,
+        variant: Variant | None = None,
     ) -> None:
-        self.settings, self.store, self.origin = settings, store, origin
+        self.settings, self.store, self.origin, self._variant = settings, store, origin, variant
         self.on_change: Callable[[], None] = lambda: None
         self.debugger = Debugger(lambda: self.on_change())
         self.runner: Runner | None = None
@@ -86,6 +88,17 @@ class Session:
 
         self._training = self._launch(job)
 
+    def learn_correction(self, then: Callable[[], object]) -> None:
+        """Train on the fork's episode, and call `then` once the adapter is stored."""
+        from engine.teaching.fork import learn_correction
+
+        async def job() -> None:
+            assert self.debugger.episode and self.agent and self.agent.actor
+            await learn_correction(self.debugger.episode, self.agent.actor, self.store, self.debugger)
+            then()
+
+        self._training = self._launch(job)
+
     async def close(self) -> None:
         self.on_change = lambda: None
         await _stopped(self._training)
@@ -130,7 +143,7 @@ class Session:
     async def _fork(self, origin: Origin) -> None:
         agent, environment = await self._prepare()
         self.preparing = None
-        await play_fork(origin, agent, environment, self.store, self.debugger)
+        await play_fork(origin, agent, environment, self.store, self.debugger, self._variant)
 
     async def _prepare(self) -> tuple[Agent, Environment]:
         self.store.check_writable()

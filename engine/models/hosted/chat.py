@@ -155,6 +155,8 @@ class ChatCall(Call):
 
     async def propose_calls(self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int) -> Proposal:
         """The model's own call and sampled ones. Labels then weigh them or, with none to be had, their shares do."""
+        if not count:
+            return Proposal(await self.score(prompt, listed))
         settings, has_labels = self._server.settings, self._session.model.scores == "labels"
         own = (await self.generate(prompt, settings.thought_tokens)).text
         *messages, _ = self._session.chat.messages(prompt)

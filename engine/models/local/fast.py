@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from engine.core.prompt import shared_length
-from engine.core.records import Role
+from engine.core.records import AdapterSlot
 from engine.core.segments import Pack
 from engine.models.local.attention import Layout, PackedSequence
 from engine.models.local.cache import KeyValueCache, PrefixCache
@@ -29,14 +29,14 @@ class FastBackend:
         self._prefixes = PrefixCache()
         self._players: dict[int, Player] = {}
 
-    def weights_version(self, adapter: Role | None) -> int:
+    def weights_version(self, adapter: AdapterSlot | None) -> int:
         return self._network.weights_version(adapter)
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         version = self._network.select(requests[0].adapter)
         if version not in self._players:
-            self._keep_only(*map(self.weights_version, (None, "actor", "critic")))
+            self._keep_only(*map(self.weights_version, (None, "actor", "critic", "trial")))
             decoder, projections = self._network.decoder, self._projections()
             self._players[version] = decoder.player(projections) if decoder and projections else self._own_layers
         replies: list[Reply] = []

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import huggingface_hub
@@ -21,7 +22,7 @@ from transformers import (
     PreTrainedConfig,
 )
 
-from engine.core.records import Role
+from engine.core.records import Adapter, Role
 from engine.core.settings import PAPER_MODEL, Settings
 from engine.core.validation import changed
 from engine.models.chat import ChatFormat
@@ -70,7 +71,7 @@ class LocalModel:
         if self.slow_because and quantize == "8bit":
             raise BadInputError(f"--quantize 8bit does not suit {name}: {self.slow_because}. Leave it out.")
         self.backend = PlainBackend(self.network) if self.slow_because else FastBackend(self.network)
-        self.scheduler = Scheduler(self.backend, thread)
+        self.scheduler, self._thread = Scheduler(self.backend, thread), thread
 
     def session(self, role: Role, max_context: int, drafter: Drafter | None = None) -> ScheduledSession:
         """The plain path pays a pass for each drafted token, so it drafts none."""
@@ -82,6 +83,17 @@ class LocalModel:
             min(max_context, positions or max_context),
             None if self.slow_because else drafter,
         )
+
+    async def trial_session(self, adapter: Adapter | None, max_context: int) -> ScheduledSession:
+        """An actor under another adapter or none, which leaves no trace in the model's caches or random draws."""
+
+        def load() -> None:
+            with torch.random.fork_rng(range(torch.cuda.device_count()) if self.network.device.type == "cuda" else ()):
+                self.network.activate(adapter, "trial")
+
+        await self.scheduler.work(load)
+        apart = Scheduler(type(self.backend)(self.network), self._thread)
+        return replace(self.session("actor", max_context), scheduler=apart, is_trial=True)
 
     def caches_that_fit(self, positions: int) -> int:
         """How many contexts of this length would take half of the memory that is free."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from engine.core.adapter_metadata import MERGE_IT, describe, recorded_settings, why_unusable
-from engine.core.records import Adapter, Role
+from engine.core.records import Adapter, AdapterSlot
 from engine.core.settings import Settings
 from engine.models.local.adapter_names import named_for
 from engine.models.local.architecture import suits_decoder
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _ATTENTION_PROJECTIONS = ["k_proj", "o_proj", "q_proj", "v_proj"]
 BASE_WEIGHTS = 0
-_PEFT_NAMES: dict[Role, str] = {"actor": "default", "critic": "critic"}
+_PEFT_NAMES: dict[AdapterSlot, str] = {"actor": "default", "critic": "critic", "trial": "trial"}
 
 
 class Network:
@@ -46,19 +46,19 @@ class Network:
             pack_linear_layers(module)
         self.selected: str | None = None
         """PEFT's name for the adapter that is switched on."""
-        self._versions: dict[Role | None, int] = {}
+        self._versions: dict[AdapterSlot | None, int] = {}
         self._versions_made = 0
-        self._loaded: dict[Role, tuple[Adapter | None, int]] = {}
+        self._loaded: dict[AdapterSlot, tuple[Adapter | None, int]] = {}
         self._peft: Any = None
 
     def tensor(self, values: Sequence[int]) -> Tensor:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 
-    def weights_version(self, role: Role | None) -> int:
+    def weights_version(self, role: AdapterSlot | None) -> int:
         """A number that changes whenever the role's weights do. Caches are keyed by it."""
         return self._versions.get(role, BASE_WEIGHTS)
 
-    def select(self, role: Role | None) -> int:
+    def select(self, role: AdapterSlot | None) -> int:
         """Switch on the role's adapter, or none if it has none, and return the version of the weights in force."""
         self.selected = _PEFT_NAMES[role] if role and role in self._versions else None
         return self.weights_version(role)
@@ -71,15 +71,15 @@ class Network:
             self.module.activation_checkpointing_enable()
             self.module.disable_input_require_grads()
 
-    def weights_changed(self, role: Role) -> None:
+    def weights_changed(self, role: AdapterSlot) -> None:
         self._versions_made += 1
         self._versions[role] = self._versions_made
 
-    def adapter_parameters(self, role: Role = "actor") -> dict[str, torch.nn.Parameter]:
+    def adapter_parameters(self, role: AdapterSlot = "actor") -> dict[str, torch.nn.Parameter]:
         named = self.module.named_parameters()
         return {name: one for name, one in named if "lora_" in name and _PEFT_NAMES[role] in name.split(".")}
 
-    def start_adapter(self, settings: Settings, role: Role = "actor") -> None:
+    def start_adapter(self, settings: Settings, role: AdapterSlot = "actor") -> None:
         """Attach a new adapter, which changes nothing until it is trained."""
         from peft import LoraConfig
 
@@ -98,13 +98,13 @@ class Network:
             role,
         )
 
-    def activate(self, adapter: Adapter | None, role: Role) -> None:
+    def activate(self, adapter: Adapter | None, role: AdapterSlot) -> None:
         """`load_adapter`, unless the role has these very weights already, so that its caches are kept."""
         if self._loaded.get(role) != (adapter, self.weights_version(role)):
             self.load_adapter(adapter, role)
             self._loaded[role] = adapter, self.weights_version(role)
 
-    def load_adapter(self, adapter: Adapter | None, role: Role = "actor") -> None:
+    def load_adapter(self, adapter: Adapter | None, role: AdapterSlot = "actor") -> None:
         if adapter is None:
             self._versions.pop(role, None)
             return
@@ -145,16 +145,21 @@ class Network:
                 raise ValueError(f"it replaces all of {_bare(name)}, which could not be switched off for another role")
         return weights
 
-    def save_adapter(self, settings: Settings, role: Role = "actor", dtype: torch.dtype = torch.float32) -> Adapter:
+    def save_adapter(
+        self, settings: Settings, role: AdapterSlot = "actor", dtype: torch.dtype = torch.float32
+    ) -> Adapter:
         from peft import get_peft_model_state_dict
 
         config = json.dumps(self._peft.peft_config[_PEFT_NAMES[role]].to_dict(), indent=2, default=sorted)
         weights = get_peft_model_state_dict(self._peft, adapter_name=_PEFT_NAMES[role], save_embedding_layers=False)
         weights = {name: weight.to(dtype) for name, weight in weights.items()}
         # One entry only: safetensors writes several in any order, and equal adapters should be equal bytes.
-        return Adapter(config, safetensors.torch.save(weights, metadata=describe(settings, role)))
+        return Adapter(
+            config,
+            safetensors.torch.save(weights, metadata=describe(settings, "critic" if role == "critic" else "actor")),
+        )
 
-    def _attach(self, config: "LoraConfig", role: Role) -> None:
+    def _attach(self, config: "LoraConfig", role: AdapterSlot) -> None:
         """Put a new adapter in place of the role's, leaving the other role's as it is."""
         from peft import get_peft_model
         from peft.tuners.lora import LoraLayer

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from engine.core.records import Role
+from engine.core.records import AdapterSlot
 from engine.core.segments import Pack
 from engine.models.local.devices import release_memory
 from engine.models.local.logits import LogitRows, read
@@ -23,7 +23,7 @@ class PlainBackend:
         self._picks_rows = "logits_to_keep" in inspect.signature(network.module.forward).parameters
         self._rope_switches = _rope_switches(network.module.config.get_text_config())
 
-    def weights_version(self, adapter: Role | None) -> int:
+    def weights_version(self, adapter: AdapterSlot | None) -> int:
         return self._network.weights_version(adapter)
 
     @torch.inference_mode()

@@ -9,7 +9,6 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from engine.agent.agent import Agent
 from engine.core.cost import bills_of, hosted_cost
 from engine.core.records import Origin, Rollout, Run, Step
 from engine.core.settings import Settings
@@ -17,7 +16,7 @@ from engine.store import Store
 from envs.errors import BadInputError, RunError
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment
-from sag_tui.inspector.navigation import OpenComparison, OpenFork, OpenRescoring, OpenWhy
+from sag_tui.inspector.navigation import OpenComparison, OpenFork, OpenWhatIf, OpenWhy
 from sag_tui.inspector.screens.base import Page, key
 from sag_tui.inspector.screens.dialogs import Question, Reader
 from sag_tui.inspector.views.details import prompt_lines, token_lines
@@ -67,7 +66,7 @@ class EpisodeScreen(Scrubbable):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("l", "tokens", "Log-probabilities", "Show the log-probability of each token of each action."),
         key("e", "prompts", "Exact prompts", "Show exactly what the actor and the critic were given."),
-        key("b", "rescore", "Before and after", "Score this step under the previous adapter too, and show both."),
+        key("b", "what_if", "What if", "Score this step under another adapter, model, instruction or thought."),
         key("f", "fork", "Fork", "Branch from this step, leaving the original as it is."),
         key("v", "compare", "Compare branches", "Show a fork beside the episode it came from."),
         key("w", "why", "Why", "Find one action that wins this lost episode, and show it beside the original."),
@@ -83,9 +82,9 @@ class EpisodeScreen(Scrubbable):
         self._marks: tuple[Rollout | None, dict[int, str]] = None, {}
 
     @property
-    def agent(self) -> Agent | None:
-        """The one that plays the episode, if it is being played here."""
-        return None
+    def may_fork(self) -> bool:
+        """A fork shares the model, so nothing here may go on using it or change its adapter."""
+        return True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._has_critic or action not in _NEED_A_CRITIC
@@ -182,10 +181,10 @@ class EpisodeScreen(Scrubbable):
         else:
             self.tell("No model has answered this step.")
 
-    def action_rescore(self) -> None:
+    def action_what_if(self) -> None:
         if (step := self._scored_step()) and self.moment:
             # A copy, since a step that is in play goes on changing.
-            self.app.post_message(OpenRescoring(self.store, self.moment.episode, replace(step), self.agent))
+            self.app.post_message(OpenWhatIf(self.store, self.moment.episode, replace(step), self.may_fork))
 
     def action_fork(self) -> None:
         if self.moment and self.moment.step and self.moment.step.outcome:

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from engine.agent.agent import Agent
 from engine.core.actions import verb_of
 from engine.core.records import Step
 from engine.core.specs import Hosted, Local
@@ -14,6 +13,7 @@ from envs.tool_calls import call_action, parse_call
 from sag_tui.inspector.debugger import Hold, Until
 from sag_tui.inspector.lines import paragraph
 from sag_tui.inspector.moment import Moment
+from sag_tui.inspector.navigation import OpenWhatIf
 from sag_tui.inspector.screens.base import key
 from sag_tui.inspector.screens.dialogs import CallEditor, GateAnswer, GateDialog, Picker, Question, Reader
 from sag_tui.inspector.screens.episode import EpisodeScreen
@@ -23,8 +23,8 @@ from sag_tui.text import agent_name, plural, update_summary, world_name
 from sag_tui.typed_actions import as_offered
 
 _FRAME_SECONDS = 1 / 30
-_NEED_A_MODEL = ("train", "tokens", "prompts", "rescore")
-_NOT_IN_A_FORK = ("next_task", "pick_task", "train")
+_NEED_A_MODEL = ("train", "tokens", "prompts", "what_if")
+_NOT_IN_A_FORK = ("next_task", "pick_task")
 
 
 class LiveScreen(EpisodeScreen):
@@ -47,7 +47,7 @@ class LiveScreen(EpisodeScreen):
         key("g", "gate", "Gate", "Change tau and delta, or force the gate, from now on.", show=True),
         key("n", "next_task", "Next", "Leave this episode for the next task.", show=True),
         key("p", "pick_task", "Pick a task", "Leave this episode for a task of your choice."),
-        key("t", "train", "Train", "Train the adapter on the successes so far."),
+        key("t", "train", "Train", "Train the adapter on the successes so far or, in a fork, on your correction."),
     ]
 
     def __init__(self, session: Session) -> None:
@@ -70,8 +70,8 @@ class LiveScreen(EpisodeScreen):
         return Moment(episode, index, draft, debugger.writing)
 
     @property
-    def agent(self) -> Agent | None:
-        return self.session.agent
+    def may_fork(self) -> bool:
+        return not (self.session.training or (self.session.busy and not self.debugger.hold))
 
     def on_mount(self) -> None:
         self.session.on_change = self._redraw_soon
@@ -92,7 +92,7 @@ class LiveScreen(EpisodeScreen):
             return False
         settings = self.session.settings
         if action in _NEED_A_MODEL:
-            return isinstance(settings.actor_spec, Local | Hosted if action == "prompts" else Local)
+            return isinstance(settings.actor_spec, Local | Hosted if action in ("prompts", "what_if") else Local)
         return super().check_action(action, parameters)
 
     def go_to(self, index: int) -> None:
@@ -190,6 +190,9 @@ class LiveScreen(EpisodeScreen):
             )
 
     def action_train(self) -> None:
+        if self.session.origin:
+            self._learn_correction()
+            return
         runner, episode = self.session.runner, self.debugger.episode
         if runner is None or self.session.training or (self.session.busy and not self.debugger.hold):
             self.tell("Wait for the model, or pause it with r.")
@@ -212,7 +215,6 @@ class LiveScreen(EpisodeScreen):
             self.tell("There is no successful episode to train on yet.")
 
     def action_fork(self) -> None:
-        # The fork shares the model, so nothing here may go on using it or change its adapter.
         if not self._is_free():
             return
         if self.session.busy and not self.debugger.hold:
@@ -235,6 +237,15 @@ class LiveScreen(EpisodeScreen):
             )
         else:
             back()
+
+    def _learn_correction(self) -> None:
+        episode = self.debugger.episode
+        corrected = [step for step in episode.steps if step.is_corrected] if episode else []
+        if not (episode and episode.ending == "success" and corrected):
+            self.tell("A fork trains on a correction that won. Choose another action with a, and play to the end.")
+        elif self._is_free():
+            shown = OpenWhatIf(self.store, episode, corrected[0], may_fork=True, adapter=str(episode.run))
+            self.session.learn_correction(lambda: self.app.post_message(shown))
 
     def _run(self, until: str | None) -> None:
         if until:

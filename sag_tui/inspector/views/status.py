@@ -17,7 +17,13 @@ def live_status(session: Session) -> tuple[Span, str]:
         return ("Setting up the task…", ""), ""
     if episode.ending:
         onward = "v compares" if session.origin else "n next task" if session.next_task else "p picks a task"
-        onward += "" if episode.ending == "success" else " · w why"
+        may_learn = (
+            session.origin
+            and any(step.is_corrected for step in episode.steps)
+            and session.agent
+            and session.agent.actor
+        )
+        onward += " · w why" if episode.ending != "success" else " · t trains on it" if may_learn else ""
         trained = ""
         if update := debugger.update:
             trained = (

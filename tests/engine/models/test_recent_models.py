@@ -14,7 +14,6 @@ from engine.analysis.export import sft_pairs
 from engine.config.options import build_settings
 from engine.core.prompt import Fragment, Prompt
 from engine.models.local.loading import LocalModel
-from engine.models.local.swapping import answer_under
 from engine.models.requests import Branch, CacheSlot, Request
 from engine.store.adapters import read_folder, write_folder
 from envs.errors import BadInputError
@@ -113,7 +112,8 @@ def test_an_adapter_of_the_text_model_alone_fits_and_is_saved_for_the_whole(tiny
     model, adapter = LocalModel(tiny(family), "cpu", "float32"), read_folder(tmp_path / "text")
     model.network.load_adapter(adapter)
     assert score(model) == expected
-    assert sum(answer_under(model, adapter, PROMPT, [Branch((), [ACTION])]).predictions[0].logprobs[0]) == expected
+    model.network.load_adapter(adapter, "trial")
+    assert score(model, "trial") == expected
     write_folder(model.network.save_adapter(build_settings({})), tmp_path / "whole")
     assert score(model) == reference(PeftModel.from_pretrained(as_named(tiny(family)), tmp_path / "whole"))
 

@@ -1,6 +1,4 @@
-"""One step's distribution and gate under two adapters, side by side."""
-
-from dataclasses import replace
+"""One step's distribution and gate under two actors, side by side."""
 
 from rich.cells import cell_len
 
@@ -13,8 +11,9 @@ _SHORTEST_BAR, _LONGEST_BAR = 3, 24
 _GATE_LABEL = "gate score"
 
 
-def rescoring_lines(before: Step, after: Step, names: tuple[str, str], width: int) -> list[Line]:
-    """`names` are the two adapters'. Actions that either finds likely come first."""
+def what_if_lines(*sides: tuple[str, Step], width: int) -> list[Line]:
+    """Each of the two has a name. Actions that either finds likely come first."""
+    names, (before, after) = zip(*sides, strict=True)
     pairs = sorted(zip(before.scores, after.scores, strict=True), key=lambda pair: -max(one.prob for one in pair))
     spare = width - 2 * (_MARK_WIDTH + _PERCENT_WIDTH) - _CHANGE_WIDTH
     longest = max(len(_GATE_LABEL), *(cell_len(one_line(action.text)) for action in after.scores))
@@ -33,8 +32,11 @@ def rescoring_lines(before: Step, after: Step, names: tuple[str, str], width: in
             (f"{action.prob:{_PERCENT_WIDTH}.1%}", "bold" if top else ""),
         ]
 
-    gates = [replace(step.gate, forced=None) for step in (before, after) if step.gate]
-    lines = [row("", [("Before", "bold"), ("After", "bold")]), row("", [(name, "human") for name in names], "change")]
+    gates = [gate for step in (before, after) if (gate := step.proposed_gate or step.gate)]
+    lines = [
+        row("", [("Before", "bold"), ("After", "bold")]),
+        row("", [(one_line(name), "human") for name in names], "change"),
+    ]
     if gates:
         verdicts = [
             (f"{gate.score:.2f} {'open' if gate.open else 'shut'}", "critic bold" if gate.open else "bold")
@@ -49,5 +51,7 @@ def rescoring_lines(before: Step, after: Step, names: tuple[str, str], width: in
     lines.append(BLANK)
     for label, gate in zip(("Before  ", "After   "), gates, strict=False):
         lines += paragraph(arithmetic(gate), width, "", (label, "bold"))
-    same = "prompt" if after.thought is None else "prompt and thought"
-    return [*lines, *paragraph(f"Both follow this step's {same}. A marks each top action.", width, "muted")]
+    if before.thought != after.thought:
+        lines += paragraph(after.thought or "(no thought)", width, "", ("Thought ", "bold"))
+    same = "Both follow this step's thought. " if after.thought and before.thought == after.thought else ""
+    return [*lines, *paragraph(f"{same}A marks each top action.", width, "muted")]

@@ -1,0 +1,35 @@
+"""What `teach --from` learns of stored runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from engine.analysis.corrections import Corrections, corrections_of
+from engine.core.records import Episode, Run
+from engine.store import Store
+from envs.errors import BadInputError
+
+
+def stored_examples(store: Store, runs: list[Run], *, with_corrections: bool) -> tuple[list[Episode], dict[str, Any]]:
+    """The episodes, and what `teach --json` says was used and left out. A fork's anchor is its original's wins."""
+    found = corrections_of(store, runs)
+    if with_corrections and not found.episodes:
+        raise BadInputError(
+            f"{_named(runs)} no rescue, and no steered episode or fork that won. "
+            "Run `sag-tui why` first, or leave out --corrections."
+        )
+    anchors = dict.fromkeys(store.root(run.id).id if with_corrections else run.id for run in runs)
+    wins = [store.episode(run, won.number) for run in anchors for won in store.successes(run, with_steered=False)]
+    if not with_corrections:
+        left, found = len(found.episodes), Corrections()
+        found.left_out["corrections, which --corrections would add"] = left
+        if not wins:
+            fix = " Add --corrections for those that were steered or rescued." if left else ""
+            raise BadInputError(f"{_named(runs)} no successful episode of the agent's own to learn from.{fix}")
+    episodes = [*wins, *found.episodes]
+    if not all(step.prompt for episode in episodes for step in episode.steps):
+        raise BadInputError(f"No model played run {runs[0].id}, so it has no prompts. Leave out --from for the expert.")
+    return episodes, {"used": {"wins": len(wins)} | found.used, "left_out": +found.left_out}
+
+
+def _named(runs: Sequence[Run]) -> str:
+    return f"Run {runs[0].id} has" if len(runs) == 1 else "These runs have"
