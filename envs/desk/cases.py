@@ -73,7 +73,7 @@ class Case:
 
 def draw_case(task_id: str, task_type: str) -> Case:
     dice = Random(f"desk {task_id}")
-    items, ids = dice.sample(sorted(_ITEMS), dice.randint(3, 4)), dice.sample(range(100, 1000), 4)
+    items, ids = dice.sample(sorted(_ITEMS), dice.randint(1, 4)), dice.sample(range(100, 1000), 4)
     statuses = [dice.choice(["packing", "shipped", "delivered"]) for _ in items]
     about = dice.randrange(len(items))
     statuses[about] = "delivered" if task_type == "refund" else dice.choice(["packing", "shipped"])
