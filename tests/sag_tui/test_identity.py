@@ -14,7 +14,8 @@ from engine.agent.agent import load_agent
 from engine.config.environment import open_environment
 from engine.core.events import Driver
 from engine.core.records import Origin
-from engine.run.branch import fork_settings, play_fork
+from engine.run.branch import play_fork
+from engine.run.variant import fork_settings
 from envs.fingerprint import fingerprint
 
 from commands import COMMAND, sag

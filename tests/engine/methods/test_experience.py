@@ -15,7 +15,8 @@ from engine.core.settings import EMBEDDER
 from engine.methods.retrospex import rescaled, transitions
 from engine.models.local import iql
 from engine.models.local.embedder import load_embedder
-from engine.run.branch import fork_settings, play_fork
+from engine.run.branch import play_fork
+from engine.run.variant import fork_settings
 from envs.errors import BadInputError
 
 from commands import sag

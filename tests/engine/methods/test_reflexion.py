@@ -6,7 +6,8 @@ from engine.analysis.metrics import summarise
 from engine.config.environment import open_environment
 from engine.core.events import Driver
 from engine.core.records import Origin
-from engine.run.branch import fork_settings, play_fork
+from engine.run.branch import play_fork
+from engine.run.variant import fork_settings
 from engine.training.buffer import segments_of
 
 from commands import sag

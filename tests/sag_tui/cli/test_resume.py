@@ -14,7 +14,8 @@ from engine.agent.agent import load_agent
 from engine.config.environment import open_environment
 from engine.core.events import Acted, Choose, Driver
 from engine.core.records import Origin
-from engine.run.branch import fork_settings, play_fork
+from engine.run.branch import play_fork
+from engine.run.variant import fork_settings
 from engine.store.liveness import run_lock
 from envs.babyai.environment import BabyAI
 from envs.errors import BadInputError, RunError, RunHaltedError
