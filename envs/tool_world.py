@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -52,22 +53,25 @@ class ToolWorld:
         if task_id not in self.goals:
             raise unknown_name("task", task_id, self.goals)
         self._task_id, self._calls = task_id, list[Call]()
-        return Observation(self.goals[task_id], "", (), tools=self._schemas)
+        return self._seen("")
 
     def step(self, action: str) -> Observation:
         """What a function raises is its answer, as it would be for any agent."""
-        (name, arguments), goal = parse_call(action) or (action, {}), self.goals[self._task_id]
+        name, arguments = parse_call(action) or (action, {})
         try:
             answer = TypeAdapter(self._functions[name]).validate_json(arguments_text(arguments))
         except Exception as error:
             said = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-            return Observation(goal, f"{type(error).__name__}: {said}", (), tools=self._schemas)
+            return self._seen(f"{type(error).__name__}: {said}")
         self._calls.append((name, arguments))
         if name == REPLY:
             won = bool(self.won(self._task_id, self._calls))
-            return Observation(goal, "", (), reward=float(won), done=True, success=won)
-        text = answer if isinstance(answer, str) else to_json(answer, fallback=str).decode()
-        return Observation(goal, text, (), tools=self._schemas)
+            return replace(self._seen(""), reward=float(won), done=True, success=won)
+        return self._seen(answer if isinstance(answer, str) else to_json(answer, fallback=str).decode())
+
+    def _seen(self, text: str) -> Observation:
+        world = {tool["name"]: ", ".join(tool["parameters"]["properties"]) for tool in self._schemas}
+        return Observation(self.goals[self._task_id], text, (), world=world, tools=self._schemas)
 
 
 class _WithoutTitles(GenerateJsonSchema):

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
+from pydantic_core import from_json
+
 from engine.core.actions import verb_of
 from engine.core.gate import softmax
 from engine.core.prompt import Fragment, Prompt
@@ -45,29 +47,29 @@ class Proposer:
         # Any other wording of a listed reply would be the same choice.
         has_reply = any(verb_of(action) == REPLY for action in listed)
         written = await self._written([tool for tool in chosen if not (has_reply and tool["name"] == REPLY)])
-        calls = [same_choice(call, listed) for text in written if (call := valid_call(text, self.tools))]
-        scored = await self.call.score(self.prompt, list(dict.fromkeys([*calls, *listed])) or written[:1])
-        if not (calls or listed):
-            return Proposal(scored)
-        variants = await self._variants(scored[0]) if calls and count > 1 else {}
+        # A call that came out invalid stays, or the doubt between its tool and the others would vanish with it.
+        calls = [same_choice(call, listed) for call in written]
+        scored = await self.call.score(self.prompt, list(dict.fromkeys([*calls, *listed])))
+        variants = await self._variants(scored[0]) if calls and count > 1 and valid_call(calls[0], self.tools) else {}
         variants = {same_choice(action, listed): key for action, key in variants.items()}
         new = [action for action in variants if action not in listed]
         weighed = _weighed([*scored, *(await self.call.score(self.prompt, new) if new else [])], of_tool)
         kept = sorted((one for one in weighed if one.text not in listed), key=lambda one: -one.score)[:count]
         kept += [one for one in weighed if one.text in listed]
         probs = softmax([one.score for one in kept])
-        rival = max((one for one in kept if one.text in variants), key=lambda one: one.score, default=None)
-        doubtful = variants[rival.text] if rival else None
+        best, *rivals = sorted(
+            (one for one in weighed if one is weighed[0] or one.text in variants), key=lambda one: -one.score
+        )
+        is_close = rivals and rivals[0].score >= best.score + math.log(_WORTH_A_LOOK)
+        doubtful = variants.get(rivals[0].text) or variants[best.text] if is_close else None
         return Proposal([replace(one, prob=prob) for one, prob in zip(kept, probs, strict=True)], doubtful)
 
     async def _written(self, tools: Sequence[Tool]) -> list[str]:
         chat = self.call.chat
         starts = [chat.encode(" " + chat.tool_format.start(chat.quote(tool["name"]))) for tool in tools]
         texts = await self.call.write_arguments(self.prompt, starts, [tool["parameters"] for tool in tools])
-        found = (first_json(chat.unquote(text)) for text in texts)
         return [
-            call_action(tool["name"], text if one is None else one)
-            for tool, text, one in zip(tools, texts, found, strict=True)
+            call_action(tool["name"], _arguments(chat.unquote(text))) for tool, text in zip(tools, texts, strict=True)
         ]
 
     async def _variants(self, greedy: ScoredAction) -> dict[str, str]:
@@ -133,6 +135,15 @@ def _weighed(actions: Sequence[ScoredAction], of_tool: dict[str, float]) -> list
         total = best + math.log(sum(math.exp(one.logprob - best) for one in own))
         weighed += [replace(one, score=of_tool[name] + one.logprob - total) for one in own]
     return weighed
+
+
+def _arguments(text: str) -> Any:
+    """A server's may be cut off at the limit, and are then closed. What is no JSON at all stays text."""
+    try:
+        whole = first_json(text)
+        return from_json(text, allow_inf_nan=False, allow_partial="trailing-strings") if whole is None else whole
+    except ValueError:
+        return text
 
 
 def _options(part: Any, schema: dict[str, Any]) -> list[Any]:

@@ -16,6 +16,7 @@ from engine.core.records import probabilities
 from engine.counterfactuals.why import Search
 from engine.models.chat import ChatFormat
 from engine.models.requests import Prediction
+from engine.models.scheduled import ScheduledCall
 from engine.run.opening import open_tasks
 from engine.run.runner import Runner
 from envs.errors import BadInputError, RunHaltedError
@@ -164,6 +165,17 @@ async def test_the_distribution_is_the_models_belief_with_wordings_as_one(store,
     entropy = -sum(prob * math.log(prob) for prob in expected.values()) / math.log(4)
     assert step.gate.entropy == pytest.approx(entropy, abs=1e-2)
     assert (notes(step)["doubt"].text if "doubt" in notes(step) else None) == doubtful
+
+
+async def test_a_tool_whose_arguments_a_server_cut_off_keeps_its_probability(store, monkeypatch):
+    async def cut_off(call, prompt, starts, schemas):
+        return [' {"summary": "it goes on and on' if "escalate" in start.text else ' {"order": 18' for start in starts]
+
+    monkeypatch.setattr(ScheduledCall, "write_arguments", cut_off)
+    model = Believing({escalate("a lamp came in pieces"): 0.6, refund(18): 0.4})
+    (episode,) = await run_scripted(store, model, env=REFUNDS, think=False, gate="never", max_steps=1, sft_every=0)
+    expected = {escalate("it goes on and on"): 0.6, call_action("refund", {"order": 18}): 0.4}
+    assert probabilities(episode.steps[0].scores) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_templates_own_form_is_used_for_tools_calls_and_results():

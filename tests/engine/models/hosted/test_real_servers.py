@@ -15,8 +15,9 @@ from engine.core.records import Step
 from engine.store.adapters import find_adapter, write_folder
 from envs.errors import BadInputError, RunHaltedError
 from envs.protocol import Observation
+from envs.tool_calls import valid_call
 
-from helpers import reference_model, result_of, run_with
+from helpers import reference_model, result_of, run_with, worst_error
 from real_servers import echo_server, llama_server, ollama
 
 SHORT = {"task": "test/goto/3", "max_steps": 2, "gate": "always", "sft_every": 0}
@@ -107,6 +108,15 @@ def test_why_and_calibrate_work_on_a_served_run(small, tmp_path):
     assert (found["searched"], found["unrepeated"]) == (found["lost"], 0)
     assert found["rollouts"] > 0
     assert (fitted["unrepeated"], (tmp_path / "gate.json").exists()) == (0, True)
+
+
+async def test_llama_server_writes_calls_under_their_schemas(store, small, tmp_path):
+    flags = {"env": "desk", "max_steps": 1, "gate": "never", "think": False, "sft_every": 0, "queries": 1}
+    with llama_server(small / "model.gguf", tmp_path / "log", *EXACTLY) as (base, _):
+        (episode,), _ = await run_with(store, model="api:any", api_base=base, **flags)
+    tools = sag_tui.make_environment("desk").reset(episode.task.id).tools
+    assert all(valid_call(action.text, tools) for action in episode.steps[0].scores)
+    assert worst_error(reference_model(small / "model"), episode.steps) < 0.1
 
 
 async def test_the_starter_plays_on_llama_server_as_it_does_here(store, real_servers, smol, alfworld_games, tmp_path):
