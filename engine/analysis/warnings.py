@@ -1,6 +1,6 @@
 """What a reader must know before trusting the figures or comparing them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from engine.analysis.run_data import Metrics, RunData
 from engine.analysis.seeds import experiments, grouped, repeats, with_same_settings
+from engine.analysis.selection import without_seed
 from engine.analysis.shortfalls import shortfalls
 from engine.core.fitted_gate import FittedGate
 from engine.core.method_table import IMPORTED
@@ -147,7 +148,13 @@ def _grouped(runs: Sequence[RunData], key: Callable[[RunData], Key]) -> dict[Key
 
 
 def _named(runs: Sequence[RunData], noun: str = "run") -> str:
-    return f"{noun}{'s' if len(runs) > 1 else ''} {', '.join(played.run.name or str(played.run.id) for played in runs)}"
+    """Several seeds of a sweep's group go by its name."""
+    names = [played.run.name or str(played.run.id) for played in runs]
+    seeds = Counter(map(without_seed, names))
+    shown = dict.fromkeys(
+        name if seeds[group := without_seed(name)] == 1 else f"{group} ({seeds[group]} seeds)" for name in names
+    )
+    return f"{noun}{'s' if len(runs) > 1 else ''} {', '.join(shown)}"
 
 
 def _warning(kind: str, runs: Sequence[RunData], message: str) -> Metrics:

@@ -27,7 +27,9 @@ BaselineOption = Annotated[
         autocompletion=run_references,
     ),
 ]
-TableOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this table, such as results or paired.")]
+TableOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Only this table, such as results, paper or paired.")
+]
 OutputsOption = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="Write the report here. Repeat it for a table and a figure.")
 ]

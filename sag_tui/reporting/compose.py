@@ -21,6 +21,8 @@ from sag_tui.text import plural, world_name
 _FEWEST_STEPS, _FEWEST_CALLS = 50, 10
 # What at least one run must have for a table to say anything.
 _NEEDS: dict[str, Callable[[Metrics], object]] = {
+    # It repeats the results in fewer columns.
+    "paper": lambda run: False,
     "types": lambda run: len(run["by_task_type"]) > 1,
     "payoff": lambda run: (run["critic_payoff"] or {}).get("against"),
     "critic": lambda run: run["critic_calls"] >= _FEWEST_CALLS,

@@ -65,7 +65,9 @@ def _draw(axes: Axes, plot: Plot) -> dict[tuple[int, str], Any]:
     axes.set(title=plot.title, xlabel=plot.x_label, ylim=(0, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", alpha=0.2)
-    axes.set_xticks(*zip(*(enumerate(plot.stages) if plot.stages else cost_ticks(plot)), strict=True))
+    ticks, labels = zip(*(enumerate(plot.stages) if plot.stages else cost_ticks(plot)), strict=True)
+    margin = 0.5 if plot.stages else 0.03 * ticks[-1]
+    axes.set(xticks=ticks, xticklabels=labels, xlim=(-margin, ticks[-1] + margin))
     if plot.chord:
         axes.plot((0, 1), plot.chord, color=_COLOURS[-1], dashes=(4, 4), linewidth=0.8)
     entries = {}

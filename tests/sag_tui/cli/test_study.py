@@ -96,7 +96,7 @@ def test_seeds_that_each_build_on_a_run_of_their_own_are_one_group(store):
 def test_one_command_writes_the_table_and_the_figures(store, tmp_path):
     add_study(store)
     files = [tmp_path / name for name in ("table.tex", "figure.pdf", "figure.png")]
-    sag("report paper/* --baseline paper/base --table results", *(f"--output={file}" for file in files))
+    sag("report paper/* --baseline paper/base --table paper", *(f"--output={file}" for file in files))
     assert files[0].read_text().count("\npaper/") == 3
     assert (files[1].read_bytes()[:5], files[2].read_bytes()[:4]) == (b"%PDF-", b"\x89PNG")
 
