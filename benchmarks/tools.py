@@ -45,9 +45,9 @@ async def measure(options: Namespace) -> None:
             started = clock()
             proposal = await actor.call(step).propose_calls(step.prompt, seen.tools, (), settings.queries)
             seconds["distribution"] += clock() - started
-            candidates.append(len(proposal.actions))
+            candidates.append(len(proposal))
             for way, session in {"no drafts": actor, "drafts": replace(actor, drafter=drafter)}.items():
-                started, length = clock(), len(top_action(proposal.actions).token_ids)
+                started, length = clock(), len(top_action(proposal).token_ids)
                 written = await session.call(step).generate(step.prompt, length, stop="")
                 seconds[way] += (clock() - started) * length / min(length, len(written.tokens) + 1)
             episode.steps.append(step)

@@ -1,6 +1,7 @@
 """A tool call as an action: one canonical line of JSON, so that equal calls are equal strings."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -10,16 +11,20 @@ Tool = dict[str, Any]
 """OpenAI's form: `name`, `description`, and `parameters` as a JSON schema."""
 REPLY = "reply"
 """The tool, if a world has it, by which the agent speaks to its user. What follows it is the user's turn."""
+# OpenAI's, MCP's and Anthropic's.
+_SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
 _PROSE_WORDS = 4
+_CODE = re.compile(r"[=*|<>{}\[\]/\\_`]|\w\(|(?<!\S)--?\w|\b[A-Z]{4,}\b")
 
 
 def call_action(name: str, arguments: Any) -> str:
     """`arguments` is an object, or the text of a call that a model got wrong."""
-    return f'{{"name": {json.dumps(name, ensure_ascii=False)}, "arguments": {arguments_text(arguments)}}}'
+    return f'{{"name": {arguments_text(name)}, "arguments": {arguments_text(arguments)}}}'
 
 
 def arguments_text(arguments: Any) -> str:
-    return json.dumps(arguments, ensure_ascii=False, sort_keys=True)
+    """A lone surrogate stays an escape, since it could be neither stored nor sent."""
+    return json.dumps(arguments, ensure_ascii=False, sort_keys=True).encode(errors="backslashreplace").decode()
 
 
 def parse_call(action: str) -> tuple[str, Any] | None:
@@ -83,14 +88,16 @@ def normal_tools(tools: Any) -> tuple[Tool, ...]:
         tool = given.get("function", given) if isinstance(given, dict) else {}
         if not (isinstance(tool, dict) and isinstance(name := tool.get("name"), str) and name.strip()):
             raise ValueError("each needs a name")
+        parameters: Any = next(filter(None, map(tool.get, _SCHEMA_KEYS)), {})
         try:
-            Draft202012Validator.check_schema(parameters := tool.get("parameters") or {})
+            Draft202012Validator.check_schema(parameters)
         except SchemaError as error:
             raise ValueError(f"the parameters of {name} are no JSON schema: {first_sentence(error)}") from None
         if not isinstance(parameters, dict) or parameters.get("type", "object") != "object":
             raise ValueError(f"the parameters of {name} must be of type object")
         properties = dict(sorted(parameters.get("properties", {}).items()))
-        parameters = {"type": "object", "additionalProperties": False} | parameters | {"properties": properties}
+        closed = {} if parameters.keys() & {"allOf", "anyOf", "oneOf", "$ref"} else {"additionalProperties": False}
+        parameters = {"type": "object"} | closed | parameters | {"properties": properties}
         normal.append({"name": name, "description": str(tool.get("description") or ""), "parameters": parameters})
     if len({tool["name"] for tool in normal}) < len(normal):
         raise ValueError("their names must differ")
@@ -98,8 +105,8 @@ def normal_tools(tools: Any) -> tuple[Tool, ...]:
 
 
 def is_prose(value: Any) -> bool:
-    """Whether an argument is wording, of which many versions are one choice."""
-    return isinstance(value, str) and len(value.split()) >= _PROSE_WORDS
+    """Whether an argument is wording, of which many versions are one choice. A query or a command is not."""
+    return isinstance(value, str) and len(value.split()) >= _PROSE_WORDS and not _CODE.search(value)
 
 
 def same_choice(call: str, others: Iterable[str]) -> str:
@@ -110,8 +117,21 @@ def same_choice(call: str, others: Iterable[str]) -> str:
 def _choice(action: str) -> object:
     match parse_call(action):
         case (name, dict(arguments)):
-            return name, name != REPLY and {key: is_prose(value) or [value] for key, value in arguments.items()}
+            return name, name != REPLY and {key: _gist(value) for key, value in arguments.items()}
     return action
+
+
+def _gist(value: Any) -> object:
+    """Wordings that name other numbers say other things."""
+    return frozenset(re.findall(r"\d+", value)) if is_prose(value) else value
+
+
+def doubtful_argument(call: str, rival: str) -> str | None:
+    """The first in which two calls of one tool differ."""
+    match parse_call(call), parse_call(rival):
+        case (name, dict(ours)), (other, dict(theirs)) if name == other:
+            return next((key for key in sorted(ours | theirs) if _gist(ours.get(key)) != _gist(theirs.get(key))), None)
+    return None
 
 
 def _no_number(text: str) -> NoReturn:

@@ -37,6 +37,8 @@ class ToolWorld:
                 f"{type(self).__name__} needs `tools`, a list of functions, and `goals`, a dict of requests."
             )
         self._functions: dict[str, Any] = {function.__name__: function for function in (*self.tools, reply)}
+        if len(self._functions) <= len(self.tools):
+            raise BadInputError(f"The tools' names must differ, and `{REPLY}` is added for you. Rename one.")
         self._schemas = normal_tools(list(map(schema_of, self._functions.values())))
 
     def won(self, task_id: str, calls: list[Call]) -> bool:

@@ -66,9 +66,8 @@ async def choose(context: StepContext, call: Call, prompt: Prompt, written: Sequ
     if written is None:
         # The baselines weigh more than the top action, and need every score.
         settled = partial(verdict_is_settled, context) if find_method(settings.method).is_sags_actor else None
-        proposal = await weigh_candidates(context, call, prompt, settled)
-        await note_doubts(context, proposal)
-        step.scores = proposal.actions
+        step.scores = await weigh_candidates(context, call, prompt, settled)
+        await note_doubts(context, step.scores)
     else:
         actions = list(dict.fromkeys([*step.observation.actions, *written]))
         step.scores = await call.score(prompt, actions, length_norm=settings.length_norm)

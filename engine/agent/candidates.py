@@ -6,22 +6,23 @@ from dataclasses import replace
 
 from engine.agent.context import StepContext
 from engine.core.prompt import Prompt
-from engine.core.records import Note, Step
-from engine.models.calls import Call, Proposal, Settled
-from envs.tool_calls import parse_call
+from engine.core.records import Note, ScoredAction, Step
+from engine.models.calls import Call, Settled
+from envs.tool_calls import doubtful_argument, parse_call
 
 QUERY_TOKENS = 24
+_A_RIVAL = 0.01
 
 
 async def weigh_candidates(
     context: StepContext, call: Call, prompt: Prompt, settled: Settled | None = None
-) -> Proposal:
+) -> list[ScoredAction]:
     """For the actor and the critic alike. A blank is a tool with one argument, which the world spells its own way."""
     seen, settings = context.step.observation, context.settings
     if seen.tools:
         return await call.propose_calls(prompt, seen.tools, listed_actions(context.step), settings.queries)
     actions = await with_blank_filled(context, call, prompt)
-    return Proposal(await call.score(prompt, actions, length_norm=settings.length_norm, settled=settled))
+    return await call.score(prompt, actions, length_norm=settings.length_norm, settled=settled)
 
 
 async def with_blank_filled(context: StepContext, call: Call, prompt: Prompt) -> list[str]:
@@ -46,11 +47,13 @@ def offer(context: StepContext, actions: Sequence[str]) -> None:
     context.step.observation = replace(context.step.observation, actions=tuple(dict.fromkeys(actions)))
 
 
-async def note_doubts(context: StepContext, proposal: Proposal) -> None:
+async def note_doubts(context: StepContext, proposal: Sequence[ScoredAction]) -> None:
     """How much probability the candidates cover, where the actor could have written others, and any weak argument."""
-    is_exact = all(action.token_ids and action.bound is None for action in proposal.actions)
+    is_exact = all(action.token_ids and action.bound is None for action in proposal)
     if context.step.observation.is_open and is_exact:
-        covered = min(1.0, sum(math.exp(action.logprob) for action in proposal.actions))
+        covered = min(1.0, sum(math.exp(action.logprob) for action in proposal))
         await context.note(Note("coverage", values={"probability": covered}))
-    if proposal.doubtful:
-        await context.note(Note("doubt", proposal.doubtful))
+    best, *others = sorted(proposal, key=lambda action: -action.score)
+    rivals = (doubtful_argument(best.text, one.text) for one in others if one.prob >= _A_RIVAL * best.prob)
+    if context.step.observation.tools and (argument := next(filter(None, rivals), None)):
+        await context.note(Note("doubt", argument))

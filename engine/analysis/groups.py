@@ -70,12 +70,12 @@ def group_figures(groups: Sequence[Group], baseline: Group | None, reference: Ru
     compared = []
     for own, group in zip(figures, groups, strict=True):
         if baseline and (cells := _compare(own, group, baseline)) and group is not baseline:
-            compared.append((own, cells))
-    uncorrected = [own["uncorrected_p_value"] for own, _ in compared]
-    for (own, cells), p_value in zip(compared, holm(uncorrected), strict=True):
+            compared.append((own, cells, _reuse(group, baseline)))
+    uncorrected = [own["uncorrected_p_value"] for own, *_ in compared]
+    for (own, cells, reuse), p_value in zip(compared, holm(uncorrected), strict=True):
         own["p_value"] = p_value
         if p_value >= SIGNIFICANT and own["test"] != "anytime":
-            own |= zip(_POWER, power_of(cells, SIGNIFICANT / len(compared)), strict=True)
+            own |= zip(_POWER, power_of(cells, SIGNIFICANT / len(compared), reuse), strict=True)
     return figures
 
 
@@ -115,6 +115,12 @@ def _pooled(by_seed: Sequence[Sequence[EpisodeSummary]]) -> Metrics:
     return asdict(totals(episodes)) | {"success_interval": success_interval(cells), "gate_score": gate_score}
 
 
+def _reuse(group: Group, baseline: Group) -> float:
+    used = [(ours.run.id, theirs.run.id) for ours, theirs in group.matched(baseline) if ours.common_with(theirs)]
+    fewest = min(map(len, map(set, zip(*used, strict=True))))
+    return len(used) / fewest if fewest < len(used) else 0
+
+
 def _compare(figures: Metrics, group: Group, baseline: Group) -> list[Cell]:
     """Add the group's comparison to its figures, and return the paired differences that it rests on."""
     matches = group.matched(baseline)
@@ -126,6 +132,10 @@ def _compare(figures: Metrics, group: Group, baseline: Group) -> list[Cell]:
         values = [cell.value for cell in cells]
         figures |= {"tasks": len({cell.task for cell in cells}), "gained": values.count(1), "lost": values.count(-1)}
         if cells:
-            test = pair(*matches[0]) if len(matches) == 1 else {"test": "tasks and seeds", "p_value": paired_p(cells)}
+            test = (
+                pair(*matches[0])
+                if len(matches) == 1
+                else {"test": "tasks and seeds", "p_value": paired_p(cells, _reuse(group, baseline))}
+            )
             figures |= {"difference": fmean(values), "test": test["test"], "uncorrected_p_value": test["p_value"]}
     return cells

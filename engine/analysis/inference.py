@@ -35,7 +35,8 @@ class Estimate(NamedTuple):
     """What that spread cannot show, since the seeds played the same tasks."""
 
     @classmethod
-    def of(cls, cells: Sequence[Cell]) -> "Estimate":
+    def of(cls, cells: Sequence[Cell], reuse: float = 0) -> "Estimate":
+        """`reuse` is how many seeds share each run of a side that has fewer. Its luck is taken to be as large."""
         import numpy as np
 
         values = np.array([cell.value for cell in cells], float)
@@ -48,7 +49,9 @@ class Estimate(NamedTuple):
         by_task, by_seed = (clustered(values - values.mean(), *one) for one in ((task, tasks), (seed, seeds)))
         within = values - (np.bincount(seed, values) / np.bincount(seed))[seed]
         shared = (clustered(within, task, tasks) - clustered(within, range(len(cells)), tasks)) * seeds
-        return cls(float(values.mean()), tasks, seeds, by_task, by_seed, max(0, shared / max(1, seeds - 1)))
+        shared = max(0, shared / max(1, seeds - 1))
+        unseen = reuse * max(0, by_seed - max(0, by_task - shared))
+        return cls(float(values.mean()), tasks, seeds, by_task, by_seed + unseen, shared)
 
     def reach(self, level: float) -> float:
         """Half an interval's width. Each part has its own t, since pooled degrees of freedom err with few seeds.
@@ -84,11 +87,11 @@ def success_interval(cells: Sequence[Cell]) -> tuple[float, float]:
     return max(0.0, min(low, rate)), min(1.0, max(high, rate))
 
 
-def paired_p(cells: Sequence[Cell]) -> float:
+def paired_p(cells: Sequence[Cell], reuse: float = 0) -> float:
     """Two-sided. A difference must hold over the tasks and over the seeds. With one seed it is McNemar's exact test."""
     from scipy.optimize import brentq
 
-    over_tasks, found = max(_sign_flip_p(cells), _LEAST_P), Estimate.of(cells)
+    over_tasks, found = max(_sign_flip_p(cells), _LEAST_P), Estimate.of(cells, reuse)
     if found.seeds < 2 or over_tasks == 1 or found.reach(over_tasks) <= abs(found.mean):
         return over_tasks
     return math.exp(brentq(lambda log_p: found.reach(math.exp(log_p)) - abs(found.mean), math.log(over_tasks), 0))
@@ -102,14 +105,14 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return corrected
 
 
-def power_of(cells: Sequence[Cell], level: float) -> tuple[float, int | None]:
+def power_of(cells: Sequence[Cell], level: float, reuse: float = 0) -> tuple[float, int | None]:
     """The least difference that this level finds four times in five, and how many more tasks the one seen needs.
 
     No number of tasks will do if none was seen, or if the seeds differ by too much.
     """
     from scipy.stats import gamma
 
-    found = Estimate.of(cells)
+    found = Estimate.of(cells, reuse)
     # However little the tasks vary, the exact test needs this many of them to flip.
     flips = float(gamma.ppf(_POWER, math.ceil(math.log2(2 / level))))
 

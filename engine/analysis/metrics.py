@@ -13,6 +13,8 @@ from engine.core.specs import Expert, Local
 from engine.store import Store
 from engine.store.summaries import settled
 
+_OPTIONS = {name for name, field in Settings.model_fields.items() if field.description}
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -101,11 +103,11 @@ def tokens_per_pass(store: Store, run: Run) -> float | None:
 
 
 def summarise(store: Store, run: Run, *, judged_only: bool = False) -> dict[str, Any]:
-    """The object that `eval --json` and `runs --json` print."""
+    """The object that `eval --json` and `runs --json` print. It has each option that no figure is named after."""
     stored, updates, settings = store.episodes(run.id), store.updates(run.id), run.settings
     episodes, method = judged(counted(stored)) if judged_only else counted(stored), find_method(settings.method)
     prepared = store.query("SELECT transitions, updates, seconds FROM preparations WHERE run = ?", [run.id])
-    return {
+    summary = {
         "run": run.id,
         "name": run.name,
         "status": run.status,
@@ -141,6 +143,8 @@ def summarise(store: Store, run: Run, *, judged_only: bool = False) -> dict[str,
             for task_type in sorted({episode.task.type for episode in episodes})
         },
     }
+    options = settings.model_dump(mode="json", include=_OPTIONS - summary.keys(), warnings=False)
+    return summary | options
 
 
 def _race(store: Store, settings: Settings, episodes: Sequence[EpisodeSummary]) -> dict[str, Any] | None:
@@ -151,13 +155,6 @@ def _race(store: Store, settings: Settings, episodes: Sequence[EpisodeSummary]) 
         (one.ending == "success", theirs[one.task.id]) for one in episodes if one.task.id in theirs
     )
     return {"run": int(settings.against), **asdict(test), "decided": test.is_decided}
-
-
-def run_record(store: Store, run: Run) -> dict[str, Any]:
-    """What `runs --json` lists: the summary, and each option that has no field of that name there."""
-    options = {name for name, field in Settings.model_fields.items() if field.description}
-    summary, settings = summarise(store, run), run.settings.model_dump(mode="json", include=options, warnings=False)
-    return summary | {name: value for name, value in settings.items() if name not in summary}
 
 
 def _figures(episodes: Sequence[EpisodeSummary]) -> dict[str, Any]:

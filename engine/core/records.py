@@ -361,6 +361,11 @@ class Run:
         return [*self.provenance.get("dataset", {}).get("caveats", []), *trained]
 
     @property
+    def has_effects(self) -> bool:
+        """Whether its world offered tools, and did not say that their calls may be made again."""
+        return bool(self.provenance.get("effects"))
+
+    @property
     def notices(self) -> list[str]:
         """Where a hosted model could not be asked, or did not answer, as the settings say."""
         return list(self.provenance.get("notices", []))

@@ -1,6 +1,7 @@
 """Score a step again under a variant of its actor, and put the run's own gate to that. No step is stored."""
 
-from contextlib import ExitStack, aclosing
+from collections.abc import Sequence
+from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,7 +26,7 @@ from engine.run.variant import Variant
 from engine.store import Store
 from envs.errors import BadInputError
 from envs.protocol import Briefing
-from envs.tool_calls import parse_call
+from envs.tool_calls import Tool, parse_call
 
 
 def previous_adapter(store: Store, episode: Episode) -> Variant | None:
@@ -62,23 +63,26 @@ async def score_under(variant: Variant, store: Store, episode: Episode, step: St
     thought = step.thought if variant.thought is None else variant.thought or None
     before, again = replace(episode, steps=episode.steps[: step.number]), Step(step.number, step.observation)
     again.thought, again.attempt = thought if settings.think else None, step.attempt
-    if variant.has_other_prompts:
+    actions = [action.text for action in step.scores]
+    # To weigh calls that are already written takes only their tools' names. A chat server needs the schemas.
+    tools: Sequence[Tool] = [{"name": name} for name in dict(filter(None, map(parse_call, actions)))]
+    if variant.has_other_prompts or (tools and agent.settings.scores in ("labels", "samples")):
         check_same_world(root)
-        again.prompt = await _retold_prompt(variant, replace(before, steps=[*before.steps, again]), actor)
+        retold = await _retold(variant, replace(before, steps=[*before.steps, again]), actor)
+        again.prompt, tools = retold.prompt, retold.observation.tools
     elif variant.thought is None:
         again.prompt = step.prompt
     else:
         again.prompt = with_thought(actor.chat, Prompt(step.prompt.fragments[:-1]), thought)
 
-    actions, call = [action.text for action in step.scores], actor.call(again)
+    assert again.prompt is not None
+    again.observation = replace(again.observation, tools=tools)
     async with aclosing(agent):
-        # To weigh calls that are already written takes only their tools' names.
-        if tools := [{"name": name} for name in dict(filter(None, map(parse_call, actions)))]:
-            again.observation = replace(again.observation, tools=tools)
-            found = {one.text: one for one in (await call.propose_calls(again.prompt, tools, actions, 0)).actions}
+        if tools:
+            found = {one.text: one for one in await actor.call(again).propose_calls(again.prompt, tools, actions, 0)}
             again.scores = [found[action] for action in actions]
         else:
-            again.scores = await call.score(again.prompt, actions, length_norm=settings.length_norm)
+            again.scores = await actor.call(again).score(again.prompt, actions, length_norm=settings.length_norm)
     again.actor_action = top_action(again.scores).text
     if gate := step.proposed_gate:
         models = EpisodeModels(gate=functions.get("gate"))
@@ -99,11 +103,7 @@ def verdicts(step: Step) -> dict[str, Any]:
     }
 
 
-async def _retold_prompt(variant: Variant, episode: Episode, actor: ModelSession) -> Prompt:
-    with ExitStack() as opened:
-        world = opened.enter_context(
-            closed_afterwards(await DaemonThread("opening").call(open_environment, variant.settings))
-        )
-        prompt = (await variant.retold(episode, actor, ThreadedEnvironment(world))).steps[-1].prompt
-    assert prompt is not None
-    return prompt
+async def _retold(variant: Variant, episode: Episode, actor: ModelSession) -> Step:
+    """The last step, with its prompt and its tools."""
+    with closed_afterwards(await DaemonThread("opening").call(open_environment, variant.settings)) as world:
+        return (await variant.retold(episode, actor, ThreadedEnvironment(world))).steps[-1]

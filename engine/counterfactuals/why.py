@@ -15,7 +15,7 @@ from engine.core.settings import Settings
 from engine.counterfactuals.brancher import Branch, Brancher, NoOutcomeError, repeats_needed, with_action
 from engine.counterfactuals.forecast import Forecast, branch_settings, forecast
 from engine.counterfactuals.suspects import Suspect, suspects
-from engine.run.resume import check_has_world
+from engine.run.resume import NotReplayableError, check_has_world
 from engine.store import Store
 from engine.store.branches import WHY
 from envs.errors import BadInputError
@@ -35,6 +35,8 @@ class Search:
 
     def __post_init__(self) -> None:
         check_has_world(self.run)
+        if self.run.has_effects:
+            raise NotReplayableError
         if self.rollouts < 1:
             raise BadInputError(f"--rollouts cannot be {self.rollouts}: it should be at least 1.")
         lost, rescued = lost_episodes(self.store, self.run, self.episode), self.store.rescues(self.run.id)

@@ -6,7 +6,6 @@ Training is apart: it needs the weights, so only a `LocalModel` can be given to 
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from engine.core.gate import softmax
@@ -21,7 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Settled = Callable[[Sequence[float], float, float], bool]
 """Whether scoring may stop. It takes the scores that are known, which hold the top two, and the entropy's range."""
-ARGUMENT_TOKENS = 192
+ARGUMENT_TOKENS = 256
 """The longest that a call's arguments may be."""
 _FIRST_TOKENS = 24
 
@@ -32,13 +31,6 @@ class CallFailedError(RunError):
     def __init__(self, reason: str, *, is_refusal: bool = False) -> None:
         super().__init__(reason)
         self.is_refusal = is_refusal
-
-
-@dataclass(frozen=True)
-class Proposal:
-    actions: list[ScoredAction]
-    doubtful: str | None = None
-    """The argument of the likeliest tool in which the model comes closest to another value."""
 
 
 class ModelSession(ABC):
@@ -140,7 +132,9 @@ class Call(ABC):
         return dict(zip(words, map(sum, logprobs), strict=True))
 
     @abstractmethod
-    async def propose_calls(self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int) -> Proposal:
+    async def propose_calls(
+        self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int
+    ) -> list[ScoredAction]:
         """A distribution over at most `count` tool calls of the model's own, and the `listed` actions."""
 
     async def write_arguments(self, prompt: Prompt, starts: Sequence[Fragment], schemas: Sequence[Any]) -> list[str]:

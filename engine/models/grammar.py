@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from llguidance import LLMatcher, LLTokenizer
 
 _SPACING = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
+_PIECE, _MOST_NEW = 5, 0.25
 _CLOSERS = ('"', "}", "]", ",")
 
 
 async def write_arguments(chat: ChatFormat, ask: Ask, usage: Usage, prompt: Prompt, schema: Any, limit: int) -> str:
-    """Greedily. Tokens that the schema forces cost no pass, and past `limit` all that is open is closed."""
+    """Greedily. Tokens that the schema forces cost no pass, and at `limit` a text that loops is closed."""
     form = chat.tool_format
     # One token often closes both the arguments and the call, so the grammar takes in the call's own brace.
     space, brace = form.between.removeprefix(form.between.rstrip(" ")), "}" * form.after.startswith("}")
@@ -29,6 +30,8 @@ async def write_arguments(chat: ChatFormat, ask: Ask, usage: Usage, prompt: Prom
     while not matcher.is_stopped() and len(tokens) < 2 * limit:
         chosen = matcher.compute_ff_tokens()
         if not chosen and len(tokens) >= limit:
+            if not is_looping(chat.decode(tokens[:limit])):
+                break
             chosen = [token for token in closers if matcher.validate_tokens([token])][:1]
         if not chosen:
             reply = await ask(prompt.then(Fragment("", tuple(tokens))), [Branch(allowed=matcher.compute_bitmask())])
@@ -38,6 +41,12 @@ async def write_arguments(chat: ChatFormat, ask: Ask, usage: Usage, prompt: Prom
         tokens += chosen
     usage.generated_tokens += len(tokens)
     return chat.decode(tokens)
+
+
+def is_looping(text: str) -> bool:
+    """Whether its second half has next to nothing that is new, so that more tokens would not have ended it."""
+    pieces = [text[at : at + _PIECE] for at in range(len(text) - _PIECE)]
+    return len(set(pieces[len(pieces) // 2 :]) - set(pieces[: len(pieces) // 2])) < _MOST_NEW * len(pieces) / 2
 
 
 @lru_cache(maxsize=256)

@@ -17,7 +17,8 @@ from engine.core.actions import verb_of
 from engine.core.gate import softmax
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import ScoredAction
-from engine.models.calls import Call, Proposal
+from engine.models.calls import Call
+from engine.models.grammar import is_looping
 from envs.tool_calls import REPLY, Tool, call_action, first_json, is_prose, parse_call, same_choice, valid_call
 
 # A tool or a token with less than this share beside the likeliest is not followed up.
@@ -31,7 +32,7 @@ class Proposer:
     prompt: Prompt
     tools: Sequence[Tool]
 
-    async def propose(self, listed: Sequence[str], count: int) -> Proposal:
+    async def propose(self, listed: Sequence[str], count: int) -> list[ScoredAction]:
         """At most `count` calls, beside the `listed` actions."""
         chat, form = self.call.chat, self.call.chat.tool_format
         # A name is known to have ended once its next two characters have come.
@@ -50,19 +51,13 @@ class Proposer:
         # A call that came out invalid stays, or the doubt between its tool and the others would vanish with it.
         calls = [same_choice(call, listed) for call in written]
         scored = await self.call.score(self.prompt, list(dict.fromkeys([*calls, *listed])))
-        variants = await self._variants(scored[0]) if calls and count > 1 and valid_call(calls[0], self.tools) else {}
-        variants = {same_choice(action, listed): key for action, key in variants.items()}
-        new = [action for action in variants if action not in listed]
+        variants = await self._variants(scored[0]) if calls and count > 1 and valid_call(calls[0], self.tools) else []
+        new = [action for action in dict.fromkeys(variants) if same_choice(action, listed) not in listed]
         weighed = _weighed([*scored, *(await self.call.score(self.prompt, new) if new else [])], of_tool)
         kept = sorted((one for one in weighed if one.text not in listed), key=lambda one: -one.score)[:count]
         kept += [one for one in weighed if one.text in listed]
         probs = softmax([one.score for one in kept])
-        best, *rivals = sorted(
-            (one for one in weighed if one is weighed[0] or one.text in variants), key=lambda one: -one.score
-        )
-        is_close = rivals and rivals[0].score >= best.score + math.log(_WORTH_A_LOOK)
-        doubtful = variants.get(rivals[0].text) or variants[best.text] if is_close else None
-        return Proposal([replace(one, prob=prob) for one, prob in zip(kept, probs, strict=True)], doubtful)
+        return [replace(one, prob=prob) for one, prob in zip(kept, probs, strict=True)]
 
     async def _written(self, tools: Sequence[Tool]) -> list[str]:
         chat = self.call.chat
@@ -72,8 +67,8 @@ class Proposer:
             call_action(tool["name"], _arguments(chat.unquote(text))) for tool, text in zip(tools, texts, strict=True)
         ]
 
-    async def _variants(self, greedy: ScoredAction) -> dict[str, str]:
-        """Calls that differ from it in one argument, each with that argument's name.
+    async def _variants(self, greedy: ScoredAction) -> list[str]:
+        """Calls that differ from it in one argument.
 
         Every enum that is in doubt takes each of its other values. The least sure of the other arguments takes the
         value that the second likeliest token leads to.
@@ -92,8 +87,8 @@ class Proposer:
         if unlisted:
             key, start, weakest = min(unlisted, key=lambda one: greedy.token_logprobs[one[2]])
             changes += [(key, value) for value in await self._other_value(greedy, arguments[key], start, weakest)]
-        calls = ((valid_call(call_action(name, arguments | {key: value}), self.tools), key) for key, value in changes)
-        return {call: key for call, key in calls if call and same_choice(call, [greedy.text]) != greedy.text}
+        calls = (valid_call(call_action(name, arguments | {key: value}), self.tools) for key, value in changes)
+        return [call for call in calls if call and same_choice(call, [greedy.text]) != greedy.text]
 
     def _weakest_tokens(self, call: ScoredAction) -> Iterator[tuple[str, int, int]]:
         """Each argument's name, where its value starts in the call's text, and which of its tokens is least likely."""
@@ -138,10 +133,11 @@ def _weighed(actions: Sequence[ScoredAction], of_tool: dict[str, float]) -> list
 
 
 def _arguments(text: str) -> Any:
-    """A server's may be cut off at the limit, and are then closed. What is no JSON at all stays text."""
+    """Arguments that the limit cut off stay text, so that the call is never made. Only an endless loop is closed."""
+    if (whole := first_json(text)) is not None:
+        return whole
     try:
-        whole = first_json(text)
-        return from_json(text, allow_inf_nan=False, allow_partial="trailing-strings") if whole is None else whole
+        return from_json(text, allow_inf_nan=False, allow_partial="trailing-strings") if is_looping(text) else text
     except ValueError:
         return text
 

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from engine.core.prompt import Fragment, Prompt
-from engine.core.records import Role, Step, Usage
-from engine.models.calls import ARGUMENT_TOKENS, Call, Item, ModelSession, Proposal, Result
+from engine.core.records import Role, ScoredAction, Step, Usage
+from engine.models.calls import ARGUMENT_TOKENS, Call, Item, ModelSession, Result
 from engine.models.chat import ChatFormat
 from engine.models.drafts import Drafter
 from engine.models.generation import Completion, Generation, OnText, Riders, Sampler
@@ -96,11 +96,11 @@ class ScheduledCall(Call):
         self._usage.scored_tokens += sum(map(len, continuations))
         return logprobs
 
-    async def propose_calls(self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int) -> Proposal:
+    async def propose_calls(
+        self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int
+    ) -> list[ScoredAction]:
         proposal = await Proposer(self, prompt, tools).propose(listed, count)
-        self._count_answer(
-            prompt, sum(len(action.token_ids) for action in proposal.actions if action.text not in listed)
-        )
+        self._count_answer(prompt, sum(len(action.token_ids) for action in proposal if action.text not in listed))
         return proposal
 
     async def write_arguments(self, prompt: Prompt, starts: Sequence[Fragment], schemas: Sequence[Any]) -> list[str]:

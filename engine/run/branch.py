@@ -8,8 +8,10 @@ from engine.agent.agent import Agent, Trunks
 from engine.core.events import Driver
 from engine.core.method_table import find_method
 from engine.core.records import Episode, Origin, Run
+from engine.core.servers import endpoint_of
 from engine.run.identity import check_same_world, provenance_of
 from engine.run.loop import EpisodeLoop, carry_out
+from engine.run.resume import NotReplayableError
 from engine.run.starting import EpisodeStarter, recording_status
 from engine.run.threaded import ThreadedEnvironment
 from engine.run.variant import Variant, adapter_of
@@ -25,19 +27,13 @@ class NotReproducedError(RunError):
         """What the environment answered instead."""
 
 
-class NotReplayableError(BadInputError):
-    def __init__(self) -> None:
-        super().__init__(
-            "This world's tools may have real effects, so none of its calls is made again. "
-            "If that would do no harm, give its class `replayable = True`."
-        )
-
-
 async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment) -> Observation:
     """A game in progress cannot be copied, so repeat its first actions, checking that it answers as it did."""
     observation = await environment.reset(episode.task.id)
     for number, then in enumerate([*(step.observation for step in episode.steps), episode.last_observation]):
         assert then is not None
+        if observation.tools and not environment.replayable:
+            raise NotReplayableError
         # Where the agent writes its own actions, the stored ones are not the environment's.
         same_actions = observation.is_open or observation.actions == then.actions
         if (observation.goal, observation.text) != (then.goal, then.text) or not same_actions:
@@ -49,8 +45,6 @@ async def restore(episode: Episode, steps: int, environment: ThreadedEnvironment
             )
         if number == steps:
             break
-        if observation.tools and not environment.replayable:
-            raise NotReplayableError
         step = episode.steps[number]
         if step.outcome and step.outcome.closing is not None:
             observation = await environment.reset(episode.task.id)
@@ -78,7 +72,7 @@ async def branch_off(
     trunks: Trunks | None = None,
 ) -> tuple[EpisodeLoop, Observation]:
     """The loop and the observation with which to play on from just before a step, under the tau that it had."""
-    observation, gate = await _stand_before(source, number, world), source.steps[number].proposed_gate
+    observation, gate = await restore(source, number, world), source.steps[number].proposed_gate
     return await starter.loop(source, world, driver, store, gate.tau if gate else None, trunks), observation
 
 
@@ -96,7 +90,7 @@ async def play_fork(
             starter = EpisodeStarter(agent, run, store)
         else:
             starter = EpisodeStarter(agent, store.root(origin.run), store)
-            observation = await _stand_before(source, origin.step, threaded)
+            observation = await restore(source, origin.step, threaded)
             run = store.add_fork(agent.settings, provenance_of(agent, world), source, origin.step)
         episode, gate = store.episode(run.id, source.number), source.steps[origin.step].proposed_gate
         starter.charge_to(run)
@@ -115,23 +109,20 @@ async def _fork_as(
     root, source = store.root(origin.run), store.episode(origin.run, origin.episode)
     if root.settings.recent_demos or "experience" in find_method(root.settings.method).options:
         raise BadInputError(f"Run {root.id} draws on other episodes, so another actor cannot take it over.")
+    if root.settings.critic != "self" and "critic" in root.settings.hosted_roles:
+        then, now = (endpoint_of(one, "critic").address for one in (root.settings, agent.settings))
+        if then != now:
+            raise BadInputError("That would move the critic to the new server too. Start a run with --critic-api-base.")
     check_same_world(root)
     if variant.has_other_prompts:
         actor = agent.episode_models().actor
         assert actor is not None
         source = await variant.retold(source, actor, world)
     observation, adapters = (
-        await _stand_before(source, origin.step, world),
+        await restore(source, origin.step, world),
         (variant.adapter, store.critic_adapter(root.id)),
     )
     provenance |= {"what_if": variant.name}
     return store.add_fork(
         agent.settings, provenance, replace(source, adapter_version=0), origin.step, *adapters
     ), observation
-
-
-async def _stand_before(source: Episode, number: int, world: ThreadedEnvironment) -> Observation:
-    observation = await restore(source, number, world)
-    if observation.tools and not world.replayable:
-        raise NotReplayableError
-    return observation

@@ -70,6 +70,8 @@ class EpisodeLoop:
         # A person's mistake goes through, so that they hear of it from the environment.
         elif step.invalid and step.chosen_by != "human" and not (action and self.settings.benchmark.takes_free_text):
             step.synthetic_observation = NOTHING_HAPPENS
+        if self.store and observation.tools and not self.environment.replayable:
+            self.store.mark_effects(episode.run)
         after = await carry_out(step, observation, self.environment)
         ending = self._ending(after, step, steps=len(context.history) + 1)
         step.outcome = Outcome(after.reward, ending is not None, after.success)

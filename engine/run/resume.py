@@ -25,6 +25,14 @@ _CHOSEN_AT_THE_START = ("model", "dtype", "learning_rate", "scores")
 _PROMPTS = {"instruction": "instruction_text", "critic_prompt": "critic_role"}
 
 
+class NotReplayableError(BadInputError):
+    def __init__(self) -> None:
+        super().__init__(
+            "This world's tools may have real effects, so none of its calls is made again. "
+            "If that would do no harm, give its class `replayable = True` and start a new run."
+        )
+
+
 def settings_to_resume(store: Store, run: Run, given: Mapping[str, Any]) -> Settings:
     """The run's own settings. An option may be given again, so that a job's command line can be repeated."""
     check_resumable(store, run)
@@ -142,6 +150,8 @@ def episodes_to_retry(store: Store, run: Run) -> list[int]:
     """The episodes that an error ended or stopped."""
     rows = store.query("SELECT episode FROM episodes WHERE run = ? AND error IS NOT NULL", [run.id])
     failed = [row["episode"] for row in rows]
+    if failed and run.has_effects:
+        raise NotReplayableError
     for other in store.runs() if failed else ():
         forked = other.origin and other.origin.run == run.id and other.origin.episode in failed
         if forked or str(run.id) in (other.settings.experience, other.settings.against):

@@ -15,10 +15,10 @@ from engine.core.prompt import ContextOverflowError
 from engine.core.records import Episode, Run
 from engine.core.references import ADAPTER_OPTIONS
 from engine.core.validation import changed
-from engine.run.branch import NotReplayableError, NotReproducedError, restore, varies
+from engine.run.branch import NotReproducedError, restore, varies
 from engine.run.budget import block_of, thresholds_for
 from engine.run.identity import provenance_of
-from engine.run.resume import check_same_tasks, episodes_to_retry
+from engine.run.resume import NotReplayableError, check_same_tasks, episodes_to_retry
 from engine.run.starting import EpisodeStarter, SeenTasks, recording_status
 from engine.run.tally import Tally
 from engine.run.threaded import EnvironmentFaultError, ThreadedEnvironment, closed_afterwards
@@ -175,6 +175,9 @@ class Runner:
             try:
                 return episode, await restore(episode, len(episode.steps), world)
             except NotReproducedError as error:
+                # Its tools may have come later than the step that differs.
+                if self._store.run(self.run.id).has_effects:
+                    raise NotReplayableError from None
                 if not (after_fault or await varies(episode, error, world)):
                     episode.ending, episode.error = "interrupted", str(error)
                     self._store.end_episode(episode)

@@ -91,9 +91,12 @@ def _actor_options(
         options = {"adapter": None, "scores": None, "tokenizer": None} | options
         if own.critic == "self" and own.critic_adapter:
             options["critic"] = own.model
+        has_hosted_critic = own.critic != "self" and "critic" in own.hosted_roles
+        if not has_hosted_critic:
+            # They were another model's.
+            options |= dict.fromkeys([*PRICE_OPTIONS, "max_cost"])
         if isinstance(own.actor_spec, Hosted) and isinstance(parse_model(options["model"]), Local):
             own_server = {name: getattr(own, f"critic_{name}") for name in ("api_base", *PRICE_OPTIONS[:3])}
-            has_hosted_critic = own.critic != "self" and "critic" in own.hosted_roles
             own_server["api_base"] = own_server["api_base"] or (own.api_base if has_hosted_critic else None)
             options |= own_server | dict.fromkeys([*(f"critic_{name}" for name in own_server), "max_cost"])
     if adapter and isinstance(parse_model(options.get("model", own.model)), Hosted):

@@ -75,7 +75,9 @@ def _to_read(path: Path) -> Database:
     """Open a file that may not be written. One of an earlier format is copied, so that it can be migrated."""
     path = path.resolve()
     # Without a log beside it nobody is writing, and SQLite must be kept from trying to make one.
-    mode = "mode=ro" if any(Path(f"{path}-{log}").exists() for log in ("wal", "journal")) else "immutable=1"
+    has_log = any(Path(f"{path}-{log}").exists() for log in ("wal", "journal"))
+    # On a network a writer makes its log only for the moment of a write.
+    mode = "mode=ro" if has_log or (is_writable(path) and _on_network(path)) else "immutable=1"
     db = Database(sqlite3.connect(f"{path.as_uri()}?{mode}", timeout=_BUSY_SECONDS, uri=True), execute_plugins=False)
     if not migrations.pending(db):
         return db

@@ -8,6 +8,8 @@ from contextlib import ExitStack, closing
 from dataclasses import fields
 from itertools import count
 from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from sqlite_utils import Database
@@ -52,7 +54,7 @@ def merge_databases(
     """All or nothing. Returns a record for each run of the files, as `merge --json` prints them."""
     target, merged = expanded(target), list[Row]()
     with ExitStack() as held:
-        sources = [held.enter_context(closing(_opened(expanded(file), target))) for file in files]
+        sources = [held.enter_context(closing(_opened(expanded(file), target, held))) for file in files]
         db = held.enter_context(closing(connect(target, create=True)))
         if not is_writable(target):
             raise BadInputError(f"{target} or its folder is read-only. Choose another path with --db.")
@@ -65,12 +67,20 @@ def merge_databases(
     return merged
 
 
-def _opened(file: Path, target: Path) -> Database:
-    if not file.is_file():
+def _opened(file: Path, target: Path, held: ExitStack) -> Database:
+    if not (file.is_file() and file.stat().st_size):
         raise BadInputError(f"There is no database at {file}, so nothing was merged. Check the path.")
     if target.exists() and file.samefile(target):
         raise BadInputError(f"{file} is also --db, and an input is never changed. Leave it out: what it holds stays.")
-    source = connect(file, create=False, read_only=True)
+    # To undo what a killed writer left half done is to write, so that is done to a copy.
+    if is_torn := (journal := Path(f"{file.resolve()}-journal")).exists():
+        copy = Path(held.enter_context(TemporaryDirectory()), file.name)
+        copyfile(journal, f"{copy}-journal")
+        copyfile(file, copy)
+    try:
+        source = connect(copy if is_torn else file, create=False, read_only=not is_torn)
+    except BadInputError as error:
+        raise BadInputError(f"{str(error).partition(' Choose another')[0]} Nothing was merged.") from None
     try:
         # One moment of a file that may still be written to.
         source.execute("BEGIN")

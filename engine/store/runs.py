@@ -108,6 +108,10 @@ class RunRows(StoreFile):
         with writing(self._db):
             self._db.execute(_ADD_TO_PROVENANCE, {"run": run, "list": "$.notices", "item": notice})
 
+    def mark_effects(self, run: int) -> None:
+        with writing(self._db):
+            self._db.execute("UPDATE runs SET provenance = json_set(provenance, '$.effects', 1) WHERE id = ?", [run])
+
     def mark_trained_on(self, run: int, role: Role, episode: int) -> None:
         """Record that the role's adapter was trained on this episode's task."""
         with writing(self._db):

@@ -8,7 +8,7 @@ from pathlib import Path
 from engine.analysis.differences import differences
 from engine.analysis.export import episode_records, search_findings, step_records
 from engine.analysis.findings import analyse
-from engine.analysis.metrics import run_record
+from engine.analysis.metrics import summarise
 from engine.core.strict_json import strict_json
 from engine.store import Store
 from engine.store.merging import merge_databases
@@ -21,7 +21,7 @@ def runs(*, db: PathLike | None = None) -> list[Record]:
     if not database(db).exists():
         return []
     with closing(Store(database(db))) as store:
-        return [run_record(store, run) for run in store.runs()]
+        return [summarise(store, run) for run in store.runs()]
 
 
 def steps(run: int | str = "last", *, db: PathLike | None = None, prompts: bool = False) -> Iterator[Record]:

@@ -72,7 +72,7 @@ def evaluate(
         console().print(metrics_table(run, summary))
     for warning in warnings.values():
         say(f"Run {run.id}: {warning}")
-    if summary["errors"]:
+    if summary["errors"] and not run.has_effects:
         say(f"Once the cause of the errors is mended: {_resuming(store, run)} --retry-errors")
 
 

@@ -17,7 +17,7 @@ from sag_tui.text import plural
 def runs(context: typer.Context, db: DbOption = DEFAULT_DB, as_json: JsonOption = False) -> None:
     if context.invoked_subcommand:
         return
-    from engine.analysis.metrics import run_record
+    from engine.analysis.metrics import summarise
     from engine.store import Store
     from sag_tui.cli.tables import runs_table
 
@@ -25,7 +25,7 @@ def runs(context: typer.Context, db: DbOption = DEFAULT_DB, as_json: JsonOption 
     if expanded(db).exists():
         with closing(Store(db)) as store:
             stored = store.runs()
-            summaries = [run_record(store, run) for run in stored]
+            summaries = [summarise(store, run) for run in stored]
     if as_json:
         print_json({"runs": summaries})
     elif summaries:

@@ -7,6 +7,7 @@ import torch
 from engine.agent.agent import load_agent
 from engine.config.options import build_settings
 from engine.core.events import Driver, EpisodeEnded, EpisodeStarted
+from engine.models.local.attention import Layout
 from engine.models.local.fast import FastBackend
 from envs.errors import RunError
 
@@ -55,15 +56,16 @@ async def test_a_batch_refills_shares_passes_and_computes_its_prompt_once(store,
 async def test_running_out_of_memory_shrinks_the_batch_and_changes_nothing(store, tiny, monkeypatch):
     flags = {"model": tiny(), "episodes": 10, "max_steps": 3, "gate": "never", "critic": "expert"}
     roomy, _ = await run_with(store, batch=1, **flags)
-    logits, most_spans = FastBackend._logits, 1
+    read, most_spans = FastBackend._run, 1
 
-    def cramped(self, layout, *rest):
-        output = logits(self, layout, *rest)
-        if len(layout.sequences) > most_spans and len(layout.sequences[0].context) > 20:
+    def cramped(self, requests, sequences, *rest):
+        if len(sequences) > most_spans and len(sequences[0].context) > 20:
+            # A real one comes once the pass has written to the caches.
+            self._players[rest[-1]](Layout(sequences), [0])
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return output
+        return read(self, requests, sequences, *rest)
 
-    monkeypatch.setattr(FastBackend, "_logits", cramped)
+    monkeypatch.setattr(FastBackend, "_run", cramped)
     shrunk, agent = await run_with(store, batch=8, **flags)
     assert agent.max_episodes() == 1
     assert result_of(shrunk) == result_of(roomy)

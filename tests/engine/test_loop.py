@@ -28,7 +28,8 @@ async def test_a_step_announces_its_phases_in_order(store, tiny):
     await run_with(store, recorder := Recorder(), model=tiny(), gate="always", max_steps=1)
     names = " ".join(name for name, _ in groupby(type(event).__name__ for event in recorder.events))
     assert names == (
-        "EpisodeStarted StepStarted Writing Thought Scored Gated CriticAsked Writing Critiqued Acted EpisodeEnded"
+        "EpisodeStarted StepStarted Writing Thought Scored Gated CriticAsked Writing Critiqued Acted EpisodeEnded "
+        "Counted"
     )
 
 

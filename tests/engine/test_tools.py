@@ -19,6 +19,7 @@ from engine.models.requests import Prediction
 from engine.models.scheduled import ScheduledCall
 from engine.run.opening import open_tasks
 from engine.run.runner import Runner
+from engine.store import Store
 from envs.errors import BadInputError, RunHaltedError
 from envs.tool_calls import call_action, checked_call, parse_call
 
@@ -167,15 +168,17 @@ async def test_the_distribution_is_the_models_belief_with_wordings_as_one(store,
     assert (notes(step)["doubt"].text if "doubt" in notes(step) else None) == doubtful
 
 
-async def test_a_tool_whose_arguments_a_server_cut_off_keeps_its_probability(store, monkeypatch):
+@pytest.mark.parametrize("text", ["it goes on " * 60, "the file is /srv/data/old/20"])
+async def test_a_call_that_was_cut_off_keeps_its_probability_but_is_made_only_if_it_looped(store, monkeypatch, text):
     async def cut_off(call, prompt, starts, schemas):
-        return [' {"summary": "it goes on and on' if "escalate" in start.text else ' {"order": 18' for start in starts]
+        return [f' {{"summary": "{text}' if "escalate" in start.text else ' {"order": 18' for start in starts]
 
     monkeypatch.setattr(ScheduledCall, "write_arguments", cut_off)
     model = Believing({escalate("a lamp came in pieces"): 0.6, refund(18): 0.4})
     (episode,) = await run_scripted(store, model, env=REFUNDS, think=False, gate="never", max_steps=1, sft_every=0)
-    expected = {escalate("it goes on and on"): 0.6, call_action("refund", {"order": 18}): 0.4}
-    assert probabilities(episode.steps[0].scores) == pytest.approx(expected, abs=1e-3)
+    (step,) = episode.steps
+    assert list(probabilities(step.scores).values()) == pytest.approx([0.6, 0.4], abs=1e-3)
+    assert (step.action == escalate(text), step.invalid) == ("goes on" in text, "goes on" not in text)
 
 
 def test_a_templates_own_form_is_used_for_tools_calls_and_results():
@@ -200,6 +203,7 @@ async def test_a_chat_server_gets_native_tools_and_its_samples_are_the_distribut
         (episode,), _ = await run_with(store, gate="never", **flags)
     paid, replied = episode.steps
     assert list(probabilities(paid.scores).values()) == pytest.approx([0.75, 0.25]) and paid.action == PAY
+    assert notes(paid)["doubt"].text == "order"
     assert [parse_call(action.text)[0] for action in replied.scores] == ["reply"] and episode.ending == "success"
     *_, made, result = server.requests[-1]["messages"]
     assert made["tool_calls"][0]["function"] == {"name": "pay", "arguments": '{"fast": true, "order": 18}'}
@@ -214,6 +218,34 @@ async def test_an_invalid_call_is_answered_and_never_made(store, small):
         (episode,), _ = await run_with(store, env=small(), gate="never", **flags)
     assert episode.steps[0].invalid and "99 is not one of [17, 18]" in episode.last_observation.text
     assert not Path(small() + ".log").exists()
+
+
+@pytest.mark.parametrize("said", [f"I will NOT run {PAY} until you confirm.", "It is paid.\nAction: none is needed."])
+async def test_a_call_that_is_only_spoken_of_is_not_made(store, small, said):
+    with serving() as server:
+        server.respond = lambda request: answer(said)
+        flags = {"model": "api:m", "api_base": server.base, "scores": "samples", "samples": 2}
+        (episode,), _ = await run_with(store, env=small(), gate="never", **flags)
+    assert [step.action for step in episode.steps] == [call_action("reply", {"text": said})]
+
+
+@pytest.mark.parametrize("text", ["'Hello.'", "str(time.time_ns())"])
+def test_a_call_that_was_cut_short_is_made_neither_on_resuming_nor_on_retrying(small, text):
+    world = Path(small(replayable=False))
+    reset = f"    def reset(self, task): return dataclasses.replace(super().reset(task), text={text})"
+    world.write_text(f"import dataclasses, time{world.read_text()}{reset}")
+
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    with serving() as server, pytest.MonkeyPatch.context() as patched:
+        server.respond = lambda request: calling("pay", order=18, fast=True)
+        patched.setattr(Store, "add_step", stop)
+        sag(f"eval --model api:m --api-base {server.base} --scores samples --gate never --env {world}", status=130)
+        patched.undo()
+        assert "cut short" in sag("eval --resume 1", status=1).stderr
+        assert "replayable = True" in sag("eval --resume 1 --retry-errors", status=2).stderr
+    assert Path(f"{world}.log").read_text() == "18\n"
 
 
 async def test_a_critic_may_write_a_call_that_the_actor_did_not(store, small):
@@ -269,7 +301,7 @@ def test_the_desks_expert_wins_and_its_atif_has_real_calls_that_import_the_same(
     assert sag_tui.evaluate(env="desk", method="expert", episodes=40)["successes"] == 40
     sag("export 1 --format atif --output", tmp_path / "log.jsonl")
     first = Trajectory.model_validate_json((tmp_path / "log.jsonl").read_text().splitlines()[0])
-    assert [call.function_name for step in first.steps for call in step.tool_calls or ()] == ["find_orders", "cancel"]
+    assert [call.function_name for step in first.steps for call in step.tool_calls or ()] == ["find_orders", "refund"]
     sag("import", tmp_path / "log.jsonl")
     played, imported = (
         [(step["observation"], step["action"]) for step in objects(sag(f"export {run}"))] for run in (1, 2)

@@ -141,11 +141,12 @@ def test_calls_are_weighed_again_and_a_server_can_stand_in(store, tiny):
     sag_tui.evaluate(model=tiny(), env="desk", episodes=1, max_steps=1, gate="never", sft_every=0, think=False, demos=0)
     same = sag_tui.what_if(1, episode=0, step=0, adapter="none")
     assert same["after"]["actions"] == probs(store.episode(1, 0).steps[0])
+    call = list(same["after"]["actions"])[-1]
     with serving() as server:
-        server.respond = lambda request: answer("B")
+        server.respond = lambda request: answer(f"Action: {call}")
         line = f"what-if 1 --episode 0 --step 0 --model api:big --api-base {server.base}"
         shown = sag(line).stdout
-    assert "api:big" in shown and "100.0%" in shown
+    assert "api:big" in shown and "100.0%" in shown and len(server.requests[-1]["tools"]) == 4
 
 
 @pytest.mark.slow

@@ -64,6 +64,15 @@ def test_a_bad_call_is_told_what_is_wrong(text, told):
         checked_call(text, TOOLS)
 
 
+def test_other_ways_to_give_a_schema_keep_its_arguments():
+    own = {"properties": {"id": {"type": "string"}}, "required": ["id"]}
+    tools = normal_tools([{"name": "mcp", "inputSchema": own}, {"name": "parts", "parameters": {"allOf": [own]}}])
+    for name in ("mcp", "parts"):
+        assert checked_call(call := call_action(name, {"id": "\ud83d"}), tools) == call == call.encode().decode()
+        with pytest.raises(BadInputError, match="required"):
+            checked_call(call_action(name, {}), tools)
+
+
 def test_a_schema_is_never_fetched():
     with serving() as server:
         tools = normal_tools([{"name": "a", "parameters": {"properties": {"b": {"$ref": f"{server.base}/b"}}}}])
@@ -76,6 +85,9 @@ def test_a_schema_is_never_fetched():
     ("first", "second", "is_same"),
     [
         ({"note": "it came in two pieces"}, {"note": "it was broken in two"}, True),
+        ({"note": "send 20 to my aunt"}, {"note": "send 200 to my aunt"}, False),
+        ({"sql": "SELECT id FROM the orders"}, {"sql": "DELETE id FROM the orders"}, False),
+        ({"command": "ls -l the old logs"}, {"command": "rm -r the old logs"}, False),
         ({"amount": 20}, {"amount": 20.0}, True),
         ({"order": 7}, {"order": 8}, False),
         ({"city": "New York"}, {"city": "New Haven"}, False),
@@ -103,6 +115,11 @@ def test_functions_answer_and_a_reply_ends_the_task():
     shop.reset("a")
     ended = shop.step(call_action("reply", {"text": "Done."}))
     assert (ended.done, ended.success) == (True, False)
+
+
+def test_two_tools_of_one_name_are_refused():
+    with pytest.raises(BadInputError, match="Rename one"):
+        type("Twice", (Shop,), {"tools": (refund, refund)})()
 
 
 def test_a_function_that_json_cannot_call_is_refused():

@@ -9,7 +9,7 @@ import sag_tui
 from engine.core.adapter_metadata import recorded_settings
 from engine.store.adapters import read_folder
 from envs.paths import without_home
-from sag_tui.reporting import FORMATS
+from sag_tui.reporting import FORMATS, PICTURES
 
 from commands import objects, sag
 from helpers import reference_model
@@ -58,7 +58,7 @@ def test_no_export_or_report_holds_it(home):
     sag_tui.note(1, f"See {home}/log.", episode=played["episode"], step=0)
     lines = [f"export 1 --format {form}" for form in ("jsonl", "csv", "atif")]
     lines += [f"export 1 --format {form} --episode {n}" for form in ("html", "markdown") for n in range(3)]
-    lines += [f"report 1 2 3 --baseline 1 --format {form}" for form in FORMATS if form != "svg"]
+    lines += [f"report 1 2 3 --baseline 1 --format {form}" for form in FORMATS if form not in PICTURES]
     assert [line for line in lines if "secret" in sag(line).stdout] == []
     first = objects(sag("export 1"))[0]
     assert (first["action"], first["note"]) == (f"ls ~/{played['task'][-1]}", "See ~/log.")

@@ -53,9 +53,9 @@ async def test_the_actor_writes_distinct_queries_which_are_scored_like_any_actio
     )
     search = episode.steps[0]
     queries = [action.text for action in search.scores]
-    assert len(set(queries)) == 3
+    assert len(set(queries)) == 4 and queries[-1].startswith("search[body lotion")
     assert all(query.startswith("search[") and query.endswith("]") for query in queries)
-    assert search.critique.action in queries
+    assert set(queries) < {action.text for action in search.critique.scores}
     assert worst_error(reference_model(tiny()), episode.steps) < 1e-3
     top = next(action for action in search.scores if action.text == search.actor_action)
     assert search.usage[0].tokens > len(search.prompt.tokens) + len(top.token_ids)

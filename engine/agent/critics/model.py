@@ -47,7 +47,7 @@ class ModelCritic:
             return Critique(named_action(answer, seen), rationale, answer=answer, hint=hint, prompt=prompt)
         # The top two may both be ruled out as repeats.
         settled = _is_clear if settings.critic_repeats else None
-        allowed = scores = (await weigh_candidates(context, call, prompt, settled)).actions
+        allowed = scores = await weigh_candidates(context, call, prompt, settled)
         # A user's hint may ask for the very action that would be ruled out.
         if not (settings.critic_repeats or hint):
             new = [one for one in scores if not times_taken(context.history, step.observation.text, one.text)]

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
-from engine.core.actions import named_action
+from engine.core.actions import named_action, parse_action
 from engine.core.prompt import ACTION_CUE, RATIONALE_CUE, THOUGHT_CUE, Fragment, Prompt
 from engine.core.records import ScoredAction, Step
-from engine.models.calls import ARGUMENT_TOKENS, Call, CallFailedError, ModelSession, Proposal, Settled
+from engine.models.calls import ARGUMENT_TOKENS, Call, CallFailedError, ModelSession, Settled
 from engine.models.chat import ChatFormat
 from engine.models.generation import Completion, OnText, Sampler
 from engine.models.hosted import choices
@@ -23,11 +23,12 @@ from engine.models.hosted.quirks import Messages
 from engine.models.hosted.replies import HostedReply
 from engine.models.hosted.server import Server
 from engine.models.quoting import ANY_MODEL
-from engine.models.tool_format import ToolFormat
+from engine.models.tool_format import ToolFormat, tools_in_words
 from envs.errors import RunError, RunHaltedError
 from envs.tool_calls import REPLY, Tool, call_action, valid_call
 
 _ROLE = re.compile(r"<\|(system|user|assistant)\|>\n")
+_CALL_BEGINS = re.compile(r"(<tool_call>|`+(json)?)?\s*\{")
 _END = "<|end|>"
 _ACTION_TOKENS = 48
 # A model may put a cue or some markup before its label.
@@ -153,10 +154,10 @@ class ChatCall(Call):
         by = self._by_labels if self._session.model.scores == "labels" else self._by_samples
         return await by(prompt, actions)
 
-    async def propose_calls(self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int) -> Proposal:
+    async def propose_calls(
+        self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int
+    ) -> list[ScoredAction]:
         """The model's own call and sampled ones. Labels then weigh them or, with none to be had, their shares do."""
-        if not count:
-            return Proposal(await self.score(prompt, listed))
         settings, has_labels = self._server.settings, self._session.model.scores == "labels"
         own = (await self.generate(prompt, settings.thought_tokens)).text
         *messages, _ = self._session.chat.messages(prompt)
@@ -166,17 +167,21 @@ class ChatCall(Call):
         votes = choices.merged_calls([own, *sampled], tools, listed)
         actions = list(dict.fromkeys([*(action for action, _ in votes.most_common(count)), *listed])) or [own]
         if has_labels and len(actions) > 1:
-            return Proposal(await self._by_labels(prompt, actions))
-        return Proposal(choices.from_samples(actions, Counter({action: votes[action] for action in actions})))
+            return await self._by_labels(prompt, actions)
+        return choices.from_samples(actions, Counter({action: votes[action] for action in actions}))
 
     def _thought_and_call(self, reply: str) -> tuple[str, str]:
         """A reply that is no action is for the user, and goes by the world's tool for that, if it has one."""
         said, cue, stated = reply.partition(ACTION_CUE)
-        action = named_action(stated if cue else reply, self._observation)
-        if not (cue or action) and (spoken := valid_call(call_action(REPLY, {"text": reply}), self._observation.tools)):
+        stated, seen = (stated if cue else reply).strip(), self._observation
+        # A call that is only quoted, as in "I will not run ...", is none.
+        is_call = bool(_CALL_BEGINS.match(stated))
+        action = named_action(stated, seen) if is_call else parse_action(stated, seen.actions)
+        is_for_user = not (is_call or action or said.startswith((THOUGHT_CUE, RATIONALE_CUE)))
+        if is_for_user and (spoken := valid_call(call_action(REPLY, {"text": reply}), seen.tools)):
             return "", spoken
         reason = " ".join(said.removeprefix(THOUGHT_CUE).removeprefix(RATIONALE_CUE).split()) if cue else ""
-        return reason, action or " ".join((stated if cue else reply).split())
+        return reason, action or " ".join((stated if is_call else stated.replace("{", "(")).split())
 
     async def _by_labels(self, prompt: Prompt, actions: Sequence[str]) -> list[ScoredAction]:
         """A list too long for the labels goes in parts. The best so far joins each, and links their scales."""
@@ -212,7 +217,9 @@ class ChatCall(Call):
     def _asking(self, prompt: Prompt, actions: Sequence[str]) -> Messages:
         """The conversation, with any thought that the model has had, and then the question."""
         *messages, (_, observation), (_, begun) = self._session.chat.messages(prompt)
-        asked, thought = self.chat.quote(choices.question(actions)), begun.removesuffix(ACTION_CUE).strip()
+        # Sent as tools, they would draw a call and not a label.
+        tools = f"{tools_in_words(self._observation.tools)}\n\n" if self._observation.tools else ""
+        asked, thought = self.chat.quote(tools + choices.question(actions)), begun.removesuffix(ACTION_CUE).strip()
         if thought:
             return [*messages, ("user", observation), ("assistant", thought), ("user", asked)]
         return [*messages, ("user", f"{observation}\n\n{asked}")]

@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import suppress
 
-from engine.core.secrets import is_openai, own_key
+from engine.core.secrets import KEY_VARIABLE, ROLE_KEY_VARIABLES, is_openai, own_key
 from engine.core.servers import Endpoint
 from envs.cache import cache_folder
 
@@ -11,8 +11,8 @@ _named: set[str] = set()
 
 
 def name_server(address: str) -> None:
-    """The user typed this address."""
-    _named.add(_plain(address))
+    """The user typed this address, with the keys that are set now."""
+    _named.update(_digest(own_key(variable), address) for variable in (KEY_VARIABLE, *ROLE_KEY_VARIABLES.values()))
 
 
 def key_for(endpoint: Endpoint) -> str:
@@ -20,9 +20,8 @@ def key_for(endpoint: Endpoint) -> str:
     key = own_key(endpoint.key_variable)
     if not key or endpoint.address is None or is_openai(endpoint.address):
         return key
-    address = _plain(endpoint.address)
-    marker = cache_folder() / "servers" / hashlib.sha256(f"{key} {address}".encode(errors="replace")).hexdigest()
-    if address not in _named:
+    marker = cache_folder() / "servers" / _digest(key, endpoint.address)
+    if marker.name not in _named:
         return key if marker.exists() else ""
     # So that the run can be resumed and forked. Without the marker, the address must be typed again.
     with suppress(OSError):
@@ -31,5 +30,5 @@ def key_for(endpoint: Endpoint) -> str:
     return key
 
 
-def _plain(address: str) -> str:
-    return address.strip().rstrip("/")
+def _digest(key: str, address: str) -> str:
+    return hashlib.sha256(f"{key} {address.strip().rstrip('/')}".encode(errors="replace")).hexdigest()

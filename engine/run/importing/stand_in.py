@@ -84,9 +84,8 @@ async def score_log(episode: Episode, tools: Sequence[Tool], agent: Agent) -> No
         except ContextOverflowError as error:
             logged.deliberation.append(Note(STAND_IN, f"{label} scored no step from here on. {error}"))
             return
-        proposal = await context.actor.call(step).propose_calls(step.prompt, tools, [call], agent.settings.queries)
-        step.scores = proposal.actions
-        await note_doubts(context, proposal)
+        step.scores = await context.actor.call(step).propose_calls(step.prompt, tools, [call], agent.settings.queries)
+        await note_doubts(context, step.scores)
         logged.gate = logged.proposed_gate = await gate_for(context)
         logged.scores = [replace(one, text=action) if one.text == call else one for one in step.scores]
         logged.observation = replace(logged.observation, actions=tuple(one.text for one in logged.scores))

@@ -39,6 +39,16 @@ def test_equal_methods_seldom_differ_and_the_interval_covers(seeds, seed_spread,
     assert errors <= MOST_ERRORS and misses <= MOST_ERRORS
 
 
+@pytest.mark.parametrize(("seeds", "fewer"), [(3, 1), (5, 1), (5, 2)])
+def test_a_side_with_fewer_seeds_is_allowed_its_luck(seeds, fewer):
+    dice, errors = np.random.default_rng(0), 0
+    for _ in range(STUDIES):
+        ours, theirs = study(dice, seeds, 0.5, True, tasks=100)
+        errors += paired_p(cells(ours - theirs[np.arange(seeds) % fewer]), seeds / fewer) < 0.05
+    print(f"{errors / STUDIES:.1%} differ")
+    assert errors <= MOST_ERRORS
+
+
 def test_a_real_difference_is_found():
     dice = np.random.default_rng(0)
     studies = (study(dice, 3, 0.1, True, tasks=134, gain=1.5) for _ in range(50))

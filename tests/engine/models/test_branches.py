@@ -45,6 +45,8 @@ def test_any_sequence_of_requests_is_exact(tiny, family):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["llama", "mistral-sliding"])
 def test_stacked_caches_are_exact_as_episodes_come_go_and_outgrow_their_rows(tiny, family, monkeypatch):
+    # Only torch's operators stack the caches.
+    monkeypatch.setattr("engine.models.local.network.suits_kernels", lambda module: False)
     for module in (cache, stack):
         monkeypatch.setattr(module, "SPARE_POSITIONS", 6)
     backend, reference, draw = (

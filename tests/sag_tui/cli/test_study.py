@@ -193,6 +193,17 @@ def test_a_bad_file_or_a_kill_leaves_the_target_as_it_was(store, tmp_path):
     assert (killed.returncode, rows_of(store.path)) == (-signal.SIGKILL, before)
 
 
+def test_a_shard_that_was_killed_in_mid_write_merges_as_it_was_before(tmp_path):
+    shard = shutil.copyfile(FORMATS / "9.db", tmp_path / "shard.db")
+    write = "db.execute('PRAGMA cache_size = 1'); db.execute('DELETE FROM prompts'); os.kill(os.getpid(), 9)"
+    subprocess.run(
+        [sys.executable, "-c", f"import os, sqlite3; db = sqlite3.connect({str(shard)!r}); {write}"], check=False
+    )
+    torn = shard.read_bytes()
+    assert len(sag_tui.merge(shard)["runs"]) == 4 and next(sag_tui.steps(1, prompts=True))["prompt"]
+    assert shard.read_bytes() == torn != (FORMATS / "9.db").read_bytes()
+
+
 def test_a_run_stops_when_it_is_clear_at_any_batch_and_is_reported_by_that_test(store):
     sag_tui.evaluate(method="random", name="chance", **GOTO)
     seen = []

@@ -9,7 +9,7 @@ from scripted import ScriptedModel, in_turn, run_scripted
 async def test_a_live_debate_shows_its_rounds_and_no_critic(tiny):
     async with inspecting(live(method="debate", model=tiny(), max_steps=1), (160, 48)) as person:
         await person.sees("round 1", "round 2", "Next: ")
-        assert not any(word in person.text() for word in ("critic", "Critic", "Gate"))
+        await person.until(lambda: not any(word in person.text() for word in ("critic", "Critic", "Gate")))
         await person.press("e", "end")
         await person.sees("Take their answers as advice")
 

@@ -9,7 +9,7 @@ from typing import Any
 from engine.core.gate import entropy_range, softmax
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import ScoredAction, Step, top_action
-from engine.models.calls import ARGUMENT_TOKENS, Call, ModelSession, Proposal, Settled
+from engine.models.calls import ARGUMENT_TOKENS, Call, ModelSession, Settled
 from engine.models.drafts import Tokens
 from engine.models.generation import Completion, OnText, Sampler, rest_before_stop
 from engine.models.hosted.exact.route import Route, Scores, Writing, Written, WrongAnswerError
@@ -102,11 +102,11 @@ class ExactCall(Call):
         self._count_answer(prompt, len(top_action(scored).token_ids))
         return scored
 
-    async def propose_calls(self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int) -> Proposal:
+    async def propose_calls(
+        self, prompt: Prompt, tools: Sequence[Tool], listed: Sequence[str], count: int
+    ) -> list[ScoredAction]:
         proposal = await Proposer(self, prompt, tools).propose(listed, count)
-        self._count_answer(
-            prompt, sum(len(action.token_ids) for action in proposal.actions if action.text not in listed)
-        )
+        self._count_answer(prompt, sum(len(action.token_ids) for action in proposal if action.text not in listed))
         return proposal
 
     async def write_arguments(self, prompt: Prompt, starts: Sequence[Fragment], schemas: Sequence[Any]) -> list[str]:
