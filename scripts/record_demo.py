@@ -18,6 +18,7 @@ GAMES = [
 HOUSE = {"env": "alfworld", "split": "starter_hard_train", "task": GAMES, "max_steps": 14}
 FROZEN = {"adapter": "starter", "sft_every": 0}
 RUNS: dict[str, dict[str, Any]] = {
+    "desk": FROZEN | {"env": "desk", "split": "train", "task": ["train/refund/2312222", "train/refund/9522174"]},
     # Rank 1 keeps the adapter's versions small enough to ship.
     "learning": {
         "split": "train",

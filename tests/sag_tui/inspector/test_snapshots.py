@@ -14,6 +14,7 @@ SCENES = {
     "run": (Inspector.show_demo, ["down", "down", "enter"]),
     "grid": (Inspector.show_demo, ["down", "down", "enter", "enter", "c", "c", "c"]),
     "house": (Inspector.show_demo, ["enter", "enter", "L"]),
+    "desk": (Inspector.show_demo, [*["down"] * 5, "enter", "enter", "right"]),
     "rescue": (Inspector.show_demo, ["enter", "w"]),
     "live": (live(method="expert", task="test/unlock/1"), ["space", "space"]),
 }
