@@ -30,7 +30,7 @@ def flags() -> ArgumentParser:
 
 async def measure(options: Namespace) -> None:
     model, world = load_ours(options), make_environment("bfcl")
-    settings, drafter = run_settings(options, env="bfcl", think=False), Drafter()
+    settings, ours, greedy = run_settings(options, env="bfcl", think=False), Drafter(), Drafter()
     seconds, candidates = defaultdict[str, float](float), []
     for entry in [one for one in entries().values() if one.classes == ["TradingBot"]][: options.episodes]:
         seen = world.reset(entry.id)
@@ -43,10 +43,11 @@ async def measure(options: Namespace) -> None:
             # The first prompt holds the tools, which a run reads once for all its episodes.
             seconds["reading"] += (clock() - started) * bool(episode.steps)
             started = clock()
-            proposal = await actor.call(step).propose_calls(step.prompt, seen.tools, (), settings.queries)
+            call = replace(actor, drafter=ours).call(step)
+            proposal = await call.propose_calls(step.prompt, seen.tools, (), settings.queries)
             seconds["distribution"] += clock() - started
             candidates.append(len(proposal))
-            for way, session in {"no drafts": actor, "drafts": replace(actor, drafter=drafter)}.items():
+            for way, session in {"no drafts": actor, "drafts": replace(actor, drafter=greedy)}.items():
                 started, length = clock(), len(top_action(proposal).token_ids)
                 written = await session.call(step).generate(step.prompt, length, stop="")
                 seconds[way] += (clock() - started) * length / min(length, len(written.tokens) + 1)

@@ -1,6 +1,7 @@
 """Guess a text's next tokens from n-grams of its prompt and of earlier outputs, so that one pass can check them all."""
 
 import heapq
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -15,6 +16,12 @@ _MOST_TOKENS = 32
 _MOST_NGRAMS = 20_000
 # How many tries the first estimate of a hit rate counts for.
 _PRIOR_TRIES = 2
+_LEAST_CHANCE, _LEAST_CHANCE_IN_A_CROWD = 0.15, 0.6
+
+
+def least_chance(crowd: int) -> float:
+    """How likely a token must be to be drafted. Rows cost more, relative to the pass, as more texts share it."""
+    return min(_LEAST_CHANCE * math.sqrt(crowd), _LEAST_CHANCE_IN_A_CROWD)
 
 
 def searchable(tokens: Sequence[int]) -> str:
@@ -33,7 +40,7 @@ class Drafter:
         self._hits: Counter[_Evidence] = Counter()
         self._tries: Counter[_Evidence] = Counter()
 
-    def draft(self, text: str, least_chance: float, ends: Callable[[Tokens], bool]) -> dict[Tokens, float]:
+    def draft(self, text: str, least: float, ends: Callable[[Tokens], bool]) -> dict[Tokens, float]:
         """The likeliest continuations of a `searchable` text, with their chances. Each comes after its own prefixes.
 
         A continuation that `ends` grows no further.
@@ -45,7 +52,7 @@ class Drafter:
             drafts[path] = -negated
             if not (path and ends(path)):
                 for token, evidence in self._guesses(text, text[-_LONGEST:] + searchable(path)):
-                    if (chance := drafts[path] * self._hit_rate(evidence)) >= least_chance:
+                    if (chance := drafts[path] * self._hit_rate(evidence)) >= least:
                         heapq.heappush(frontier, (-chance, (*path, token)))
         return drafts
 

@@ -1,6 +1,5 @@
 """Generate one text, checking a tree of drafted tokens in each pass. Drafts change how many passes, never the text."""
 
-import math
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +7,13 @@ from dataclasses import dataclass, field
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import Usage
 from engine.models.chat import ChatFormat
-from engine.models.drafts import Drafter, Tokens, searchable
+from engine.models.drafts import Drafter, Tokens, least_chance, searchable
 from engine.models.lockstep import Ask
 from engine.models.requests import Branch, Prediction, Sampling
 
 OnText = Callable[[str], Awaitable[None]]
 # On a CPU a pass costs about as much as this many further rows in it. A GPU's rows are cheaper still.
 _ROWS_A_PASS = 28
-# A token is drafted if it is this likely to be accepted. Rows cost more, relative to the pass, as the batch grows.
-_LEAST_CHANCE, _LEAST_CHANCE_IN_A_CROWD = 0.15, 0.6
 
 
 @dataclass(frozen=True)
@@ -106,8 +103,9 @@ class Generation:
     async def _pass(self, text: str) -> list[Prediction]:
         """Ask the model once. Returns its choices, for as long as each is one that was drafted to follow the last."""
         crowd = self.crowd()
-        least_chance = min(_LEAST_CHANCE * math.sqrt(crowd), _LEAST_CHANCE_IN_A_CROWD)
-        drafts: dict[Tokens, float] = self.drafter.draft(text, least_chance, self._ends) if self.drafter else {(): 1.0}
+        drafts: dict[Tokens, float] = (
+            self.drafter.draft(text, least_chance(crowd), self._ends) if self.drafter else {(): 1.0}
+        )
         open_ended = [path for path in drafts if not (path and self._ends(path))]
         branches = [
             Branch(path, sampling=self.sampler.peek(len(path)) if self.sampler else None) for path in open_ended

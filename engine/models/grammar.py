@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from engine.core.prompt import Fragment, Prompt
 from engine.core.records import Usage
 from engine.models.chat import ChatFormat
+from engine.models.drafts import Drafter, Tokens, least_chance, searchable
 from engine.models.lockstep import Ask
 from engine.models.requests import Branch
 from envs.errors import BadInputError
@@ -20,27 +22,61 @@ _PIECE, _MOST_NEW = 5, 0.25
 _CLOSERS = ('"', "}", "]", ",")
 
 
-async def write_arguments(chat: ChatFormat, ask: Ask, usage: Usage, prompt: Prompt, schema: Any, limit: int) -> str:
-    """Greedily. Tokens that the schema forces cost no pass, and at `limit` a text that loops is closed."""
-    form = chat.tool_format
-    # One token often closes both the arguments and the call, so the grammar takes in the call's own brace.
-    space, brace = form.between.removeprefix(form.between.rstrip(" ")), "}" * form.after.startswith("}")
-    matcher, tokens = _matcher(chat, json.dumps(schema), space, brace).deep_copy(), list[int]()
-    closers = [chat.encode(text).tokens[0] for text in _CLOSERS]
-    while not matcher.is_stopped() and len(tokens) < 2 * limit:
-        chosen = matcher.compute_ff_tokens()
-        if not chosen and len(tokens) >= limit:
-            if not is_looping(chat.decode(tokens[:limit])):
-                break
-            chosen = [token for token in closers if matcher.validate_tokens([token])][:1]
-        if not chosen:
-            reply = await ask(prompt.then(Fragment("", tuple(tokens))), [Branch(allowed=matcher.compute_bitmask())])
-            chosen = [reply.predictions[0].token]
-            usage.generation_passes += 1
-        matcher.consume_tokens(chosen)
-        tokens += chosen
-    usage.generated_tokens += len(tokens)
-    return chat.decode(tokens)
+@dataclass
+class ArgumentWriter:
+    chat: ChatFormat
+    ask: Ask
+    usage: Usage
+    limit: int
+    drafter: Drafter | None
+    crowd: int
+    """How many texts are sharing each pass."""
+
+    async def write(self, prompt: Prompt, schema: Any) -> str:
+        """Greedily. Tokens that the schema forces cost no pass, and at `limit` a text that loops is closed."""
+        chat, form = self.chat, self.chat.tool_format
+        # One token often closes both the arguments and the call, so the grammar takes in the call's own brace.
+        space, brace = form.between.removeprefix(form.between.rstrip(" ")), "}" * form.after.startswith("}")
+        matcher = _matcher(chat, json.dumps(schema), space, brace).deep_copy()
+        closers, text = [chat.encode(text).tokens[0] for text in _CLOSERS], searchable(prompt.tokens)
+        tokens: Tokens = ()
+        following: dict[Tokens, int] = {}
+        while not matcher.is_stopped() and len(tokens) < 2 * self.limit:
+            chosen = matcher.compute_ff_tokens()
+            if not chosen and len(tokens) >= self.limit:
+                if not is_looping(chat.decode(tokens[: self.limit])):
+                    break
+                chosen = [token for token in closers if matcher.validate_tokens([token])][:1]
+            if not chosen:
+                if tokens not in following:
+                    following = await self._pass(prompt, tokens, text, matcher)
+                chosen = [following[tokens]]
+            matcher.consume_tokens(chosen)
+            for token in chosen:
+                if self.drafter:
+                    self.drafter.learn(text, token)
+                tokens, text = (*tokens, token), text + chr(token)
+        self.usage.generated_tokens += len(tokens)
+        return chat.decode(tokens)
+
+    async def _pass(self, prompt: Prompt, tokens: Tokens, text: str, matcher: "LLMatcher") -> dict[Tokens, int]:
+        """The model's choice after `tokens`, and after each draft that the schema allows."""
+        states: dict[Tokens, LLMatcher] = {(): matcher}
+
+        def ends(path: Tokens) -> bool:
+            state = states[path[:-1]].deep_copy()
+            if not state.try_consume_tokens([path[-1]]) or state.is_stopped() or len(tokens + path) >= self.limit:
+                return True
+            states[path] = state
+            return False
+
+        if self.drafter:
+            self.drafter.draft(text, least_chance(self.crowd), ends)
+        paths = [path for path, state in states.items() if not state.compute_ff_tokens()]
+        branches = [Branch(path, allowed=states[path].compute_bitmask()) for path in paths]
+        reply = await self.ask(prompt.then(Fragment("", tokens)), branches)
+        self.usage.generation_passes += 1
+        return {tokens + path: chosen.token for path, chosen in zip(paths, reply.predictions, strict=True)}
 
 
 def is_looping(text: str) -> bool:

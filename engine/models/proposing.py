@@ -15,7 +15,7 @@ from pydantic_core import from_json
 
 from engine.core.actions import verb_of
 from engine.core.gate import softmax
-from engine.core.prompt import Fragment, Prompt
+from engine.core.prompt import Fragment, Prompt, shared_length
 from engine.core.records import ScoredAction
 from engine.models.calls import Call
 from engine.models.grammar import is_looping
@@ -34,17 +34,11 @@ class Proposer:
 
     async def propose(self, listed: Sequence[str], count: int) -> list[ScoredAction]:
         """At most `count` calls, beside the `listed` actions."""
-        chat, form = self.call.chat, self.call.chat.tool_format
-        # A name is known to have ended once its next two characters have come.
-        names = [chat.encode(f" {form.before}{chat.quote(one['name'])}{form.between[:2]}").tokens for one in self.tools]
-        of_tool = dict(
-            zip(
-                (one["name"] for one in self.tools), map(sum, await self.call.logprobs(self.prompt, names)), strict=True
-            )
-        )
-        ranked = sorted(self.tools, key=lambda tool: -of_tool[tool["name"]])
+        wanted = count - (count > 1)
+        of_tool = await self._names(wanted, [call[0] for call in map(parse_call, listed) if call])
+        ranked = sorted((one for one in self.tools if one["name"] in of_tool), key=lambda one: -of_tool[one["name"]])
         least = of_tool[ranked[0]["name"]] + math.log(_WORTH_A_LOOK)
-        chosen = [tool for tool in ranked[: count - (count > 1)] if of_tool[tool["name"]] >= least]
+        chosen = [tool for tool in ranked[:wanted] if of_tool[tool["name"]] >= least]
         # Any other wording of a listed reply would be the same choice.
         has_reply = any(verb_of(action) == REPLY for action in listed)
         written = await self._written([tool for tool in chosen if not (has_reply and tool["name"] == REPLY)])
@@ -58,6 +52,31 @@ class Proposer:
         kept += [one for one in weighed if one.text in listed]
         probs = softmax([one.score for one in kept])
         return [replace(one, prob=prob) for one, prob in zip(kept, probs, strict=True)]
+
+    async def _names(self, count: int, also: Sequence[str]) -> dict[str, float]:
+        """The log-probabilities of the `count` likeliest names, of those in `also`, and perhaps of some more.
+
+        The start that tells a name from the others bounds it, so most names are never scored to their end.
+        """
+        chat, form = self.call.chat, self.call.chat.tool_format
+        # A name is known to have ended once its next two characters have come.
+        whole = {
+            one["name"]: chat.encode(f" {form.before}{chat.quote(one['name'])}{form.between[:2]}").tokens
+            for one in self.tools
+        }
+        starts = [
+            own[: 1 + max((shared_length(own, other) for other in whole.values() if other is not own), default=0)]
+            for own in whole.values()
+        ]
+        bounds, exact = dict(zip(whole, await self._totals(starts), strict=True)), dict[str, float]()
+        while True:
+            ahead = sorted(whole, key=lambda name: -exact.get(name, bounds[name]))[:count]
+            if not (missing := [name for name in whole if name not in exact and name in (*ahead, *also)]):
+                return exact
+            exact |= zip(missing, await self._totals([whole[name] for name in missing]), strict=True)
+
+    async def _totals(self, continuations: Sequence[Sequence[int]]) -> list[float]:
+        return list(map(sum, await self.call.logprobs(self.prompt, continuations)))
 
     async def _written(self, tools: Sequence[Tool]) -> list[str]:
         chat = self.call.chat

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from engine.core.prompt import Fragment, Prompt
@@ -12,7 +11,7 @@ from engine.models.calls import ARGUMENT_TOKENS, Call, Item, ModelSession, Resul
 from engine.models.chat import ChatFormat
 from engine.models.drafts import Drafter
 from engine.models.generation import Completion, Generation, OnText, Riders, Sampler
-from engine.models.grammar import write_arguments
+from engine.models.grammar import ArgumentWriter
 from engine.models.lockstep import Ask, Lockstep
 from engine.models.proposing import Proposer
 from engine.models.requests import Branch, CacheSlot, Reply, Request
@@ -105,7 +104,10 @@ class ScheduledCall(Call):
 
     async def write_arguments(self, prompt: Prompt, starts: Sequence[Fragment], schemas: Sequence[Any]) -> list[str]:
         lockstep = Lockstep(self._ask, prompt)
-        write = partial(write_arguments, self.chat, lockstep.ask, self._usage, limit=ARGUMENT_TOKENS)
+        crowd = self._session.scheduler.latest_batch * len(starts)
+        write = ArgumentWriter(
+            self.chat, lockstep.ask, self._usage, ARGUMENT_TOKENS, self._session.drafter, crowd
+        ).write
         return await lockstep.run([write(prompt.then(start), one) for start, one in zip(starts, schemas, strict=True)])
 
     async def first_tokens(self, prompt: Prompt, count: int) -> Sequence[int]:

@@ -96,6 +96,15 @@ async def test_calls_do_not_depend_on_the_batch(store, tiny):
     assert result_of(alone) == result_of(together)
 
 
+async def test_drafts_save_passes_and_change_no_call(store, tiny):
+    flags = {"env": "desk", "model": tiny(), "episodes": 2, "max_steps": 1, "gate": "never", "think": False}
+    runs = [(await run_with(store, speculate=wanted, sft_every=0, **flags))[0] for wanted in (True, False)]
+    drafted, plain = ([step for episode in run for step in episode.steps] for run in runs)
+    assert [step.observation.actions for step in drafted] == [step.observation.actions for step in plain]
+    passes = [sum(call.generation_passes for step in steps for call in step.usage) for steps in (drafted, plain)]
+    assert passes[0] < passes[1]
+
+
 class Believing(ScriptedModel):
     """A model whose whole belief is a table of calls, character by character."""
 
@@ -166,6 +175,13 @@ async def test_the_distribution_is_the_models_belief_with_wordings_as_one(store,
     entropy = -sum(prob * math.log(prob) for prob in expected.values()) / math.log(4)
     assert step.gate.entropy == pytest.approx(entropy, abs=1e-2)
     assert (notes(step)["doubt"].text if "doubt" in notes(step) else None) == doubtful
+
+
+async def test_a_tool_whose_name_only_begins_well_does_not_displace_a_likelier_one(store):
+    belief = {call_action("cancan", {}): 0.9, refund(18): 0.1}
+    flags = {"env": REFUNDS, "think": False, "gate": "never", "max_steps": 1, "sft_every": 0, "queries": 1}
+    (episode,) = await run_scripted(store, Believing(belief), **flags)
+    assert episode.steps[0].action == refund(18)
 
 
 @pytest.mark.parametrize("text", ["it goes on " * 60, "the file is /srv/data/old/20"])
