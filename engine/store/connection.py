@@ -18,6 +18,8 @@ from envs.errors import BadInputError, RunError
 
 _BUSY_SECONDS = 30
 _NETWORK_FILE_SYSTEMS = ("nfs", "lustre", "gpfs", "cifs", "smb", "beegfs", "ceph", "afs", "9p", "fuse")
+# Without an adapter, sqlite3 searches for one at every null that it binds, which is a sixth of the time to copy a row.
+sqlite3.register_adapter(type(None), lambda nothing: nothing)
 
 
 def connect(path: Path, *, create: bool, read_only: bool = False) -> Database:

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import fields
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
@@ -26,6 +26,8 @@ from envs.paths import expanded
 
 # Their ids are hashes of their contents.
 _SHARED_TABLES = ("prompts", "starting_adapters")
+# Nine rows in ten are an action's score. Other tables may have rows of many megabytes.
+_SCORES_AT_ONCE = 64
 _LARGER_BILL = f"""
 ON CONFLICT DO UPDATE SET {", ".join(f"{one.name} = excluded.{one.name}" for one in fields(Bill))}
 WHERE excluded.prompt_tokens > prompt_tokens
@@ -158,9 +160,9 @@ class _Joining:
             f"SELECT {selected} FROM {table} {where} {'ORDER BY rowid' * (table == 'branches')}"
         )
         clash = _LARGER_BILL if table == "bills" else "ON CONFLICT DO NOTHING"
-        self._target.conn.executemany(
-            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))}) {clash}", rows
-        )
+        into, values = f"INSERT INTO {table} ({', '.join(columns)})", f"({', '.join('?' * len(columns))})"
+        while some := rows.fetchmany(_SCORES_AT_ONCE if table.endswith("action_scores") else 1):
+            self._target.conn.execute(f"{into} VALUES {', '.join([values] * len(some))} {clash}", [*chain(*some)])
 
 
 def _identity(row: Row) -> str:

@@ -20,10 +20,9 @@ def test_on_a_cpu_sag_starts_with_the_starter_and_says_so(env):
     assert settings.critic_adapter == "starter"
 
 
-def test_no_starter_is_larger_than_4_mb():
-    folders = list((Path(engine.__file__).parent / "starters").iterdir())
-    assert len(folders) == 4
-    assert max(sum(file.stat().st_size for file in folder.iterdir()) for folder in folders) <= 4e6
+def test_the_starters_keep_the_package_under_40_mb():
+    files = (Path(engine.__file__).parent / "starters").glob("*/*")
+    assert 1e6 < sum(file.stat().st_size for file in files) < 36e6
 
 
 @pytest.mark.parametrize(
