@@ -44,7 +44,7 @@ class OfflineSFT:
             await self.model.scheduler.work(
                 trainer.seed, seeded(self.settings.seed, round_number, number).getrandbits(63)
             )
-            rate = self.settings.learning_rate * _schedule(round_number * len(plan) + number, self.rounds * len(plan))
+            rate = self.settings.learning_rate * schedule(round_number * len(plan) + number, self.rounds * len(plan))
             yield await trainer.learn(packs(plan[number], nested=True), rate)
 
     async def check(self, episodes: Sequence[Episode], on_progress: Callable[[float], None]) -> dict[str, float] | None:
@@ -97,7 +97,7 @@ class OfflineSFT:
         yield from filling.values()
 
 
-def _schedule(done: int, total: int) -> float:
+def schedule(done: int, total: int) -> float:
     """A short linear warm-up, then linear decay towards zero."""
     warm_up = math.ceil(total * _WARM_UP_SHARE)
     return min((done + 1) / warm_up, (total - done) / (total - warm_up + 1))

@@ -9,11 +9,13 @@ import sys
 import psutil
 import pytest
 
-from benchmarks import adapter, batching, memory, native, positions, record_alfworld, scoring, training
+import sag_tui
+from benchmarks import adapter, batching, corrections, memory, native, positions, record_alfworld, scoring, training
 from benchmarks.support.command import launch
 from benchmarks.support.figures import check_agreement
 from benchmarks.support.random_model import TINY, write_model
 from benchmarks.support.recorded import TRANSCRIPTS, evenly_spaced
+from engine.store.adapters import read_folder
 from envs.errors import RunError
 
 
@@ -115,3 +117,12 @@ def test_the_gpu_script_runs_on_a_cpu_without_the_heavy_packages(request):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "2 updates" in done.stdout
     assert figure(done.stdout, "largest difference in log-probability from a plain pass") < 1e-3
+
+
+@pytest.mark.slow
+def test_each_loss_for_corrections_trains_another_adapter(tiny, store, tmp_path):
+    flags = {"env": "planted:Corridor", "think": False, "gate": "never", "demos": 0, "device": "cpu", "sft_every": 0}
+    sag_tui.evaluate(model=tiny(), episodes=4, **flags)
+    assert sag_tui.why(1)["summary"]["rescued"]
+    launch(corrections.measure, corrections.flags(), [str(store.path), "1", str(tmp_path / "taught")])
+    assert len({read_folder(tmp_path / "taught" / loss).weights for loss in corrections.LOSSES}) == 3
