@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +71,18 @@ def writing(db: Database) -> Iterator[None]:
         raise RunError(f"Cannot write to the database: {error}. What was stored before is intact.") from error
     finally:
         db.rollback()
+
+
+@contextmanager
+def filling(db: Database, path: Path) -> Iterator[None]:
+    """For a large write to a file with no runs yet. WAL would write it all twice, for readers that it has not got."""
+    with suppress(sqlite3.OperationalError):
+        db.execute("PRAGMA journal_mode = DELETE")
+    try:
+        yield
+    finally:
+        if not _on_network(path):
+            _switch_to_wal(db)
 
 
 def _to_read(path: Path) -> Database:

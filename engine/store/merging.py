@@ -17,7 +17,7 @@ from sqlite_utils import Database
 from engine.core.cost import Bill
 from engine.core.references import RUN_OPTIONS, split_run_version, with_version
 from engine.core.settings import BRANCH_OPTIONS
-from engine.store.connection import connect, is_writable, writing
+from engine.store.connection import connect, filling, is_writable, writing
 from engine.store.displaced_notes import displace_notes, restore_notes
 from engine.store.liveness import run_lock
 from engine.store.steps import Row, compact_json, insert
@@ -60,6 +60,8 @@ def merge_databases(
         db = held.enter_context(closing(connect(target, create=True)))
         if not is_writable(target):
             raise BadInputError(f"{target} or its folder is read-only. Choose another path with --db.")
+        if not db["runs"].count:
+            held.enter_context(filling(db, target))
         with writing(db):
             db.execute("PRAGMA defer_foreign_keys = ON")
             for done, (file, source) in enumerate(zip(files, sources, strict=True)):

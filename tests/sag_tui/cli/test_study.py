@@ -191,6 +191,11 @@ def test_a_bad_file_or_a_kill_leaves_the_target_as_it_was(store, tmp_path):
     program = f"import os, sys; from engine.store.merging import *; a, b, c = map(Path, sys.argv[1:]); {kill}"
     killed = subprocess.run([sys.executable, "-c", program, good, FORMATS / "4.db", store.path], check=False)
     assert (killed.returncode, rows_of(store.path)) == (-signal.SIGKILL, before)
+    subprocess.run([sys.executable, "-c", program, good, FORMATS / "4.db", new := tmp_path / "new.db"], check=False)
+    assert sag_tui.runs(db=new) == []
+    assert {one["outcome"] for one in sag_tui.merge(good, db=new)["runs"]} == {"added"}
+    with closing(sqlite3.connect(new)) as db:
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
 def test_a_shard_that_was_killed_in_mid_write_merges_as_it_was_before(tmp_path):
