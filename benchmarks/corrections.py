@@ -65,12 +65,11 @@ class Example(Pack):
 
 
 def example_of(episode: Episode, chat: ChatFormat, *, with_candidates: bool) -> Example:
-    segments, before = segments_of(episode, chat, with_thoughts=False), ()
+    segments, ranked = segments_of(episode, chat, with_thoughts=False), []
     if with_candidates and (step := next((step for step in episode.steps if step.is_corrected), None)):
         ranked = sorted(step.scores, key=lambda action: (action.text != step.action, -action.score))
         segments += [_alone(episode, replace(step, action=action.text), chat) for action in ranked]
-        before = tuple(action.logprob for action in ranked)
-    return Example(segments, Pack.of(segments, nested=True).shared, before)
+    return Example(segments, Pack.of(segments, nested=True).shared, tuple(action.logprob for action in ranked))
 
 
 def _alone(episode: Episode, step: Step, chat: ChatFormat) -> Segment:
