@@ -165,6 +165,8 @@ def _check_method(settings: Settings, method: Method) -> None:
             "Online SFT needs local weights, and a server has these. Leave out --sft-every, "
             "and train on the run afterwards with `sag-tui teach --from`."
         )
+    if settings.rescue and not settings.sft_every:
+        raise BadInputError("--rescue feeds online SFT, which this run lacks. Add --sft-every, or use `sag-tui why`.")
     if settings.against and (cause := "--sft-every" if settings.sft_every else settings.adapts_by):
         fix = "Add --sft-every 0" if settings.sft_every else "Change that"
         raise BadInputError(

@@ -35,7 +35,8 @@ def unused_options(settings: Settings, *, steerable: bool = False) -> list[str]:
         critic_options(settings.critic) | gate_options(settings.gate) | preset_options(settings.preset, settings.env)
     )
     warnings: dict[str, str] = {}
-    for cause, names in [*_by_tasks(settings), *_by_models(settings), *([] if steerable else _unattended(settings))]:
+    by_command = [("The inspector", ["rescue"])] if steerable else _unattended(settings)
+    for cause, names in [*_by_tasks(settings), *_by_models(settings), *by_command]:
         for name in names:
             if (value := getattr(settings, name)) != usual[name]:
                 typed = flag(f"no_{name}" if value is False else name)

@@ -229,6 +229,7 @@ class LearningSettings(BaseModel):
     keep_adapters: Annotated[Literal["all", "last"], Folded] = option(
         "Which adapters stay in the database: all or last.", "all", metavar="WHICH"
     )
+    rescue: int = option("After a loss, search this many rollouts for a win to train on; 0 is off.", 0, ge=0)
     train_on_steered: bool = option("Also train on successes that a person steered.", False)
 
 

@@ -39,6 +39,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "critic_input_price": None,
     "critic_output_price": None,
     "critic_cached_price": None,
+    "rescue": 0,
 }
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import ExitStack, aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, aclosing, asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -61,8 +61,16 @@ class Brancher:
         self._batch, self._episodes_in_play = agent.batch(), 0
         self._room = asyncio.Semaphore(self._batch)
         self.warnings: list[str] = []
-        on_billed = partial(store.add_to_bill, run.id, "branches")
-        agent.charge_to(store.bills(run.id, "branches"), on_billed, self.warnings.append)
+
+    @contextmanager
+    def on_own_bill(self) -> Iterator[None]:
+        """Keep the cost apart from the run's. At its limit, the enclosed work ends with a warning."""
+        on_billed = partial(self._store.add_to_bill, self._run.id, "branches")
+        self._agent.charge_to(self._store.bills(self._run.id, "branches"), on_billed, self.warnings.append)
+        try:
+            yield
+        except BudgetSpentError as stop:
+            self.warnings.append(f"{stop} To go on, give a higher one.")
 
     @property
     def branches_each(self) -> int:
@@ -82,13 +90,10 @@ class Brancher:
             by_version[versions[number]].append(number)
         async with aclosing(self._agent):
             with self._opened:
-                try:
-                    for version, waiting in by_version.items():
-                        await self._starter.activate(version)
-                        await self._agent.activate("critic", self._critic_adapter)
-                        await all_or_none([self._work_through(search, waiting, job) for _ in range(self._batch)])
-                except BudgetSpentError as stop:
-                    self.warnings.append(f"{stop} To go on, give a higher one.")
+                for version, waiting in by_version.items():
+                    await self._starter.activate(version)
+                    await self._agent.activate("critic", self._critic_adapter)
+                    await all_or_none([self._work_through(search, waiting, job) for _ in range(self._batch)])
 
     async def _work_through(self, search: str, waiting: list[int], job: Job) -> None:
         while waiting and self._episodes_in_play < self._agent.max_episodes():

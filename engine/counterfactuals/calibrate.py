@@ -148,7 +148,8 @@ class Calibration:
 
         with self.store.reading(self.run.id):
             brancher = Brancher(await load(self.settings), root, self.run, self.store, self._critic_adapter)
-            await brancher.for_each(calibration_of(self._critic), self.plans, measure_all)
+            with brancher.on_own_bill():
+                await brancher.for_each(calibration_of(self._critic), self.plans, measure_all)
         return list(dict.fromkeys(brancher.warnings))
 
     async def _measure(self, brancher: Brancher, episode: Episode, number: int, trunks: Trunks) -> CallValue:

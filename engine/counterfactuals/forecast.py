@@ -41,7 +41,7 @@ def branch_settings(store: Store, run: Run, given: Mapping[str, Any]) -> Setting
     """The run's own, but for `given`. Unless that has a --max-cost, the branches get what the run left of its own."""
     check_playable(run)
     store.check_writable()
-    options = run.settings.model_dump() | {"batch": None, "sft_every": 0}
+    options = run.settings.model_dump() | {"batch": None, "sft_every": 0, "rescue": 0}
     if run.settings.max_cost:
         spent = cost_at_most(run.settings, store.bills(run.id))
         options["max_cost"] = max(_LEAST_LIMIT, run.settings.max_cost - spent)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -32,6 +32,8 @@ class Search:
     episode: int | None = None
     rollouts: int = ROLLOUTS
     order: Callable[[Episode], Iterable[Suspect]] = suspects
+    as_part_of_run: Collection[int] | None = None
+    """Under --rescue, the episodes to search. Their rollouts count in their own tokens and time."""
 
     def __post_init__(self) -> None:
         check_has_world(self.run)
@@ -40,6 +42,7 @@ class Search:
         if self.rollouts < 1:
             raise BadInputError(f"--rollouts cannot be {self.rollouts}: it should be at least 1.")
         lost, rescued = lost_episodes(self.store, self.run, self.episode), self.store.rescues(self.run.id)
+        lost = [one for one in lost if self.as_part_of_run is None or one.number in self.as_part_of_run]
         self._steered = {summary.number: summary.steered for summary in lost}
         self._tried: dict[int, set[tuple[int, str]]] = {summary.number: set() for summary in lost}
         for rollout in self.store.rollouts(self.run.id):
@@ -85,10 +88,14 @@ class Search:
         with store.reading(run.id):
             agent = await load(branch_settings(store, run, given))
             brancher = Brancher(agent, store.root(run.id), run, store, store.critic_adapter(run.id))
-            await brancher.for_each(
-                WHY, self.plans, lambda episode, trunks: self._search(brancher, episode, trunks, on_progress)
-            )
+            with brancher.on_own_bill():
+                await self.play_with(brancher, on_progress)
         return list(dict.fromkeys(brancher.warnings))
+
+    async def play_with(self, brancher: Brancher, on_progress: Callable[[], None] = lambda: None) -> None:
+        await brancher.for_each(
+            WHY, self.plans, lambda episode, trunks: self._search(brancher, episode, trunks, on_progress)
+        )
 
     async def _search(self, brancher: Brancher, episode: Episode, trunks: Trunks, tell: Callable[[], None]) -> None:
         """Results are taken in the plan's order, so the rescue does not depend on the batch."""
@@ -112,7 +119,8 @@ class Search:
                 except NoOutcomeError as fault:
                     brancher.warn_of_error(episode, fault)
                     continue
-                self.store.add_rollout(self.run.id, _rollout(suspect, branch, checks), branch.episode)
+                rollout, is_charged = _rollout(suspect, branch, checks), self.as_part_of_run is not None
+                self.store.add_rollout(self.run.id, rollout, branch.episode, charged_to_episode=is_charged)
                 self.played, self.found = self.played + 1, self.found + branch.won
                 if branch.won:
                     return

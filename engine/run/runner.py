@@ -2,10 +2,12 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import ExitStack, aclosing
 from dataclasses import replace
 
 from engine.agent.agent import Agent
+from engine.analysis.rescues import is_lost
 from engine.config.environment import open_environment
 from engine.config.sources import leaks, resolve_experience
 from engine.config.unused import other_splits
@@ -31,6 +33,7 @@ _ERRORS_IN_A_ROW = 3
 # An episode that was played, and the fault that ended it, if one did.
 _Played = tuple[Episode, Exception | None]
 _Playing = dict[asyncio.Task[_Played], tuple[int, ThreadedEnvironment]]
+LossSearch = Callable[[Agent, Run, Store, Collection[int]], Awaitable[None]]
 
 
 class Runner:
@@ -56,6 +59,7 @@ class Runner:
         self.online_sft = self._starter.online_sft
         self._seen = SeenTasks(self.run, store)
         self._taus: dict[int, float] = {}
+        self._searched: set[int] = set()
         self._starter.charge_to(self.run)
 
     def forget_errors(self) -> None:
@@ -63,12 +67,12 @@ class Runner:
         with self._store.claim(self.run):
             self._store.forget_episodes(self.run, episodes_to_retry(self._store, self.run))
 
-    async def play_all(self, driver: Driver) -> None:
-        """Play whatever is left of the run."""
+    async def play_all(self, driver: Driver, search: LossSearch | None = None) -> None:
+        """Play whatever is left of the run. --rescue needs the `search` that `play_run` gives."""
         with self._store.claim(self.run), recording_status(self._store, self.run.id), ExitStack() as opened:
             playing: _Playing = {}
             try:
-                await self._keep_busy(playing, opened, driver)
+                await self._keep_busy(playing, opened, driver, search)
             finally:
                 await stop_all(playing)
                 await self._agent.aclose()
@@ -88,7 +92,7 @@ class Runner:
         if self.online_sft and self.run.settings.sft_every and self.online_sft.successes_wanted() <= 0:
             await self.online_sft.update(driver)
 
-    async def _keep_busy(self, playing: _Playing, opened: ExitStack, driver: Driver) -> None:
+    async def _keep_busy(self, playing: _Playing, opened: ExitStack, driver: Driver, search: LossSearch | None) -> None:
         tasks, settings = self.run.tasks, self.run.settings
         finished = {episode.number for episode in self._store.episodes(self.run.id) if episode.complete}
         waiting = deque(number for number in range(len(tasks)) if number not in finished)
@@ -97,6 +101,10 @@ class Runner:
         tally = Tally(self.run, self._store)
         while not tally.is_decided:
             if not playing:
+                if losses := {number for number in self._losses_to_search() if not waiting or number < waiting[0]}:
+                    assert search is not None
+                    await search(self._agent, self.run, self._store, losses)
+                    self._searched |= losses
                 await self.learn_if_due(driver)
                 await self._activate_latest()
             in_play, starting = [number for number, _ in playing.values()], list[int]()
@@ -133,8 +141,16 @@ class Runner:
             return False
         if settings.critic_budget and min(in_play) < block_of(number, self.run).start:
             return False
-        # If all that are in play could together bring on an update, this episode might have to follow it.
-        return not (self.online_sft and settings.sft_every) or len(in_play) < self.online_sft.successes_wanted()
+        if not (self.online_sft and settings.sft_every):
+            return True
+        # If all that may yet be won or rescued could bring on an update, this episode might have to follow it.
+        return len({*in_play, *self._losses_to_search()}) < self.online_sft.successes_wanted()
+
+    def _losses_to_search(self) -> set[int]:
+        if not self.run.settings.rescue:
+            return set()
+        episodes, version = self._store.episodes(self.run.id), self._starter.latest_version()
+        return {one.number for one in episodes if is_lost(one) and one.adapter_version == version} - self._searched
 
     async def _activate_latest(self) -> None:
         await self._starter.activate(self._starter.latest_version())

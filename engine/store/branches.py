@@ -1,4 +1,4 @@
-"""What `why` and `calibrate` found by playing on from a run's steps. None of it changes the run."""
+"""What `why` and `calibrate` found by playing on from a run's steps. Only --rescue's cost changes the run."""
 
 from dataclasses import asdict, fields, replace
 
@@ -9,6 +9,9 @@ from engine.store.steps import Row, insert, observation_json, read_steps, write_
 
 WHY = "why"
 _OF_ROLLOUT = "FROM branches WHERE run = :run AND episode = :episode AND step = :changed_step AND action = :changed_to"
+_CHARGE = """
+UPDATE episodes SET tokens = tokens + :tokens, seconds = seconds + :seconds WHERE run = :run AND episode = :episode
+"""
 _CALL_VALUES = """
 SELECT episode, step, advice, won_with, won_without FROM call_values
 WHERE run = :run AND critic = :critic AND NOT unproven
@@ -32,7 +35,7 @@ def _key(run: int, rollout: Rollout) -> Row:
 
 
 class BranchRows(EpisodeRows):
-    def add_rollout(self, run: int, rollout: Rollout, played: Episode) -> None:
+    def add_rollout(self, run: int, rollout: Rollout, played: Episode, *, charged_to_episode: bool = False) -> None:
         """One that won is kept with its steps, from the changed one on."""
         with writing(self._db):
             key, won = _key(run, rollout), rollout.ending == "success"
@@ -44,6 +47,8 @@ class BranchRows(EpisodeRows):
             insert(self._db, "branches", [asdict(rollout) | {"run": run, "last_observation": last}])
             for step in played.steps[rollout.step :] if won else ():
                 write_step(self._db, key, step, "branch_")
+            if charged_to_episode:
+                self._db.execute(_CHARGE, asdict(rollout) | {"run": run})
 
     def rescued(self, run: int, rescue: Rollout) -> Episode:
         """The episode as that rollout won it."""

@@ -9,6 +9,7 @@ from engine.core.events import Driver, EpisodeEnded, Event
 from engine.core.records import Run
 from engine.core.release import VERSION
 from engine.core.settings import Settings
+from engine.counterfactuals.rescuing import play_run
 from engine.models.hosted.keys import name_server
 from engine.run.opening import OpenRun, open_run
 from engine.store import Store
@@ -36,7 +37,7 @@ def play_job(job: Job, store: RemoteStore) -> str | None:
         with open_run(job.settings, lambda: cast(Store, store), job.resumed) as opened:
             for warning in opened.warnings:
                 store.say(warning)
-            asyncio.run(opened.runner.play_all(_Telling(opened, store)))
+            asyncio.run(play_run(opened.runner, _Telling(opened, store)))
     except Exception as error:
         return failure_reason(error, f" (on {host})")
     return None

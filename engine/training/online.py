@@ -5,7 +5,7 @@ import time
 from itertools import islice
 
 from engine.core.events import Driver, Training, Updated
-from engine.core.records import Run, Update
+from engine.core.records import Rollout, Run, Update
 from engine.core.seeding import seeded
 from engine.core.segments import Segment, packs
 from engine.core.trained_on import task_hashes, trained_on, with_trained_on
@@ -31,6 +31,8 @@ class OnlineSFT:
         """How many more bring on the next update."""
         settings = self._run.settings
         so_far = self._store.successes_since_update(self._run.id, with_steered=settings.train_on_steered)
+        updates = self._store.updates(self._run.id) if settings.rescue else []
+        so_far += sum(not updates or number > updates[-1].after_episode for number in self._rescues())
         return (settings.sft_every or math.inf) - so_far
 
     async def activate(self, version: int) -> None:
@@ -89,12 +91,16 @@ class OnlineSFT:
 
     def _buffer(self, with_steered: bool = False) -> list[int]:
         with_steered = with_steered or self._run.settings.train_on_steered
-        return self._store.success_numbers(self._run.id, with_steered=with_steered)
+        return sorted([*self._store.success_numbers(self._run.id, with_steered=with_steered), *self._rescues()])
+
+    def _rescues(self) -> dict[int, Rollout]:
+        return self._store.rescues(self._run.id) if self._run.settings.rescue else {}
 
     def _success(self, number: int) -> tuple[list[Segment], set[str]]:
         """Its training sequences and its task's hashes. They never change, so they are not read at every update."""
         if number not in self._successes:
-            episode = self._store.episode(self._run.id, number)
+            store, run, rescue = self._store, self._run.id, self._rescues().get(number)
+            episode = store.rescued(run, rescue) if rescue else store.episode(run, number)
             with_thoughts = self._run.settings.sft_target == "thought+action"
             self._successes[number] = (
                 segments_of(episode, self._model.chat, with_thoughts=with_thoughts),

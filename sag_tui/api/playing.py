@@ -23,6 +23,7 @@ from engine.core.records import Run, Step
 from engine.core.settings import STAND_IN_OPTIONS, Settings
 from engine.core.step_record import step_record
 from engine.core.validation import changed
+from engine.counterfactuals.rescuing import play_run
 from engine.run import importing
 from engine.run.opening import open_run
 from engine.run.resume import has_work_left, settings_to_resume
@@ -156,5 +157,5 @@ async def _run(
         if retry_errors:
             opened.runner.forget_errors()
         with suppress(BudgetSpentError):
-            await opened.runner.play_all(driver)
+            await play_run(opened.runner, driver)
         return summarise(opened.store, opened.store.run(opened.runner.run.id))

@@ -53,10 +53,11 @@ def ready_to_play(
 
 
 def play_with_progress(opened: "OpenRun") -> None:
+    from engine.counterfactuals.rescuing import play_run
     from sag_tui.cli.progress import ProgressDriver
 
     with ProgressDriver(opened.store, opened.runner.run) as driver:
-        asyncio.run(opened.runner.play_all(driver))
+        asyncio.run(play_run(opened.runner, driver))
 
 
 def play_aloud(

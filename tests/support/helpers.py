@@ -4,6 +4,7 @@ from engine.agent.agent import load_agent
 from engine.config.environment import choose_tasks, open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
+from engine.counterfactuals.rescuing import play_run
 from engine.run.runner import Runner
 
 QUICK = {"episodes": 1, "demos": 0, "thought_tokens": 3, "rationale_tokens": 3, "device": "cpu"}
@@ -17,7 +18,7 @@ async def run_with(store, driver=None, **flags):
     with closing(open_environment(settings)) as environment:
         agent = load_agent(settings)
         runner = Runner(agent, environment, choose_tasks(settings, environment), store)
-        await runner.play_all(driver or Driver())
+        await play_run(runner, driver or Driver())
     return [store.episode(runner.run.id, summary.number) for summary in store.episodes(runner.run.id)], agent
 
 

@@ -9,6 +9,7 @@ from engine.agent.agent import Agent
 from engine.config.environment import choose_tasks, open_environment
 from engine.config.options import build_settings
 from engine.core.events import Driver
+from engine.counterfactuals.rescuing import play_run
 from engine.models.chat import ChatFormat
 from engine.models.local.embedder import load_embedder
 from engine.models.requests import Prediction, Reply
@@ -82,5 +83,5 @@ async def run_scripted(store, model, driver=None, **flags):
         settings, model, model if settings.has_critic and settings.critic == "self" else None, embedder=embedder
     )
     runner = Runner(agent, environment, choose_tasks(settings, environment), store)
-    await runner.play_all(driver or Driver())
+    await play_run(runner, driver or Driver())
     return [store.episode(runner.run.id, summary.number) for summary in store.episodes(runner.run.id)]
