@@ -205,7 +205,7 @@ async def test_a_stand_in_scores_each_step_and_is_named_as_one(store, tiny, tmp_
     assert [step.action for step in steps] == [action for _, _, action, _ in STEPS]
     for step in steps:
         assert step.action in [action.text for action in step.scores] and step.has_stand_in
-        assert step.gate.open == (len(step.scores) > 1)
+        assert step.gate.open == (sum(action.prob > 0 for action in step.scores) > 1)
         assert sum(action.prob for action in step.scores) == pytest.approx(1)
     assert (summary["tokens"], summary["critic_calls"], summary["success_rate"]) == (0, 0, None)
     first = steps[0].deliberation[0].prompt.text

@@ -118,7 +118,7 @@ async def test_a_branch_is_the_episode_that_a_fork_would_play_and_shares_its_beg
 async def test_later_branches_copy_the_cache_of_the_beginning(store, tiny, monkeypatch):
     (episode,), agent = await run_with(store, model=tiny(), gate="never", task="test/unlock/1", max_steps=8)
     played = []
-    monkeypatch.setattr(store, "add_rollout", lambda run, rollout, branch: played.append(branch.steps[6]))
+    monkeypatch.setattr(store, "add_rollout", lambda run, rollout, branch, **_: played.append(branch.steps[6]))
 
     async def load(settings):
         return agent
