@@ -212,7 +212,9 @@ async def test_a_stand_in_scores_each_step_and_is_named_as_one(store, tiny, tmp_
     assert "You run a refund desk." in first and '"id": {"type": "string"}' in first and "Checking." not in first
     async with inspecting(lambda app: app.browse("last")) as person:
         await person.press("enter")
-        await person.sees("Actions (a stand-in's)", "would ask")
+        await person.sees("Actions (a stand-in's)", "would not ask")
+        await person.press("right")
+        await person.sees("would ask")
 
 
 def test_a_stand_ins_options_need_a_model_and_its_tools_are_checked_first(tmp_path):
