@@ -43,6 +43,8 @@ class Debugger(Driver):
         self.until: Until | None = None
         """What it is running towards, or None when it goes one decision at a time."""
         self.stopped_because: Until | None = None
+        self.overruled = False
+        """Whether the work in progress follows an action that a person chose."""
         self.standing_gate: dict[str, Any] = {}
         """Fields of `Gate` that a person has set from now on."""
         self._on_change = on_change
@@ -174,6 +176,7 @@ class Debugger(Driver):
 
     def _go_on(self, override: Override = None) -> None:
         self.hold, self._pausing, self.stopped_because = None, False, None
+        self.overruled = isinstance(override, Choose)
         if self._release and not self._release.done():
             self._release.set_result(override)
         self._on_change()

@@ -109,7 +109,9 @@ class LiveScreen(EpisodeScreen):
 
     def action_run(self) -> None:
         debugger = self.debugger
-        if debugger.until or (self.session.busy and debugger.draft and not (debugger.hold or debugger.paused)):
+        working = self.session.busy and debugger.draft and not (debugger.hold or debugger.paused)
+        # Whoever has just put an action right means to see how it ends.
+        if debugger.until or (working and not debugger.overruled):
             debugger.pause()
         elif self._can_play():
             self._run(Until.EPISODE_ENDS.value)

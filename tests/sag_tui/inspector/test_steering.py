@@ -180,6 +180,21 @@ async def test_pause_stops_within_a_token_and_the_thought_streams(tiny, monkeypa
         assert debugger.hold is Hold.GATE
 
 
+async def test_r_straight_after_a_chosen_action_plays_to_the_end(store, tiny):
+    async with inspecting(live(**LONG | {"model": tiny(), "gate": "never", "max_steps": 3})) as person:
+        debugger = person.debugger
+        await person.until(lambda: debugger.deciding)
+        debugger.choose("turn left")
+        async with asyncio.timeout(60):
+            while not (debugger.draft and debugger.draft.number == 1):
+                await asyncio.sleep(0)
+        assert not debugger.hold
+        await person.app.run_action("run", person.app.screen)
+        assert not debugger.paused
+        await person.settle()
+    assert len(stored_steps(store)) == 3
+
+
 @pytest.mark.parametrize("paused", [False, True])
 async def test_x_stops_a_critic_that_is_writing(store, tiny, paused):
     flags = LONG | {"model": tiny(), "gate": "always", "rationale_tokens": 40, "max_steps": 2}
