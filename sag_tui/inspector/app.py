@@ -14,6 +14,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from engine.agent.agent import LoadedModels
+from engine.core.records import Origin
 from engine.core.settings import Settings
 from engine.run.variant import fork_settings
 from engine.store import Store
@@ -142,7 +143,8 @@ class Inspector(App[None]):
         store, run = wanted.store, wanted.run
         sides = [("Original", store.episode(run, wanted.episode)), ("Rescue", store.rescued(run, rescue))]
         remark = f"★ At step {rescue.step}, {rescue.action} wins."
-        self.on_open_comparison(navigation.OpenComparison(sides, rescue.step, remark, rescue))
+        fork = navigation.OpenFork(store, Origin(run, wanted.episode, rescue.step))
+        self.on_open_comparison(navigation.OpenComparison(sides, rescue.step, remark, rescue, fork))
         return True
 
     def on_open_what_if(self, wanted: navigation.OpenWhatIf) -> None:

@@ -61,6 +61,8 @@ class OpenComparison(Message):
     step: int
     remark: str
     rescue: Rollout | None = None
+    fork: OpenFork | None = None
+    """The one that lets a person try the rescue."""
 
 
 @dataclass

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
 from engine.agent.agent import Agent, LoadedModels
 from engine.config.environment import choose_tasks, open_environment
 from engine.config.unused import unused_options
-from engine.core.records import Origin
+from engine.core.records import Origin, Rollout
 from engine.core.settings import Settings
 from engine.run.branch import play_fork
 from engine.run.runner import Runner
@@ -62,6 +63,14 @@ class Session:
     def next_task(self) -> Task | None:
         tasks = self.runner.run.tasks if self.runner else []
         return next((task for task in tasks if task not in self._played), None)
+
+    @cached_property
+    def rescue(self) -> Rollout | None:
+        """The original's, if this fork begins at its step with the same agent."""
+        if self.origin is None or self._variant:
+            return None
+        found = self.store.rescues(self.origin.run).get(self.origin.episode)
+        return found if found and found.step == self.origin.step else None
 
     def start(self, task: Task | None = None) -> None:
         """Leave the episode in play, if any, for this task or the next."""

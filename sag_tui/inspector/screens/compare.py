@@ -1,10 +1,15 @@
 """Two episodes side by side: a fork or a rescue beside its original, or one task in two runs."""
 
+from dataclasses import replace
+from typing import ClassVar
+
 from textual.app import ComposeResult
+from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from sag_tui.inspector.moment import Moment
 from sag_tui.inspector.navigation import OpenComparison
+from sag_tui.inspector.screens.base import key
 from sag_tui.inspector.screens.episode import Scrubbable
 from sag_tui.inspector.views.transcript import ending_tone
 from sag_tui.inspector.widgets import panels
@@ -13,6 +18,10 @@ from sag_tui.step_words import ending_words
 
 
 class CompareScreen(Scrubbable):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("f", "fork", "Fork", "Branch from the original at the step marked ★, to try the rescue.", show=True)
+    ]
+
     def __init__(self, wanted: OpenComparison) -> None:
         super().__init__()
         self._wanted, self._index = wanted, wanted.step
@@ -21,6 +30,14 @@ class CompareScreen(Scrubbable):
     def moment(self) -> Moment:
         longer = max((episode for _, episode in self._wanted.sides), key=lambda episode: len(episode.steps))
         return Moment(longer, self._index)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self._wanted.fork is not None if action == "fork" else bool(super().check_action(action, parameters))
+
+    def action_fork(self) -> None:
+        assert self._wanted.fork is not None
+        # A copy, since a message is delivered only once.
+        self.app.post_message(replace(self._wanted.fork))
 
     def compose(self) -> ComposeResult:
         yield Note(id="heading")

@@ -132,7 +132,7 @@ class EpisodeScreen(Scrubbable):
         if self._marks_read != (now := (run, number, self.store.change_counter())):
             self._marks_read = now
             self._marks = self.store.rescues(run).get(number), self.store.annotations(run, number)
-        return replace(moment, rescue=self._marks[0], notes=self._marks[1])
+        return replace(moment, rescue=self._marks[0] or moment.rescue, notes=self._marks[1])
 
     def action_why(self) -> None:
         if self.moment:

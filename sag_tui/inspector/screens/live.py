@@ -67,7 +67,7 @@ class LiveScreen(EpisodeScreen):
         draft = None if episode.ending else debugger.draft
         if draft and debugger.hold is Hold.GATE and draft.gate and not draft.gate.open:
             draft = replace(draft, action=draft.actor_action)
-        return Moment(episode, index, draft, debugger.writing)
+        return Moment(episode, index, draft, debugger.writing, rescue=self.session.rescue)
 
     @property
     def may_fork(self) -> bool:
@@ -161,9 +161,10 @@ class LiveScreen(EpisodeScreen):
                 if tool["name"] not in called
             ]
             title = "Choose a call to edit" if step.observation.tools else "Run an action"
-            self.app.push_screen(
-                Picker(title, [*(ranked or step.observation.actions), *blanks], free_text=free_text), choose
-            )
+            actions, rescue = [*(ranked or step.observation.actions), *blanks], self.session.rescue
+            if rescue and rescue.step == step.number:
+                title, actions = f"{title} (★ the first wins)", list(dict.fromkeys([rescue.action, *actions]))
+            self.app.push_screen(Picker(title, actions, free_text=free_text), choose)
 
     def action_gate(self) -> None:
         def apply(answer: GateAnswer | None) -> None:

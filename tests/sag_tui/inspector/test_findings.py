@@ -29,6 +29,22 @@ async def test_one_key_on_a_run_finds_a_rescue_and_opens_it_beside_its_episode(c
 
 
 @pytest.mark.slow
+async def test_a_rescue_forks_at_its_step_and_its_action_is_offered_first(corridor, store):
+    async with inspecting(lambda app: app.browse("random")) as person:
+        await person.press("w")
+        await person.sees("Rescue: ✓")
+        for _ in range(2):
+            await person.press("f")
+            await person.sees("fork of run 1", "★ wins")
+            await person.press("a")
+            await person.sees("the first wins")
+            await person.press("enter", "r", "escape")
+    rescue = store.rescues(1)[corridor]
+    for fork in store.episode(3, corridor), store.episode(4, corridor):
+        assert (fork.steps[rescue.step].action, fork.ending) == (rescue.action, "success")
+
+
+@pytest.mark.slow
 async def test_the_same_key_then_goes_on_to_the_next_lost_episode(corridor, store):
     lost = [episode["episode"] for episode in sag_tui.episodes("random") if not episode["success"]]
     async with inspecting(lambda app: app.browse("random")) as person:
