@@ -2,21 +2,40 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
+
+from torch import Tensor
 
 from engine.core.events import Driver, Training, Updated
 from engine.core.records import Episode, Update
 from engine.core.seeding import seeded
-from engine.core.segments import packs
+from engine.core.segments import Pack, packs
 from engine.core.trained_on import task_hashes, trained_on, with_trained_on
 from engine.models.local.loading import LocalModel
 from engine.store import Store
 from engine.teaching.options import LEARNING_RATE
 from engine.training.buffer import segments_of
+from engine.training.objective import supervised
 from engine.training.trainer import Trainer
 
-# With less than this on all the actions together, each is more likely than not.
-_LEARNT = math.log(2)
+_EVEN_ODDS = math.log(0.5)
+
+
+class _Watched:
+    """Plain SFT, which keeps the log-probability that each action had."""
+
+    def __init__(self) -> None:
+        self.actions: list[float] = []
+
+    def __call__(self, logprobs: Tensor, pack: Pack, batch: Sequence[Pack]) -> Tensor:
+        each = iter(logprobs.tolist())
+        for segment in pack.segments:
+            # An action's tokens stand together, and an observation parts them from the next action's.
+            for _, tokens in groupby(target - place for place, target in enumerate(segment.targets)):
+                self.actions.append(sum(next(each) for _ in tokens))
+        return supervised(logprobs, pack, batch)
 
 
 async def learn_correction(episode: Episode, model: LocalModel, store: Store, driver: Driver) -> None:
@@ -33,9 +52,11 @@ async def learn_correction(episode: Episode, model: LocalModel, store: Store, dr
     await driver.notice(Training(version, (), settings.sft_steps))
     seed, fresh = seeded(settings.seed, version, "update").getrandbits(63), start and replace(start, optimiser=None)
     trainer = await work(Trainer, model, settings, fresh, seed, "trial")
-    losses, tokens = list[float](), sum(len(segment.targets) for segment in segments)
-    while len(losses) < settings.sft_steps and not (losses and losses[-1] * tokens < _LEARNT):
-        losses.append(await trainer.learn(packs(segments, nested=True), LEARNING_RATE))
+    losses, learnt = list[float](), False
+    while len(losses) < settings.sft_steps and not learnt:
+        watched = _Watched()
+        losses.append(await trainer.learn(packs(segments, nested=True), LEARNING_RATE, watched))
+        learnt = min(watched.actions) > _EVEN_ODDS
         await driver.notice(Training(version, tuple(losses), settings.sft_steps))
     hashes = trained_on(start) | task_hashes(settings, episode.task, episode.steps[0].observation)
     adapter, pairs = with_trained_on(await work(trainer.save), hashes), sum(segment.pairs for segment in segments)
