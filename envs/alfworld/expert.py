@@ -167,10 +167,12 @@ def review(advice: Advice, goal: LookGoal | PlaceGoal, house: House) -> str:
 
 
 def _hands(goal: LookGoal | PlaceGoal, house: House) -> str:
-    held = house.holding
+    held, needs = house.holding, f"The task needs {goal.kind}."
+    if isinstance(goal, PlaceGoal) and goal.count == 2:
+        needs = f"The task needs two {goal.kind}. In place: {', '.join(_delivered(goal, house)) or 'none'}."
     if held is None:
-        return f"The task needs {goal.kind}. I hold nothing."
+        return f"{needs} I hold nothing."
     state = ""
     if kind_of(held) == goal.kind and isinstance(goal, PlaceGoal) and (treatment := goal.treatment):
         state = f", {'now' if house.was_treated(held, treatment.verb) else 'not yet'} {treatment.adjective}"
-    return f"The task needs {goal.kind}. I hold {held}{state}."
+    return f"{needs} I hold {held}{state}."

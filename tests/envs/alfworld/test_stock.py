@@ -21,3 +21,16 @@ def test_a_review_takes_stock_of_what_is_held_searched_and_left():
         "I hold mug 1, not yet hot. Next I must heat it with microwave 1."
     )
     assert review("You heat the mug 1 using the microwave 1.") == "I hold mug 1, now hot. Now I take it to shelf 1."
+
+
+def test_a_review_of_two_objects_says_which_is_in_place():
+    house = House()
+
+    def stock(text, *actions):
+        house.observe(text, (*PLACES, *actions))
+        return advise("put two mug in shelf.", house).review.partition(" I hold")[0]
+
+    assert stock("You pick up the mug 1 from the countertop 2.") == "The task needs two mug. In place: none."
+    here = "examine shelf 1", "move mug 1 to shelf 1"
+    assert stock("On the shelf 1, you see nothing.", *here) == "The task needs two mug. In place: none."
+    assert stock("You move the mug 1 to the shelf 1.") == "The task needs two mug. In place: mug 1."
