@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from engine.agent.actor import thought_fragment, with_thought
@@ -47,33 +47,42 @@ def labelled_for_critic(
     session: ModelSession,
     draw: random.Random,
 ) -> list[Step]:
-    """The critic's prompt at each step where it would be asked or the actor went wrong, and at some of the others."""
+    """The critic's prompt at each step that is not easy, and at some of the others."""
     examples, critic = [], ModelCritic(session)
     for step, advised in _advised(episode, advice):
         right = Advice(advised.review_action or advised.action, advised.review or advised.reason)
         so_far = replace(episode, steps=episode.steps[: step.number])
-        shown = replace(step.observation, actions=_thinned(step.observation.actions, right.action, draw))
+        tried = {past.action for past in so_far.steps}
+        shown = replace(step.observation, actions=_thinned(step.observation.actions, right.action, tried, draw))
         asked = replace(step, observation=shown)
         prompt = critic.prompt(StepContext(settings, briefing, so_far, asked, EpisodeModels(), Driver(), advice=None))
-        would_ask = step.gate and (step.gate.stuck or step.gate.score > settings.tau)
-        is_easy = step.gate and not would_ask and step.actor_action == right.action
         # The history is computed anyway, so an easy step is kept as far as its question is cheap beside that.
         turn, question = (len(fragment.tokens) for fragment in prompt.fragments[-2:])
-        if not is_easy or draw.random() < max(_LEAST_SHARE_OF_EASY_STEPS, turn / question):
+        if not _is_easy(step, right.action, settings.tau) or draw.random() < max(_LEAST_SHARE_OF_EASY_STEPS, turn / question):
             rationale = thought_fragment(session.chat, right.reason)
             examples.append(_example(step, prompt.then(rationale), right))
     return examples
 
 
-def _thinned(actions: tuple[str, ...], right: str, draw: random.Random) -> tuple[str, ...]:
-    """A sample that holds the right action. Every verb stays, so that being offered says nothing of being right."""
+def _is_easy(step: Step, right: str, tau: float) -> bool:
+    """Whether the critic got the step right or, where it was not asked, the actor did so without doubt."""
+    if step.critique and not step.critique.simulated:
+        return step.critique.action == right
+    return bool(step.gate and not step.gate.stuck and step.gate.score <= tau and step.actor_action == right)
+
+
+def _thinned(actions: tuple[str, ...], right: str, tried: Set[str | None], draw: random.Random) -> tuple[str, ...]:
+    """A sample that holds the right action, and those that were tried, which the critic must learn to pass over.
+
+    Every verb stays, so that being offered says nothing of being right.
+    """
     if len(actions) <= _LONG_LIST or draw.random() < _SHARE_OF_WHOLE_LISTS:
         return actions
     by_verb = defaultdict(list)
     for action in sorted(draw.sample(actions, len(actions)), key=lambda action: action != right):
         by_verb[verb_of(action)].append(action)
     kept = {one for alike in by_verb.values() for one in alike[: max(_LEAST_OF_A_VERB, len(alike) // _THINNING)]}
-    return tuple(action for action in actions if action in kept)
+    return tuple(action for action in actions if action in kept or action in tried)
 
 
 def _advised(episode: Episode, advice: Sequence[Advice | None]) -> list[tuple[Step, Advice]]:

@@ -59,6 +59,9 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
         _refuse(given, _WHILE_PLAYING, "Without --on-policy the expert plays, and there is no gate")
     if lesson.role == "critic":
         _refuse(given, ("sft_target",), "A critic always learns its rationale and its action")
+    if lesson.role == "critic" and lesson.on_policy:
+        # A critic that is outvoted never reaches the states that its own mistakes lead to.
+        given = {"critic_weight": 1.0} | given
     given = {"learning_rate": LEARNING_RATE, "sft_every": 0, "critic_adapter": "none"} | given
     if lesson.source:
         if lesson.role == "critic" or lesson.on_policy:

@@ -16,6 +16,7 @@ from engine.config.options import build_settings
 from engine.core.segments import Pack, Segment
 from engine.store.adapters import read_folder
 from engine.teaching import rounds as teaching
+from engine.teaching.options import build_lesson
 from engine.teaching.progress import LessonFile
 from engine.training.trainer import Trainer
 from envs.babyai.briefing import briefing_for
@@ -158,6 +159,12 @@ def test_a_critic_goes_on_from_its_own_adapter_and_not_from_the_actors(taught, t
     )
     assert max((second[name] - first[name]).abs().max() for name in first) < 1e-3
     assert max((second[name] - actor[name]).abs().max() for name in first) > 0.01
+
+
+@pytest.mark.parametrize("gate", ["sag", "always"])
+def test_a_critic_that_is_being_taught_is_never_outvoted(taught, tmp_path, gate):
+    options = {"adapter": taught[0], "role": "critic", "on_policy": 2, "gate": gate}
+    assert build_lesson(options, tmp_path / "runs.db")[1].critic_weight == 1
 
 
 def interrupt(monkeypatch, owner, method, call):
