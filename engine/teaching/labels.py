@@ -35,6 +35,9 @@ def relabelled_for_actor(
         if settings.think:
             thought = None if settings.chooses_to_think and right.is_guess else right.reason
             prompt = with_thought(session.chat, Prompt(prompt.fragments[:-1]), thought)
+        else:
+            # With no reason to agree with, it takes the plainer rule, which follows from what it has seen.
+            right = replace(right, action=right.review_action or right.action)
         examples.append(_example(step, prompt, right))
     return examples
 
@@ -58,7 +61,9 @@ def labelled_for_critic(
         prompt = critic.prompt(StepContext(settings, briefing, so_far, asked, EpisodeModels(), Driver(), advice=None))
         # The history is computed anyway, so an easy step is kept as far as its question is cheap beside that.
         turn, question = (len(fragment.tokens) for fragment in prompt.fragments[-2:])
-        if not _is_easy(step, right.action, settings.tau) or draw.random() < max(_LEAST_SHARE_OF_EASY_STEPS, turn / question):
+        if not _is_easy(step, right.action, settings.tau) or draw.random() < max(
+            _LEAST_SHARE_OF_EASY_STEPS, turn / question
+        ):
             rationale = thought_fragment(session.chat, right.reason)
             examples.append(_example(step, prompt.then(rationale), right))
     return examples

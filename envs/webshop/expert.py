@@ -1,6 +1,7 @@
 """An expert that knows the goal's product and options, and finds them through the shop's own search."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from itertools import product as every_combination
 
@@ -22,6 +23,7 @@ from envs.webshop.goals import Goal
 from envs.webshop.products import Product
 from envs.webshop.queries import instruction_query, plain_query
 from envs.webshop.reward import options_met, score_purchase, similarity
+from envs.webshop.rule_of_thumb import shop_for
 
 
 class Expert:
@@ -36,7 +38,12 @@ class Expert:
     def advise(self, browser: Browser) -> Advice | None:
         if browser.page is Page.DONE or self._aim is None:
             return None
-        aim = self._aim
+        advice = self._towards(self._aim, browser)
+        values = best_values(self._goal, browser.product) if browser.page is Page.PRODUCT else []
+        action, checks = shop_for(self._goal, browser, values) or (advice.action, advice.reason)
+        return replace(advice, review=checks, review_action=action)
+
+    def _towards(self, aim: Product, browser: Browser) -> Advice:
         if browser.page is Page.START:
             return self._search(browser, aim)
         if browser.page is not Page.RESULTS and browser.product.asin == aim.asin:
