@@ -35,9 +35,6 @@ def relabelled_for_actor(
         if settings.think:
             thought = None if settings.chooses_to_think and right.is_guess else right.reason
             prompt = with_thought(session.chat, Prompt(prompt.fragments[:-1]), thought)
-        else:
-            # With no reason to agree with, it takes the plainer rule, which follows from what it has seen.
-            right = replace(right, action=right.review_action or right.action)
         examples.append(_example(step, prompt, right))
     return examples
 

@@ -225,24 +225,6 @@ def test_a_critic_that_is_shown_proposals_learns_to_keep_the_sound_ones(tiny, tm
 
 
 @pytest.mark.slow
-def test_an_actor_with_no_thoughts_is_taught_the_plain_rule(store, tiny, tmp_path, monkeypatch):
-    common = f"--task-type goto --split train --episodes 3 --max-steps 3 --demos 0 --no-think --model {tiny()}"
-    interrupt(monkeypatch, Trainer, "learn", 1)
-    sag(f"teach {common} --on-policy 1 --held-out 0 --output {tmp_path}/a", status=130)
-    sag(f"eval {common} --critic expert --gate never")
-    with closing(LessonFile(tmp_path / "a.unfinished.db")) as file:
-        taught = [step.action for episode in file.examples(range(3)) for step in episode.steps]
-    advice = []
-    with closing(open_environment(store.run(1).settings)) as world:
-        for played in (store.episode(1, number) for number in range(3)):
-            world.reset(played.task.id)
-            for step in played.steps:
-                advice.append(world.advice())
-                world.step(step.action)
-    assert taught == [one.review_action for one in advice] != [one.action for one in advice]
-
-
-@pytest.mark.slow
 def test_teaching_goes_on_after_interruptions_to_the_same_adapter(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(teaching, "_CHECKPOINT_SECONDS", 0)
     line = f"teach --json --task-type goto --episodes 4 --max-steps 3 --on-policy 2 --epochs 2 --sft-pairs 2 {TINY}"
