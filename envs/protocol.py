@@ -52,8 +52,6 @@ class Advice:
     """The action that `review` leads to, where it follows a plainer rule than the expert's. By default, `action`."""
     is_guess: bool = False
     """Nothing that the agent has seen settles this action. A thought that named it would hide the actor's doubt."""
-    as_good: tuple[str, ...] = ()
-    """Other actions that would do as well. A critic that is shown one as the proposal is taught to keep it."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from envs.paths import with_home
 # An adapter expects the prompts that it was trained on.
 _RECORDED = {
     "actor": {"model", "think", "always_think", "thought_tokens", "demos"},
-    "critic": {"model", "rationale_tokens", "critic_recall", "show_proposal"},
+    "critic": {"model", "rationale_tokens", "critic_recall"},
 }
 METADATA_KEY = "sag_tui"
 MERGE_IT = "Merge it into its base with PEFT's merge_and_unload, save that, and give it as the model"

@@ -148,8 +148,6 @@ class CriticSettings(BaseModel):
         "The critic's own adapter: a PEFT folder, a run's last adapter, starter, or none.", None, metavar="WHICH"
     )
     show_proposal: bool = option("Show the critic the actor's proposal, which a small one tends to copy.", False)
-    marks_tried: bool = True
-    """False in a stored run whose critic was shown a proposal, and not which actions had been tried."""
     critic_recall: Annotated[Literal["all", "actions"], Folded] = option(
         "What the critic reads of earlier steps: all, or only their actions.", "all", metavar="WHAT"
     )

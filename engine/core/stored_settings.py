@@ -40,7 +40,6 @@ EARLIER_VALUES: dict[str, Any] = {
     "critic_output_price": None,
     "critic_cached_price": None,
     "rescue": 0,
-    "marks_tried": False,
 }
 
 

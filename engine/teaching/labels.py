@@ -50,37 +50,27 @@ def labelled_for_critic(
     """The critic's prompt at each step that is not easy, and at some of the others."""
     examples, critic = [], ModelCritic(session)
     for step, advised in _advised(episode, advice):
-        so_far = replace(episode, steps=episode.steps[: step.number])
         right = Advice(advised.review_action or advised.action, advised.review or advised.reason)
-        sound, tried = {right.action, *advised.as_good}, {past.action for past in so_far.steps}
-        is_easy = _is_easy(step, sound, settings.tau)
-        if settings.show_proposal:
-            # A proposal that was tried is mostly to be replaced, so the few that are sound are the hardest to tell.
-            right, is_easy = _verdict(step, right, sound), is_easy and step.actor_action not in tried
-            tried.add(step.actor_action)
+        so_far = replace(episode, steps=episode.steps[: step.number])
+        tried = {past.action for past in so_far.steps}
         shown = replace(step.observation, actions=_thinned(step.observation.actions, right.action, tried, draw))
         asked = replace(step, observation=shown)
         prompt = critic.prompt(StepContext(settings, briefing, so_far, asked, EpisodeModels(), Driver(), advice=None))
         # The history is computed anyway, so an easy step is kept as far as its question is cheap beside that.
         turn, question = (len(fragment.tokens) for fragment in prompt.fragments[-2:])
-        if not is_easy or draw.random() < max(_LEAST_SHARE_OF_EASY_STEPS, turn / question):
+        if not _is_easy(step, right.action, settings.tau) or draw.random() < max(
+            _LEAST_SHARE_OF_EASY_STEPS, turn / question
+        ):
             rationale = thought_fragment(session.chat, right.reason)
             examples.append(_example(step, prompt.then(rationale), right))
     return examples
 
 
-def _verdict(step: Step, right: Advice, sound: Set[str]) -> Advice:
-    """The verdict comes first, so that a slip in taking stock cannot cost a sound proposal."""
-    if step.actor_action is not None and step.actor_action in sound:
-        return Advice(step.actor_action, "Keep it. It serves the task.")
-    return Advice(right.action, f"Replace it. {right.reason}")
-
-
-def _is_easy(step: Step, sound: Set[str], tau: float) -> bool:
+def _is_easy(step: Step, right: str, tau: float) -> bool:
     """Whether the critic got the step right or, where it was not asked, the actor did so without doubt."""
     if step.critique and not step.critique.simulated:
-        return step.critique.action in sound
-    return bool(step.gate and not step.gate.stuck and step.gate.score <= tau and step.actor_action in sound)
+        return step.critique.action == right
+    return bool(step.gate and not step.gate.stuck and step.gate.score <= tau and step.actor_action == right)
 
 
 def _thinned(actions: tuple[str, ...], right: str, tried: Set[str | None], draw: random.Random) -> tuple[str, ...]:

@@ -19,10 +19,7 @@ from envs.errors import BadInputError
 TASK_OPTIONS = ("env", "data", "task_type", "episodes", "max_steps", "goals", "all_actions")
 PROMPT_OPTIONS = ("model", "think", "always_think", "thought_tokens", "demos", "max_context")
 _WHILE_PLAYING = ("critic", "gate", "tau", "delta", "ask_when_stuck")
-CRITIC_OPTIONS = (
-    *("critic_adapter", "critic_prompt", "critic_recall", "show_proposal", "rationale_tokens"),
-    *_WHILE_PLAYING,
-)
+CRITIC_OPTIONS = ("critic_adapter", "critic_prompt", "critic_recall", "rationale_tokens", *_WHILE_PLAYING)
 LEARNING_RATE = 5e-4
 
 
@@ -77,8 +74,6 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     settings = build_settings({"sft_target": "thought+action" if thinks else "action"} | given, db=db)
     if not (settings.critic == "self" or isinstance(settings.critic_spec, Expert)):
         raise BadInputError("In teach, --critic is self, the critic that is being taught, or expert:P. Choose one.")
-    if lesson.role == "critic" and settings.show_proposal and not lesson.on_policy:
-        raise BadInputError("This critic reviews the actor's proposals. Add --on-policy N, or --no-show-proposal.")
     if settings.benchmark.splits and not settings.split.endswith("train"):
         raise BadInputError(f"The {settings.split} split is for testing. Teach on a training split, such as train.")
     return lesson, settings

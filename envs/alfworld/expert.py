@@ -9,7 +9,6 @@ from envs.alfworld.household import USUALLY_CLOSED, usual_places
 from envs.protocol import Advice
 
 _PLACES_NAMED = 2
-_NUMBER = re.compile(r" \d+")
 _HANDS_AGAIN = re.compile(r"^(I have \w+ \d+(\.|, and)|The \w+ \d+ is (clean|hot|cool)\.) ")
 
 
@@ -29,18 +28,7 @@ def advise(goal_sentence: str, house: House) -> Advice | None:
         advice = _deliver(house.holding, goal, house)
     if advice is None or advice.action not in house.actions:
         return None
-    return replace(advice, review=review(advice, goal, house), as_good=_as_good(advice, goal, house))
-
-
-def _as_good(advice: Advice, goal: LookGoal | PlaceGoal, house: House) -> tuple[str, ...]:
-    """In a search, any new place. Otherwise the same with another thing of the kind, unless only that one will do."""
-    if advice.is_guess:
-        others = {f"{verb} {place}" for verb in ("go to", "open") for place in house.unsearched()}
-    elif "I saw" in advice.reason or _delivered(goal, house):
-        others = set()
-    else:
-        others = {action for action in house.actions if _NUMBER.sub("", action) == _NUMBER.sub("", advice.action)}
-    return tuple(action for action in house.actions if action in others - {advice.action})
+    return replace(advice, review=review(advice, goal, house))
 
 
 def _fetch(goal: LookGoal | PlaceGoal, house: House) -> Advice | None:

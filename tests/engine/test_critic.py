@@ -87,22 +87,8 @@ async def test_actors_that_propose_different_actions_get_the_same_critique_unles
     first, second = [(await run_with(store, Proposing(place), **flags))[0][0].steps[0] for place in (0, 1)]
     assert first.actor_action != second.actor_action
     assert (first.critique == second.critique) != shown
-    for part in (ROLE_WITH_PROPOSAL, f"Proposed action, not tried yet: {first.actor_action}"):
+    for part in (ROLE_WITH_PROPOSAL, f"Proposed action: {first.actor_action}"):
         assert (part in first.critique.prompt.text) == shown
-
-
-@pytest.mark.parametrize("marks_tried", [True, False])
-async def test_a_proposal_says_whether_it_was_tried_but_not_in_an_older_run(store, tiny, marks_tried):
-    flags = {"model": tiny(), "gate": "always", "max_steps": 4, "show_proposal": True, "marks_tried": marks_tried}
-    (episode,), _ = await run_with(store, **flags)
-    marks = set()
-    for step in episode.steps:
-        is_tried = step.actor_action in [past.action for past in episode.steps[: step.number]]
-        mark = (", tried before" if is_tried else ", not tried yet") if marks_tried else ""
-        assert f"\nProposed action{mark}: {step.actor_action}" in step.critique.prompt.text
-        assert ("Admissible actions:" in step.critique.prompt.text) != marks_tried
-        marks.add(is_tried)
-    assert marks == {True, False}
 
 
 async def test_the_critics_cache_keeps_the_history(store, tiny):

@@ -39,4 +39,4 @@ def test_a_thinned_list_keeps_what_was_tried():
 def test_a_step_is_as_easy_as_the_critic_found_it_where_it_was_asked(actor, entropy, critique, is_easy):
     step = Step(0, Observation("", "", ("look", "help")), actor_action=actor, critiques=[critique] if critique else [])
     step.gate = Gate(entropy, margin=9.0, tau=0.3, delta=0.4)
-    assert _is_easy(step, {"look"}, 0.3) is is_easy
+    assert _is_easy(step, "look", 0.3) is is_easy

@@ -34,10 +34,10 @@ class Brief:
         """It holds nothing that the actor thought or proposed, except under --show-proposal."""
         settings = context.settings
         hints = [f"A hint from the user: {hint}"] if hint else []
-        role, length, question = ROLE, "one line of reasoning", _listed(context, hints)
         if settings.show_proposal:
-            role, length = ROLE_WITH_PROPOSAL, "one short sentence"
-            question = [*question, _proposal(context)] if settings.marks_tried else _unmarked(context.step, hints)
+            role, length, question = ROLE_WITH_PROPOSAL, "one short sentence", _about_proposal(context.step, hints)
+        else:
+            role, length, question = ROLE, "one line of reasoning", _blind(context, hints)
         reply = _REPLY.format(length, RATIONALE_CUE, ACTION_CUE)
         system = f"{settings.critic_role or role}\n{reply}\n\nThe agent was told:\n{context.briefing.instruction}"
         goal = f" {context.episode.goal}\n"
@@ -49,7 +49,7 @@ class Brief:
         return cls(system, goal + seen[0], turns, "\n".join(question))
 
 
-def _listed(context: StepContext, hints: list[str]) -> list[str]:
+def _blind(context: StepContext, hints: list[str]) -> list[str]:
     """The actions that were tried stand apart, since a small model cannot work that out from a long history."""
     actions, taken = listed_actions(context.step), {past.action for past in context.episode.steps}
     tried, untried = [one for one in actions if one in taken], [one for one in actions if one not in taken]
@@ -61,13 +61,6 @@ def _listed(context: StepContext, hints: list[str]) -> list[str]:
     ]
 
 
-def _proposal(context: StepContext) -> str:
-    action = context.step.actor_action
-    is_tried = any(past.action == action for past in context.episode.steps)
-    return f"Proposed action, {'tried before' if is_tried else 'not tried yet'}: {action}"
-
-
-def _unmarked(step: Step, hints: list[str]) -> list[str]:
-    """The question of a run that was stored without `marks_tried`, so that it goes on as it began."""
+def _about_proposal(step: Step, hints: list[str]) -> list[str]:
     proposal = ["Admissible actions:", *step.observation.actions, "", f"Proposed action: {step.actor_action}"]
     return [*proposal, *hints, "Should the agent keep or replace the proposed action, and why?"]

@@ -34,21 +34,3 @@ def test_a_review_of_two_objects_says_which_is_in_place():
     here = "examine shelf 1", "move mug 1 to shelf 1"
     assert stock("On the shelf 1, you see nothing.", *here) == "The task needs two mug. In place: none."
     assert stock("You move the mug 1 to the shelf 1.") == "The task needs two mug. In place: mug 1."
-
-
-def test_any_new_place_is_as_good_in_a_search_and_any_mug_until_one_is_in_place():
-    house = House()
-
-    def sound(text, *actions):
-        house.observe(text, (*PLACES, *actions))
-        advice = advise("put two mug in shelf.", house)
-        return {advice.action, *advice.as_good}
-
-    assert sound("You are in a room.") == set(PLACES)
-    assert sound("On the countertop 1, you see a cup 1.", "take cup 1 from countertop 1") == set(PLACES[1:])
-    takes = [f"take {thing} from countertop 2" for thing in ("mug 1", "mug 2", "cup 2")]
-    seen = "On the countertop 2, you see a mug 1, a mug 2, and a cup 2."
-    assert sound(seen, "examine countertop 2", *takes) == set(takes[:2])
-    sound("You pick up the mug 1 from the countertop 2.")
-    sound("On the shelf 1, you see nothing.", "examine shelf 1", "move mug 1 to shelf 1")
-    assert sound("You move the mug 1 to the shelf 1.", "take mug 1 from shelf 1") == {"go to countertop 2"}

@@ -1,7 +1,6 @@
 import asyncio
 import errno
 import json
-import re
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -104,7 +103,6 @@ def test_mistakes_are_refused_with_their_fix(tiny, taught, tmp_path):
         "Leave out --model": ["teach --from 1 --model x --output", tmp_path / "new"],
         "Only --role critic": ["teach --tau 0.5 --output", tmp_path / "new"],
         "should be 'actor' or 'critic'": ["teach --role judge --output", tmp_path / "new"],
-        "Add --on-policy N": ["teach --role critic --show-proposal --output", tmp_path / "new"],
         "more rounds than": ["teach --on-policy 3 --episodes 2 --output", tmp_path / "new"],
         "to go on from": ["teach --resume --output", tmp_path / "new"],
         "is damaged": ["eval --adapter", damaged],
@@ -203,25 +201,6 @@ def test_on_policy_examples_are_the_actors_states_with_the_experts_answers(store
     assert all(f"Action: {step.action}" in last.text for step in played[:-1])
     assert last.fragments[-2].text.endswith("Rationale:") if role == "critic" else "Thought:" in last.fragments[-1].text
     assert ("The way ahead is" in last.fragments[-1].text) == (role == "critic")
-
-
-@pytest.mark.slow
-def test_a_critic_that_is_shown_proposals_learns_to_keep_the_sound_ones(tiny, tmp_path, monkeypatch):
-    line = "teach --role critic --show-proposal --on-policy 1 --task-type goto --episodes 4 --max-steps 3 --held-out 0"
-    with monkeypatch.context() as patch:
-        interrupt(patch, Trainer, "learn", 1)
-        sag(f"{line} --demos 0 --no-think --model {tiny()} --output {tmp_path}/a", status=130)
-    with closing(LessonFile(tmp_path / "a.unfinished.db")) as file:
-        taught = [step for episode in file.examples(range(4)) for step in episode.steps]
-    verdicts = set()
-    for step in taught:
-        question, rationale = (fragment.text for fragment in step.prompt.fragments[-2:])
-        is_kept = re.search(r"Proposed action, [a-z ]+: ([a-z ]+)", question)[1] == step.action
-        assert rationale.startswith(" Keep it." if is_kept else " Replace it. Last moves:")
-        verdicts.add(is_kept)
-    assert verdicts == {True, False}
-    sag(f"teach --resume --output {tmp_path}/a")
-    assert build_settings({"critic_adapter": tmp_path / "a"}).show_proposal
 
 
 @pytest.mark.slow
