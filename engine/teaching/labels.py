@@ -58,9 +58,8 @@ def labelled_for_critic(
         prompt = critic.prompt(StepContext(settings, briefing, so_far, asked, EpisodeModels(), Driver(), advice=None))
         # The history is computed anyway, so an easy step is kept as far as its question is cheap beside that.
         turn, question = (len(fragment.tokens) for fragment in prompt.fragments[-2:])
-        if not _is_easy(step, right.action, settings.tau) or draw.random() < max(
-            _LEAST_SHARE_OF_EASY_STEPS, turn / question
-        ):
+        is_easy = _is_easy(step, right.action, settings.tau)
+        if not is_easy or draw.random() < max(_LEAST_SHARE_OF_EASY_STEPS, turn / question):
             rationale = thought_fragment(session.chat, right.reason)
             examples.append(_example(step, prompt.then(rationale), right))
     return examples
