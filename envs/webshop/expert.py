@@ -92,6 +92,10 @@ class Expert:
             if value not in browser.choices.values():
                 group = browser.product.group_of_value[value]
                 return Advice(click(value), f"The {group} that fits the instruction is {value}, so I choose it.")
+        # A choice never lowers the reward, and a pupil that cannot always match the wording must not learn to skip.
+        for value, group in choosable_values(browser.product).items():
+            if group not in browser.choices:
+                return Advice(click(value), f"Any {group} will do, so I choose {value}.", is_guess=True)
         return Advice(click(BUY), "There is nothing more to choose, so I buy it.")
 
 

@@ -40,6 +40,18 @@ def test_the_expert_wins_every_starter_task_searching_from_the_instruction_first
     assert {task.type for task in shop.tasks()} == set(TASK_TYPES)
 
 
+def test_the_expert_leaves_no_group_of_options_unchosen(open_shop):
+    shop, unasked = open_shop("starter_train"), 0
+    for task in shop.tasks()[:30]:
+        observation = shop.reset(task.id)
+        while (advice := shop.advice()).action != "click[buy now]":
+            unasked += advice.reason.startswith("Any ")
+            observation = shop.step(advice.action)
+        assert all("(chosen)" in group for group in observation.text.splitlines()[1:-1])
+        assert shop.step(advice.action).success
+    assert unasked
+
+
 @pytest.mark.slow
 def test_the_expert_recovers_from_any_page(open_shop):
     shop, dice, pages = open_shop("starter"), Random(0), set()
