@@ -8,7 +8,6 @@ stock   --always-think, told and shown to take stock and name no action
 none    --no-think
 """
 
-import asyncio
 import json
 import re
 from argparse import ArgumentParser, Namespace
@@ -69,6 +68,7 @@ class Reading:
 
 def flags() -> ArgumentParser:
     parser = common_flags(__doc__)
+    parser.add_argument("--quantize", help="as for eval")
     parser.add_argument("--env", default="babyai", help="as for eval")
     parser.add_argument("--data", help="as for eval")
     parser.add_argument("--split", default="train", help="as for eval")
@@ -81,14 +81,14 @@ def flags() -> ArgumentParser:
 
 
 async def measure(options: Namespace, loaded: LoadedModels | None = None) -> None:
-    names = "model", "device", "dtype", "env", "data", "split", "task_type", "max_steps"
+    names = "model", "device", "dtype", "quantize", "env", "data", "split", "task_type", "max_steps"
     given = {name: getattr(options, name) for name in names}
     settings, loaded = build_settings(given), {} if loaded is None else loaded
     with closing(open_environment(settings)) as environment:
         walks = expert_walks(environment, settings, options.states)
     for way in options.ways:
         agent = load_agent(build_settings(given | WAYS[way]), loaded=loaded)
-        readings = [one for some in await asyncio.gather(*(follow(walk, agent, way) for walk in walks)) for one in some]
+        readings = [reading for walk in walks for reading in await follow(walk, agent, way)]
         for name in dict.fromkeys(reading.way for reading in readings):
             summarise(name, [reading for reading in readings if reading.way == name])
         if options.output:
@@ -166,6 +166,9 @@ def summarise(way: str, readings: list[Reading]) -> None:
     show(f"{way}: the gate opens, of {len(readings)} states", 100 * mean(one.opens for one in readings), "%")
     show("  the actor thinks", 100 * mean(one.thought is not None for one in readings), "%")
     show("  its top action is right", 100 * mean(one.is_right for one in readings), "%")
+    if unthought := [one for one in readings if not one.is_guess and one.thought is None]:
+        label = f"  and on the {len(unthought)} forced steps where it has no thought"
+        show(label, 100 * mean(one.is_right for one in unthought), "%")
     guesses = [one.is_guess for one in readings]
     if (area := auroc([one.score for one in readings], guesses)) is not None:
         show(f"  AUROC of the gate score, for {sum(guesses)} guesses against forced steps", area)
