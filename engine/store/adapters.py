@@ -23,7 +23,7 @@ def find_adapter(
     if name.lower() == STARTER:
         if not has_starter(env, role):
             kind, teach = ("critic", "teach --role critic") if role == "critic" else ("adapter", "teach")
-            known = " and ".join(other for other in BENCHMARKS if has_starter(other, role))
+            known = ", ".join(other for other in BENCHMARKS if has_starter(other, role))
             ship = f"There are starter {kind}s for {known} only." if known else f"No starter {kind} is installed."
             raise BadInputError(f"{ship} Make your own with `sag-tui {teach}`.")
         return STARTER, read_folder(_starter_folder(env, role))

@@ -10,14 +10,14 @@ from sag_tui.first_run import settings_to_play
 from helpers import run_with
 
 
-@pytest.mark.parametrize("env", ["babyai", "alfworld"])
+@pytest.mark.parametrize("env", ["babyai", "alfworld", "webshop"])
 def test_on_a_cpu_sag_starts_with_the_starter_and_says_so(env):
     settings, notice = settings_to_play({"env": env, "device": "cpu"}, None)
     assert settings.task_type == ()
     assert (settings.adapter, settings.model, settings.demos) == ("starter", "HuggingFaceTB/SmolLM2-135M-Instruct", 0)
     assert "starter adapter" in notice
     assert build_settings({"env": env}).adapter is None
-    assert settings.critic_adapter == "starter"
+    assert settings.critic_adapter == (None if env == "webshop" else "starter")
 
 
 def test_the_starters_keep_the_package_under_40_mb():
@@ -32,7 +32,7 @@ def test_the_starters_keep_the_package_under_40_mb():
         {"model": "HuggingFaceTB/SmolLM2-135M-Instruct"},
         {"method": "cer"},
         {"device": "cuda:1"},
-        {"env": "webshop"},
+        {"env": "textworld"},
         {},
     ],
 )
@@ -51,3 +51,11 @@ async def test_the_starter_plays_by_itself(store, smol):
     ]
     assert [episode.ending for episode in episodes] == ["success"] * 2
     assert all(episode.goal.split()[-1] in episode.steps[0].thought for episode in episodes)
+
+
+async def test_the_shops_starter_buys_what_it_was_never_taught_to(store, smol):
+    goal = {"env": "webshop", "split": "starter_train", "task": "starter_train/105", "max_steps": 5}
+    (episode,), _ = await run_with(store, adapter="starter", gate="never", **goal)
+    actions = [step.action for step in episode.steps]
+    assert (episode.ending, actions[-1]) == ("success", "click[buy now]")
+    assert {"click[grey]", "click[7]"} < set(actions)
