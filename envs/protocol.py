@@ -40,6 +40,10 @@ class Observation:
         return bool(self.blank or self.tools)
 
 
+TRY_SOMETHING_NEW = "Try something new."
+"""How a review ends when no action that was tried can help, as in a search."""
+
+
 @dataclass(frozen=True)
 class Advice:
     """An admissible action that the expert would take now, and one line on why."""

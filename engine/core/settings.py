@@ -148,8 +148,8 @@ class CriticSettings(BaseModel):
         "The critic's own adapter: a PEFT folder, a run's last adapter, starter, or none.", None, metavar="WHICH"
     )
     show_proposal: bool = option("Show the critic the actor's proposal, which a small one tends to copy.", False)
-    critic_recall: Annotated[Literal["all", "actions"], Folded] = option(
-        "What the critic reads of earlier steps: all, or only their actions.", "all", metavar="WHAT"
+    critic_recall: Annotated[Literal["all", "actions", "turns"], Folded] = option(
+        "How the critic reads earlier steps: all, only their actions, or as the actor's turns.", "all", metavar="WHAT"
     )
     critic_repeats: bool = option("Let the critic choose an action that has already answered this observation.", True)
     critic_choice: Annotated[Literal["score", "parse"], Folded] = option(

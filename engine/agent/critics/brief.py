@@ -6,6 +6,8 @@ from engine.agent.candidates import listed_actions
 from engine.agent.context import StepContext
 from engine.core.prompt import ACTION_CUE, RATIONALE_CUE
 from engine.core.records import Step
+from engine.models.chat import ChatFormat
+from envs.protocol import TRY_SOMETHING_NEW
 
 ROLE = (
     "You advise an agent that is unsure of its next move. Take stock of its history: what it holds, what it has tried "
@@ -17,12 +19,13 @@ ROLE_WITH_PROPOSAL = (
     "names. Look in the history for loops and for actions that have already failed. Keep the proposed action if it "
     "is sound, and otherwise replace it with a better admissible one."
 )
+_ROLE_IN_TURNS = f'When in doubt, take stock. End with "{TRY_SOMETHING_NEW}" to rule out the actions that were tried.'
 _REPLY = 'Reply with {} after "{}", then one admissible action after "{}".'
 
 
 @dataclass(frozen=True)
 class Brief:
-    """The history only grows, so a cache loses nothing but the question at its end."""
+    """The history only grows, so a cache loses nothing but the question at its end. All but `system` is quoted."""
 
     system: str
     task: str
@@ -30,10 +33,17 @@ class Brief:
     question: str
 
     @classmethod
-    def of(cls, context: StepContext, hint: str | None) -> "Brief":
+    def of(cls, context: StepContext, hint: str | None, chat: ChatFormat) -> "Brief":
         """It holds nothing that the actor thought or proposed, except under --show-proposal."""
-        settings = context.settings
         hints = [f"A hint from the user: {hint}"] if hint else []
+        if context.settings.critic_recall == "turns":
+            return cls._in_turns(context, hints, chat)
+        brief = cls._in_one_message(context, hints)
+        return cls(brief.system, chat.quote(brief.task), [*map(chat.quote, brief.turns)], chat.quote(brief.question))
+
+    @classmethod
+    def _in_one_message(cls, context: StepContext, hints: list[str]) -> "Brief":
+        settings = context.settings
         if settings.show_proposal:
             role, length, question = ROLE_WITH_PROPOSAL, "one short sentence", _about_proposal(context.step, hints)
         else:
@@ -47,6 +57,21 @@ class Brief:
             return cls(system, goal, done, seen[-1] + "\n".join(question))
         turns = [action + result for action, result in zip(done, seen[1:], strict=True)]
         return cls(system, goal + seen[0], turns, "\n".join(question))
+
+    @classmethod
+    def _in_turns(cls, context: StepContext, hints: list[str], chat: ChatFormat) -> "Brief":
+        """The conversation as the actor has it, so that a critic taught from the actor's adapter keeps its skill."""
+        settings, steps = context.settings, [*context.episode.steps, context.step]
+        reply = _REPLY.format("one line of reasoning", RATIONALE_CUE, ACTION_CUE)
+        system = f"{context.briefing.instruction}\n{settings.critic_role or _ROLE_IN_TURNS}\n{reply}"
+        remarks = [f"Proposed action: {context.step.actor_action}"] * settings.show_proposal + hints
+        seen = [step.observation.text for step in steps]
+        seen[-1] = "\n".join([seen[-1], *remarks])
+        turns = [
+            f"{chat.to_assistant}{ACTION_CUE} {chat.spelled(action)}{chat.end_of_turn}{chat.answer_to(action, result)}"
+            for action, result in zip([str(step.action) for step in steps[:-1]], seen[1:], strict=True)
+        ]
+        return cls(system, chat.quote(f" {context.episode.goal}\n{seen[0]}"), turns, "")
 
 
 def _blind(context: StepContext, hints: list[str]) -> list[str]:

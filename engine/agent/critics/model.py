@@ -13,6 +13,7 @@ from engine.core.loops import times_taken
 from engine.core.prompt import ACTION_CUE, RATIONALE_CUE, Prompt
 from engine.core.records import Critique, Step, probabilities, top_action
 from engine.models.calls import CallFailedError, ModelSession
+from envs.protocol import TRY_SOMETHING_NEW
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,12 @@ class ModelCritic:
             else:
                 answer, _ = await call.generate_line(prompt, limit)
             return Critique(named_action(answer, seen), rationale, answer=answer, hint=hint, prompt=prompt)
-        # The top two may both be ruled out as repeats.
-        settled = _is_clear if settings.critic_repeats else None
-        allowed = scores = await weigh_candidates(context, call, prompt, settled)
         # A user's hint may ask for the very action that would be ruled out.
-        if not (settings.critic_repeats or hint):
-            new = [one for one in scores if not times_taken(context.history, step.observation.text, one.text)]
-            allowed = new or scores
+        ruled_out = set() if hint else _ruled_out(context, rationale)
+        # The top two may both be ruled out.
+        settled = _is_clear if settings.critic_repeats and not ruled_out else None
+        scores = await weigh_candidates(context, call, prompt, settled)
+        allowed = [one for one in scores if one.text not in ruled_out] or scores
         if not is_admissible(answer := top_action(allowed).text, seen):
             return Critique(None, rationale, answer=answer, hint=hint, prompt=prompt)
         critique = Critique(top_action(allowed).text, rationale, hint=hint, prompt=prompt, scores=tuple(scores))
@@ -62,20 +62,25 @@ class ModelCritic:
 
     def prompt(self, context: StepContext, hint: str | None = None) -> Prompt:
         """The prompt up to the rationale's cue, with as much history as leaves room for the answer."""
-        chat, brief = self.session.chat, Brief.of(context, hint)
-        opening = Prompt(
-            (
-                chat.encode(chat.opening(brief.system, context.step.observation.tools) + "Task:", ""),
-                chat.encode(chat.quote(brief.task)),
-            )
-        )
-        turns = [[chat.encode(chat.quote(turn), "\n")] for turn in brief.turns]
-        question = chat.encode(chat.quote(brief.question) + chat.to_assistant + RATIONALE_CUE, "\n")
+        chat = self.session.chat
+        brief = Brief.of(context, hint, chat)
+        system = chat.encode(chat.opening(brief.system, context.step.observation.tools) + "Task:", "")
+        opening = Prompt((system, chat.encode(brief.task)))
+        turns = [[chat.encode(turn, "\n")] for turn in brief.turns]
+        question = chat.encode(brief.question + chat.to_assistant + RATIONALE_CUE, "\n")
         reserve = chat.size(question) + context.settings.rationale_tokens + CUE_TOKENS + self._answer_tokens(context)
         return fitted(self.session, opening, turns, reserve)[0].then(question)
 
     def _answer_tokens(self, context: StepContext) -> int:
         return longest_action(self.session.chat, context) + CUE_TOKENS
+
+
+def _ruled_out(context: StepContext, rationale: str) -> set[str | None]:
+    """A small model can tell that it is searching, but not which places a long history has named."""
+    settings, seen = context.settings, context.step.observation.text
+    if settings.critic_recall == "turns" and rationale.endswith(TRY_SOMETHING_NEW):
+        return {past.action for past in context.history}
+    return {past.action for past in context.history if past.observation.text == seen and not settings.critic_repeats}
 
 
 def _is_clear(known: Sequence[float], least_entropy: float, most_entropy: float) -> bool:
