@@ -1,15 +1,11 @@
 """A player that knows only what the agent has seen. It keeps no plan, so it can take over at any point."""
 
-import re
 from dataclasses import replace
 
 from envs.alfworld.goals import LookGoal, PlaceGoal, Treatment, parse_goal
 from envs.alfworld.house import House, kind_of
 from envs.alfworld.household import USUALLY_CLOSED, usual_places
-from envs.protocol import Advice
-
-_PLACES_NAMED = 2
-_HANDS_AGAIN = re.compile(r"^(I have \w+ \d+(\.|, and)|The \w+ \d+ is (clean|hot|cool)\.) ")
+from envs.protocol import TRY_SOMETHING_NEW, Advice
 
 
 def advise(goal_sentence: str, house: House) -> Advice | None:
@@ -28,28 +24,31 @@ def advise(goal_sentence: str, house: House) -> Advice | None:
         advice = _deliver(house.holding, goal, house)
     if advice is None or advice.action not in house.actions:
         return None
-    return replace(advice, review=review(advice, goal, house))
+    return replace(advice, review=_review(goal, house))
 
 
 def _fetch(goal: LookGoal | PlaceGoal, house: House) -> Advice | None:
+    wanted = f"a second {goal.kind}" if _delivered(goal, house) else _with_article(goal.kind)
+    if not (sighting := _best_sighting(goal, house)):
+        return _search(goal.kind, wanted, house)
+    thing, receptacle = sighting
+    if not house.is_within_reach(receptacle):
+        return Advice(f"go to {receptacle}", f"I need {wanted}, and I saw {thing} at {receptacle}.")
+    if house.is_closed(receptacle):
+        return Advice(f"open {receptacle}", f"I saw {thing} in {receptacle}, which is now closed.")
+    return Advice(f"take {thing} from {receptacle}", f"I need {wanted}, and {thing} is here.")
+
+
+def _best_sighting(goal: LookGoal | PlaceGoal, house: House) -> tuple[str, str] | None:
     delivered = _delivered(goal, house)
     treatment = goal.treatment if isinstance(goal, PlaceGoal) else None
-    wanted = f"a second {goal.kind}" if delivered else _with_article(goal.kind)
-    candidates = [(thing, receptacle) for thing, receptacle in house.sightings(goal.kind) if thing not in delivered]
-    if not candidates:
-        return _search(goal.kind, wanted, house)
 
     def effort(sighting: tuple[str, str]) -> tuple[bool, bool, bool]:
         thing, receptacle = sighting
         is_ready = treatment is not None and house.was_treated(thing, treatment.verb)
         return not is_ready, not house.is_within_reach(receptacle), receptacle != house.place
 
-    thing, receptacle = min(candidates, key=effort)
-    if not house.is_within_reach(receptacle):
-        return Advice(f"go to {receptacle}", f"I need {wanted}, and I saw {thing} at {receptacle}.")
-    if house.is_closed(receptacle):
-        return Advice(f"open {receptacle}", f"I saw {thing} in {receptacle}, which is now closed.")
-    return Advice(f"take {thing} from {receptacle}", f"I need {wanted}, and {thing} is here.")
+    return min((one for one in house.sightings(goal.kind) if one[0] not in delivered), key=effort, default=None)
 
 
 def _delivered(goal: LookGoal | PlaceGoal, house: House) -> list[str]:
@@ -153,26 +152,28 @@ def _with_article(kind: str) -> str:
     return f"an {kind}" if kind[0] in "aeiou" else f"a {kind}"
 
 
-def review(advice: Advice, goal: LookGoal | PlaceGoal, house: House) -> str:
-    """A search's reason is replaced, since what matters there is where not to look again."""
-    verb, _, place = advice.action.removeprefix("go ").partition(" ")
-    sought = goal.kind if house.holding is None else goal.lamp if isinstance(goal, LookGoal) else None
-    is_search = verb in ("to", "open", "examine") and place in house.unsearched() and "I saw" not in advice.reason
-    if not (sought and is_search and kind_of(house.holding or goal.kind) == goal.kind):
-        return f"{_hands(goal, house)} {_HANDS_AGAIN.sub('', advice.reason)}"
-    empty = [one for one, things in house.contents.items() if sought not in map(kind_of, things)][-_PLACES_NAMED:]
-    searched = f"I found no {sought} at {' or '.join(empty)}." if empty else f"I must find a {sought}."
-    left = f"The {place} here is closed." if verb == "open" else f"Not searched yet: {place}."
-    return f"{_hands(goal, house)} {searched} {left}"
-
-
-def _hands(goal: LookGoal | PlaceGoal, house: House) -> str:
-    held, needs = house.holding, f"The task needs {goal.kind}."
-    if isinstance(goal, PlaceGoal) and goal.count == 2:
-        needs = f"The task needs two {goal.kind}. In place: {', '.join(_delivered(goal, house)) or 'none'}."
+def _review(goal: LookGoal | PlaceGoal, house: House) -> str:
+    """The stock and the next subgoal, but no action: a small model's wrong guess at one would bind its scores."""
+    held, is_pair = house.holding, isinstance(goal, PlaceGoal) and goal.count == 2
+    needs, delivered = f"The task needs {'two ' * is_pair}{goal.kind}.", _delivered(goal, house)
+    if is_pair:
+        needs += f" In place: {', '.join(delivered) or 'none'}."
     if held is None:
-        return f"{needs} I hold nothing."
-    state = ""
-    if kind_of(held) == goal.kind and isinstance(goal, PlaceGoal) and (treatment := goal.treatment):
-        state = f", {'now' if house.was_treated(held, treatment.verb) else 'not yet'} {treatment.adjective}"
-    return f"{needs} I hold {held}{state}."
+        return (
+            f"{needs} I hold nothing. {_whereabouts(goal.kind, _best_sighting(goal, house), is_second=bool(delivered))}"
+        )
+    if kind_of(held) != goal.kind:
+        return f"{needs} I hold {held}, and must put it down."
+    if isinstance(goal, LookGoal):
+        return f"{needs} I hold {held}. {_whereabouts(goal.lamp, next(iter(house.sightings(goal.lamp)), None))}"
+    if (treatment := goal.treatment) and not house.was_treated(held, treatment.verb):
+        return f"{needs} I hold {held}, and must {treatment.verb} it with {treatment.appliance}."
+    state = f", now {treatment.adjective}" if treatment else ""
+    return f"{needs} I hold {held}{state}. It belongs in {goal.destination}."
+
+
+def _whereabouts(kind: str, sighting: tuple[str, str] | None, *, is_second: bool = False) -> str:
+    """The answer comes straight after the kind, where copying from the history is easiest."""
+    if sighting:
+        return f"I saw {' at '.join(sighting)}."
+    return f"I saw {kind} nowhere{' else' * is_second}. {TRY_SOMETHING_NEW}"
