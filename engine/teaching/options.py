@@ -5,12 +5,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from engine.config.options import build_settings
 from engine.core.references import with_version
+from engine.core.setting_values import known_critic
 from engine.core.settings import Settings
-from engine.core.specs import Expert
+from engine.core.specs import Expert, parse_critic
 from engine.core.validation import explain
 from engine.run.resume import check_has_world
 from engine.store import Store
@@ -44,11 +45,15 @@ class Lesson(BaseModel):
     corrections: bool = False
     epochs: int = Field(1, ge=1)
     held_out: int | None = Field(None, ge=0)
+    stand_in: Annotated[str, AfterValidator(known_critic)] | None = None
+    """The simulated critic that plays in place of the one that is being taught."""
 
 
 def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings]:
+    critic = str(options.get("critic", "self"))
+    stand_in = critic if isinstance(parse_critic(critic), Expert) else None
     try:
-        lesson = Lesson.model_validate(options)
+        lesson = Lesson.model_validate({**options, "stand_in": stand_in})
     except ValidationError as error:
         raise BadInputError("\n".join(map(explain, error.errors()))) from None
     given = {name: value for name, value in options.items() if name not in Lesson.model_fields}
@@ -70,9 +75,11 @@ def build_lesson(options: Mapping[str, Any], db: Path) -> tuple[Lesson, Settings
     if lesson.corrections:
         raise BadInputError("--corrections are those of stored runs. Add --from RUN.")
     given = {"split": "train"} | given
+    # The settings keep the critic that is being taught, which may have an adapter.
+    given |= {"critic": "self"} if stand_in else {}
     thinks = build_settings(given, db=db).think
     settings = build_settings({"sft_target": "thought+action" if thinks else "action"} | given, db=db)
-    if not (settings.critic == "self" or isinstance(settings.critic_spec, Expert)):
+    if settings.critic != "self":
         raise BadInputError("In teach, --critic is self, the critic that is being taught, or expert:P. Choose one.")
     if settings.benchmark.splits and not settings.split.endswith("train"):
         raise BadInputError(f"The {settings.split} split is for testing. Teach on a training split, such as train.")

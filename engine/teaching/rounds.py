@@ -90,7 +90,10 @@ class Teaching:
             agent = self.agent
             for role, adapter in {**self._starts, self._role: self._latest()}.items():
                 await agent.activate(role, adapter)
-            if agent.critic and (self._role == "actor" or not (number or self._starts["critic"])):
+            if self.lesson.stand_in:
+                simulated = changed(self._settings, critic=self.lesson.stand_in, critic_adapter=None)
+                agent = replace(agent, settings=simulated)
+            elif agent.critic and (self._role == "actor" or not (number or self._starts["critic"])):
                 agent = replace(agent, settings=changed(self._settings, gate="never"))
         doing = self._in_round(f"the {'actor' if self.lesson.on_policy else 'expert'} plays", number)
         self.on_progress(doing, (first - part.start) / len(part))

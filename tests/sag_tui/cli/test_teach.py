@@ -103,6 +103,7 @@ def test_mistakes_are_refused_with_their_fix(tiny, taught, tmp_path):
         "Leave out --model": ["teach --from 1 --model x --output", tmp_path / "new"],
         "Only --role critic": ["teach --tau 0.5 --output", tmp_path / "new"],
         "should be 'actor' or 'critic'": ["teach --role judge --output", tmp_path / "new"],
+        "a probability": ["teach --role critic --on-policy 1 --critic expert:2 --output", tmp_path / "new"],
         "more rounds than": ["teach --on-policy 3 --episodes 2 --output", tmp_path / "new"],
         "to go on from": ["teach --resume --output", tmp_path / "new"],
         "is damaged": ["eval --adapter", damaged],
@@ -201,6 +202,21 @@ def test_on_policy_examples_are_the_actors_states_with_the_experts_answers(store
     assert all(f"Action: {step.action}" in last.text for step in played[:-1])
     assert last.fragments[-2].text.endswith("Rationale:") if role == "critic" else "Thought:" in last.fragments[-1].text
     assert ("The way ahead is" in last.fragments[-1].text) == (role == "critic")
+
+
+@pytest.mark.slow
+def test_a_critics_adapter_is_taught_further_while_a_simulated_critic_plays(store, taught, tmp_path, monkeypatch):
+    common = "--task-type goto --split train --episodes 1 --max-steps 4 --gate always --critic expert:0.5 --adapter"
+    interrupt(monkeypatch, Trainer, "learn", 1)
+    lesson = f"teach --role critic --on-policy 1 --held-out 0 --critic-recall turns --output {tmp_path}/a {common}"
+    sag(lesson, taught[0], "--critic-adapter", taught[0], status=130)
+    sag(f"eval --sft-every 0 {common}", taught[0])
+    with closing(LessonFile(tmp_path / "a.unfinished.db")) as file:
+        assert file.starting_adapters()["critic"].weights == read_folder(taught[0]).weights
+        (examples,) = file.examples(range(1))
+    played = store.episode(1, 0).steps
+    assert len(played) > 1
+    assert [step.observation.text for step in examples.steps] == [step.observation.text for step in played]
 
 
 @pytest.mark.slow
