@@ -13,7 +13,7 @@ from sag_tui.demo import RECORDINGS
 GO_TO = {"split": "train", "task": ["train/goto/91249", "train/goto/788091"], "max_steps": 12}
 GAMES = [
     "starter_hard_train/look_at_obj_in_light-TennisRacket-None-DeskLamp-0/trial_5035",
-    "starter_hard_train/pick_clean_then_place_in_recep-SoapBar-None-Toilet-0/trial_5014",
+    "starter_hard_train/pick_and_place_simple-TissueBox-None-SideTable-0/trial_5030",
 ]
 HOUSE = {"env": "alfworld", "split": "starter_hard_train", "task": GAMES, "max_steps": 14}
 FROZEN = {"adapter": "starter", "sft_every": 0}

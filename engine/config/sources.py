@@ -17,8 +17,8 @@ from envs.paths import expanded
 from envs.protocol import Task
 from envs.registry import benchmark_name
 
-# In a loop of turns, BabyAI's critic mostly takes the turn that the actor would.
-_STARTER_CHOICE: dict[str, dict[str, Any]] = {"babyai": {"critic_repeats": False}}
+# In a loop, these critics mostly take the action that the actor would.
+_STARTER_CHOICE: dict[str, dict[str, Any]] = {world: {"critic_repeats": False} for world in ("alfworld", "babyai")}
 
 
 def resolve_adapter(name: str, env: str, db: Path | None, role: Role = "actor") -> tuple[str, Adapter]:

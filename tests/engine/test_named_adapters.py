@@ -99,11 +99,11 @@ def test_the_starter_actor_brings_its_critic_unless_another_is_meant(starters):
         assert chosen(**flags) == (None, 48)
 
 
-def test_babyais_starter_critic_may_not_repeat_unless_told_that_it_may(starters):
+def test_a_starter_critic_that_loops_may_not_repeat_unless_told_that_it_may(starters):
     adapters.write_folder(adapter(4), starters / "alfworld-critic")
     given = [{}, {"gate": "always"}, {"critic_repeats": True}, {"critic_adapter": "none"}, {"env": "alfworld"}]
     allowed = [build_settings({"adapter": "starter"} | flags).critic_repeats for flags in given]
-    assert allowed == [False, False, True, True, True]
+    assert allowed == [False, False, True, True, False]
 
 
 def test_the_store_keeps_a_copy_for_resuming_and_forks(store, starters, trained):

@@ -39,10 +39,10 @@ async def test_every_run_forks(smol, request, below_the_top, run):
         await person.sees(f"fork of run {run}", "Step 1", "x Reject")
 
 
-@pytest.mark.parametrize("runs", [("grid-alone", "grid"), ("house", "house-helped")])
-def test_a_real_critic_saves_an_episode(runs):
+@pytest.mark.parametrize(("runs", "episode"), [(("grid-alone", "grid"), 0), (("house", "house-helped"), 1)])
+def test_a_real_critic_saves_an_episode(runs, episode):
     with demo_store() as store:
-        alone, helped = (store.episode(store.run(name).id, 0) for name in runs)
+        alone, helped = (store.episode(store.run(name).id, episode) for name in runs)
     critiques = [critique for step in helped.steps for critique in step.critiques]
     assert (alone.task, alone.ending, helped.ending) == (helped.task, "step_limit", "success")
     assert critiques and all(critique.rationale and not critique.simulated for critique in critiques)
