@@ -103,7 +103,7 @@ BENCHMARKS = {
     ),
     "babyai": Benchmark(
         factory="envs.babyai.environment:BabyAI",
-        splits=("test", "train"),
+        splits=("test", "train", "starter_train"),
         task_types=("goto", "goto_after_pickup", "pickup", "pickup_then_goto", "putnext", "unlock"),
         max_steps=30,
         delta=1.0,

@@ -5,6 +5,7 @@ from envs.babyai.briefing import briefing_for
 from envs.babyai.expert import Expert
 from envs.babyai.generation import generate
 from envs.babyai.level import Level
+from envs.babyai.rule_of_thumb import RuleOfThumb
 from envs.babyai.scenario import Scenario
 from envs.babyai.sentences import observation_text
 from envs.babyai.snapshot import snapshot
@@ -15,7 +16,7 @@ from envs.protocol import Advice, Briefing, EnvOptions, Observation, Task
 
 class BabyAI:
     _level: Level
-    _expert: Expert
+    _expert: Expert | RuleOfThumb
 
     def __init__(self, options: EnvOptions) -> None:
         check_options(options)
@@ -33,7 +34,7 @@ class BabyAI:
     def start(self, scenario: Scenario) -> Observation:
         """Begin an episode from a given layout instead of a task id."""
         self._level = Level(scenario)
-        self._expert = Expert(self._level)
+        self._expert = (RuleOfThumb if self._options.split == "starter_train" else Expert)(self._level)
         return self._observe()
 
     def step(self, action: str) -> Observation:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from envs.babyai.actions import admissible_actions
 from envs.babyai.bot import Bot
 from envs.babyai.level import Level
-from envs.babyai.reasons import advise
+from envs.babyai.reasons import explain
+from envs.babyai.rule_of_thumb import RuleOfThumb
 from envs.protocol import Advice
 
 
@@ -15,12 +16,12 @@ class Expert:
     def __init__(self, level: Level) -> None:
         self._level = level
         self._bot = Bot(level)
-        self._moves: list[str] = []
+        self._plain = RuleOfThumb(level)
         self.advice = self._consult(self._bot.start_over)
 
     def follow(self, action: str) -> None:
         """Catch up with an action that has just run."""
-        self._moves.append(action)
+        self._plain.follow(action)
         if self._level.done:
             self.advice = None
             return
@@ -36,4 +37,6 @@ class Expert:
             return None
         if action is None or action not in admissible_actions(self._level.view):
             return None
-        return advise(self._bot, action, self._moves)
+        plain = self._plain.advice
+        assert plain is not None
+        return Advice(action, explain(self._bot, action), plain.review, plain.action)

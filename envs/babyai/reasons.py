@@ -4,32 +4,15 @@ A reason never names its action. A model that copies "so I turn left" has decide
 which leaves the gate no ambiguity to see.
 """
 
-from collections.abc import Sequence
-
 from minigrid.core.world_object import WorldObj
-from minigrid.envs.babyai.core.verifier import GoToInstr, ObjDesc, OpenInstr, PickupInstr, PutNextInstr
+from minigrid.envs.babyai.core.verifier import ObjDesc, OpenInstr, PickupInstr, PutNextInstr
 from minigrid.utils.baby_ai_bot import DropSubgoal, GoNextToSubgoal
 
-from envs.babyai.actions import admissible_actions
 from envs.babyai.bot import Bot
 from envs.babyai.level import Level
-from envs.babyai.rule_of_thumb import walk_to
 from envs.babyai.scenario import Position
 from envs.babyai.sentences import place_phrase
 from envs.babyai.view import AHEAD, PORTABLE_KINDS
-from envs.protocol import Advice
-
-
-def advise(bot: Bot, action: str, moves: Sequence[str]) -> Advice:
-    """The bot's action with its reason, and a critic's review: what is carried, the last moves and the way ahead."""
-    level, reason = bot.level, explain(bot, action)
-    stock = [f"I carry the {_name(level.carrying)}."] if level.carrying else []
-    stock += [f"Last moves: {', '.join(moves[-2:]) or 'none'}."]
-    stock += [f"The way ahead is {'clear' if 'go forward' in admissible_actions(level.view) else 'blocked'}."]
-    own, conclusion = action, reason
-    if isinstance(bot.clause, GoToInstr):
-        own, conclusion = walk_to(bot.clause.desc.color, bot.clause.desc.type, level.view, moves)
-    return Advice(action, reason, " ".join([*stock, conclusion]), own)
 
 
 def explain(bot: Bot, action: str) -> str:

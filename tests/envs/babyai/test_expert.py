@@ -95,10 +95,8 @@ def test_it_does_not_repeat_a_finished_clause(env, task_type):
 def test_it_puts_down_a_wrong_object(env):
     env.start(room("pickup", (KEY,), {(4, 3): BALL, (3, 1): KEY}))
     observation = env.step("pick up")
-    reason = "I need my hands free of the green ball."
-    assert env.advice() == Advice(
-        "drop", reason, f"I carry the green ball. Last moves: pick up. The way ahead is clear. {reason}", "drop"
-    )
+    review = "I carry the green ball. I need my hands free for the red key."
+    assert env.advice() == Advice("drop", "I need my hands free of the green ball.", review, "drop")
     assert follow_advice(env, observation)[0]
 
 
@@ -127,11 +125,8 @@ def test_a_plan_that_never_settles_gives_no_advice_instead_of_hanging(env, monke
     assert follow_advice(env, env.step("turn left"))[0]
 
 
-def test_a_critic_is_taught_a_rule_that_goes_around_what_blocks_the_way(env):
-    observation, reviews = env.start(room("goto", (KEY,), {(4, 3): BALL, (6, 3): KEY})), []
-    while not observation.done and len(reviews) < 12:
-        reviews.append(env.advice().review)
-        observation = env.step(env.advice().review_action)
-    assert observation.success
-    assert reviews[0].startswith("Last moves: none. The way ahead is blocked.") and "go around" in reviews[0]
-    assert any("I turned away to step aside" in review for review in reviews)
+def test_a_critic_is_taught_the_rule_of_thumb_and_not_the_bots_route(env):
+    env.start(room("goto", (KEY,), {(4, 3): BALL, (3, 2): BALL, (6, 3): KEY}))
+    advice = env.advice()
+    assert advice.action != advice.review_action == "turn left"
+    assert advice.review == "The red key is 3 steps forward. The green ball is in my way."
