@@ -51,10 +51,12 @@ def verdict(step: Step, critique: Critique) -> str:
 
 
 def _sureness(step: Step, critique: Critique) -> str:
-    """How sure each side was of its own action."""
+    """How sure each side was of its own action, or why the critic's is not its likeliest."""
     actor, critic = probabilities(step.scores), probabilities(critique.scores)
     if step.actor_action not in actor or critique.action not in critic:
         return ""
+    if critic[likeliest := max(critic, key=critic.__getitem__)] > critic[critique.action]:
+        return f" (it may not repeat {likeliest})"
     return f" ({critic[critique.action]:.0%} sure, against the actor's {actor[step.actor_action]:.0%})"
 
 

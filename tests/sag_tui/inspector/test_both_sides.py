@@ -37,3 +37,11 @@ def test_the_page_draws_both_distributions(run, tmp_path, suffix):
     assert re.search(
         r"left.*54\.0%.*12\.0%.*right.*43\.0%.*87\.0%", (tmp_path / f"page.{suffix}").read_text(), re.DOTALL
     )
+
+
+async def test_it_says_why_a_critic_passed_over_its_likeliest_action(store):
+    critique = Critique("right", "The door is there.", scores=tuple(scored(left=0.98, right=0.02)))
+    barred = step(critic="right") | {"scores": scored(left=0.9, right=0.1), "critiques": [critique]}
+    run = add_run(store, [won(barred | {"chosen_by": "critic"})])
+    async with inspecting(lambda app: app.browse(str(run), 0, 0), (200, 50)) as person:
+        await person.sees("Overruled: right (it may not repeat left)")
