@@ -10,8 +10,8 @@ from envs.registry import benchmark_name
 
 _NOTICE = "A small model plays at chance, so this one has the starter adapter. --adapter none leaves it out."
 _NO_TRAINING = "Online SFT needs local weights, so this run trains nothing. `teach --from` can learn from it later."
-# BabyAI's starter critic knows only go-to tasks. In this seed's first, the gate opens and the critic overrules.
-_WORTH_WATCHING = {"task_type": ["goto"], "seed": 17}
+# In this seed's first task the gate opens early, and the critic breaks a loop.
+_WORTH_WATCHING = {"seed": 128}
 
 
 def settings_to_play(given: dict[str, Any], db: Path | None, *, watched: bool = False) -> tuple[Settings, str | None]:

@@ -10,7 +10,7 @@ import sag_tui
 from sag_tui.demo import RECORDINGS
 
 # Picked to show a critic, a loop or a rescue in a few steps. All are generated, so that any run can be forked.
-GO_TO = {"split": "train", "task": ["train/goto/91249", "train/goto/788091"], "max_steps": 12}
+GO_TO = {"split": "train", "task": ["train/goto/905046", "train/goto/451264"], "max_steps": 14}
 GAMES = [
     "starter_hard_train/look_at_obj_in_light-TennisRacket-None-DeskLamp-0/trial_5035",
     "starter_hard_train/pick_and_place_simple-TissueBox-None-SideTable-0/trial_5030",
