@@ -201,7 +201,7 @@ def test_on_policy_examples_are_the_actors_states_with_the_experts_answers(store
     last = taught.steps[-1].prompt
     assert all(f"Action: {step.action}" in last.text for step in played[:-1])
     assert last.fragments[-2].text.endswith("Rationale:") if role == "critic" else "Thought:" in last.fragments[-1].text
-    assert ("The way ahead is" in last.fragments[-1].text) == (role == "critic")
+    assert ("is in my way" in last.fragments[-1].text) == (role == "critic")
 
 
 @pytest.mark.slow
