@@ -91,10 +91,9 @@ class RuleOfThumb:
             return [errand.deed], f"{where}."
         if in_view and place.forward > 0:
             return [_FORWARD, towards], f"{where}."
+        is_too_close = errand.deed == "drop" and place in (Offset(-1, 0), Offset(1, 0))
         # A turn away was to get round something, and turning back at once would undo it.
-        if self._moves[-1] == _OPPOSITE[towards]:
-            return [_FORWARD, towards], f"{where}, but I must step aside."
-        if errand.deed == "drop" and place in (Offset(-1, 0), Offset(1, 0)):
+        if is_too_close or self._moves[-1] == _OPPOSITE[towards]:
             return [_FORWARD, towards], f"{where}, but I must step aside."
         return [towards], f"{where}."
 
