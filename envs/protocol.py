@@ -81,6 +81,8 @@ class Briefing:
 
     instruction: str
     demonstrations: tuple[Demonstration, ...] = ()
+    gist: str = ""
+    """The steps that the examples share, for the critic, which is shown no example."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ def as_set(offered: Briefing, settings: Settings) -> Briefing:
     shown = offered.demonstrations[: settings.demos]
     if settings.chooses_to_think:
         shown = tuple(map(_guessing_without_thought, shown))
-    return Briefing(settings.instruction_text or offered.instruction, shown)
+    gist = offered.gist if shown and settings.critic_gist else ""
+    return Briefing(settings.instruction_text or offered.instruction, shown, gist)
 
 
 def _guessing_without_thought(shown: Demonstration) -> Demonstration:

@@ -10,7 +10,7 @@ from envs.paths import with_home
 # An adapter expects the prompts that it was trained on.
 _RECORDED = {
     "actor": {"model", "think", "always_think", "thought_tokens", "demos"},
-    "critic": {"model", "rationale_tokens", "critic_recall"},
+    "critic": {"model", "rationale_tokens", "critic_recall", "critic_gist"},
 }
 METADATA_KEY = "sag_tui"
 MERGE_IT = "Merge it into its base with PEFT's merge_and_unload, save that, and give it as the model"
@@ -38,6 +38,9 @@ def recorded_settings(adapter: Adapter) -> dict[str, Any]:
     # One that was taught before the actor could choose had a thought at every step.
     if recorded.get("think"):
         recorded.setdefault("always_think", True)
+    # Nor was an earlier critic told the gist.
+    if "rationale_tokens" in recorded:
+        recorded.setdefault("critic_gist", False)
     model = recorded.get("model", base)
     known = {name: value for name, value in recorded.items() if name in _RECORDED["actor"] | _RECORDED["critic"]}
     return known | {"model": model and with_home(model)}

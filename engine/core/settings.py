@@ -162,6 +162,8 @@ class CriticSettings(BaseModel):
     critic_prompt: UserPath | None = option("A text file that replaces the critic's role prompt.", None)
     critic_role: str | None = None
     """That file's text, so that the stored run does not depend on the file."""
+    critic_gist: bool = True
+    """Whether the critic is told the gist of the demonstrations. A run or an adapter from before that goes without."""
     rationale_tokens: int = option("The longest rationale.", 96, ge=1)
 
 

@@ -40,6 +40,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "critic_output_price": None,
     "critic_cached_price": None,
     "rescue": 0,
+    "critic_gist": False,
 }
 
 

@@ -78,11 +78,14 @@ def _blind(context: StepContext, hints: list[str]) -> list[str]:
     """The actions that were tried stand apart, since a small model cannot work that out from a long history."""
     actions, taken = listed_actions(context.step), {past.action for past in context.episode.steps}
     tried, untried = [one for one in actions if one in taken], [one for one in actions if one not in taken]
+    gist = context.briefing.gist
     return [
         *(["Admissible actions, tried before:", *tried] if tried else []),
         *(["Admissible actions, not tried yet:", *untried] if untried else []),
         *hints,
         f"Task: {context.episode.goal}",
+        # It comes last, since SmolLM3-3B took no notice of it in the system prompt. A user's hint takes its place.
+        *([f"That takes these steps: {gist}. Which step is next?"] if gist and not hints else []),
     ]
 
 
