@@ -22,7 +22,8 @@ _CHOOSE_BY_TOKEN = ("alora_invocation_tokens", "arrow_config")
 
 def describe(settings: Settings, role: Role) -> dict[str, str]:
     """Metadata for the weights' file, which goes wherever they go and which PEFT ignores."""
-    return {METADATA_KEY: settings.model_dump_json(include=_RECORDED[role])}
+    as_taught = settings.model_copy(update={"critic_gist": settings.critic_gist and settings.demos > 0})
+    return {METADATA_KEY: as_taught.model_dump_json(include=_RECORDED[role])}
 
 
 def read_metadata(adapter: Adapter) -> dict[str, Any]:

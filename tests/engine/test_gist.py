@@ -18,7 +18,7 @@ from helpers import run_with
 
 HOUSE = {"env": "alfworld", "split": "starter", "task_type": "pick_heat_then_place_in_recep", "episodes": 1}
 ASKING = HOUSE | {"gate": "always", "max_steps": 1, "think": False, "rationale_tokens": 2, "sft_every": 0, "demos": 1}
-STEPS = "take it; go to the microwave; heat the object; go to the receptacle that the task names"
+STEPS = "and nothing else; go to the microwave; heat the "
 
 
 class Hinting(Driver):
@@ -57,7 +57,7 @@ async def test_a_run_from_before_the_gist_resumes_without_it(store, tiny, alfwor
 
 
 def test_a_critics_adapter_keeps_the_prompt_that_it_was_taught_on():
-    today = json.loads(describe(build_settings({}), "critic")[METADATA_KEY])
+    today, bare = (json.loads(describe(build_settings({"demos": n}), "critic")[METADATA_KEY]) for n in (2, 0))
     earlier = {name: value for name, value in today.items() if name != "critic_gist"}
-    adapters = [Adapter("{}", safetensors.torch.save({}, {METADATA_KEY: json.dumps(one)})) for one in (today, earlier)]
-    assert [recorded_settings(adapter)["critic_gist"] for adapter in adapters] == [True, False]
+    weights = [safetensors.torch.save({}, {METADATA_KEY: json.dumps(one)}) for one in (today, bare, earlier)]
+    assert [recorded_settings(Adapter("{}", one))["critic_gist"] for one in weights] == [True, False, False]

@@ -77,7 +77,8 @@ def test_a_flag_beats_a_file_key_by_key(tmp_path):
 def test_a_critic_for_calibrate_leaves_the_runs_gate_alone(store):
     alone = build_settings({"adapter": "starter", "critic_adapter": "none", "gate": "never"})
     helped = with_critic(alone, {"critic_adapter": "starter"}, store.path)
-    assert changed(alone, helped) == {"critic_adapter", "critic_recall", "critic_repeats", "rationale_tokens"}
+    taught_with = {"critic_recall", "critic_gist", "rationale_tokens"}
+    assert changed(alone, helped) == {"critic_adapter", "critic_repeats", *taught_with}
 
 
 @pytest.mark.parametrize("typed", [{"critic": "Self"}, {"critic_adapter": "starter"}], ids=str)
