@@ -22,10 +22,22 @@ it, and open it if it is closed to see, take or put things inside. Hold an objec
 at an object under a lamp, hold the object and use the lamp. "Nothing happens." means that the command failed.\
 """
 
+_FETCH = "go to new receptacles, and open closed ones, until you see the object; take it"
+_PLACE = "go to the receptacle that the task names; put the object there"
+_THEN = {
+    "look_at_obj_in_light": "carry it to the receptacle where the desklamp stands; use the desklamp",
+    "pick_and_place_simple": _PLACE,
+    "pick_clean_then_place_in_recep": f"go to a sinkbasin; clean the object; {_PLACE}",
+    "pick_cool_then_place_in_recep": f"go to the fridge; cool the object; {_PLACE}",
+    "pick_heat_then_place_in_recep": f"go to the microwave; heat the object; {_PLACE}",
+    "pick_two_obj_and_place": f"{_PLACE}; do the same with a second one",
+}
+
 
 def brief(task_type: str, wording: Wording) -> Briefing:
     instruction = INSTRUCTION.format(put=wording.put("<object>", "<receptacle>"))
-    return Briefing(instruction, load_demonstrations(DEMONSTRATIONS_FILE)[demonstration_key(task_type, wording)])
+    demonstrations = load_demonstrations(DEMONSTRATIONS_FILE)[demonstration_key(task_type, wording)]
+    return Briefing(instruction, demonstrations, f"{_FETCH}; {_THEN[task_type]}")
 
 
 def demonstration_key(task_type: str, wording: Wording) -> str:

@@ -8,7 +8,6 @@ from envs.alfworld.briefing import brief
 from envs.alfworld.catalogue import Catalogue, Game, damaged_game
 from envs.alfworld.expert import advise
 from envs.alfworld.game_process import Feedback, GameProcess
-from envs.alfworld.gist import gist_of
 from envs.alfworld.house import House
 from envs.alfworld.installation import require_engine
 from envs.alfworld.starter import CAVEAT, STARTER_SEEDS, starter_folder
@@ -75,8 +74,8 @@ class Alfworld:
         return None if episode.won else advise(episode.goal, episode.house)
 
     def briefing(self) -> Briefing:
-        episode = self._current_episode()
-        return replace(brief(episode.game.task.type, episode.game.wording), gist=gist_of(episode.goal))
+        game = self._current_episode().game
+        return brief(game.task.type, game.wording)
 
     def dataset(self) -> Dataset:
         return Dataset(caveats=(CAVEAT,) if self._starter else self._catalogue.caveats())

@@ -18,7 +18,7 @@ from helpers import run_with
 
 HOUSE = {"env": "alfworld", "split": "starter", "task_type": "pick_heat_then_place_in_recep", "episodes": 1}
 ASKING = HOUSE | {"gate": "always", "max_steps": 1, "think": False, "rationale_tokens": 2, "sft_every": 0, "demos": 1}
-STEPS = "and nothing else; go to the microwave; heat the "
+STEPS = "take it; go to the microwave; heat the object; go to the receptacle that the task names"
 
 
 class Hinting(Driver):

@@ -8,7 +8,6 @@ import pytest
 from envs.alfworld.briefing import DEMONSTRATIONS_FILE, brief
 from envs.alfworld.catalogue import TASK_TYPES
 from envs.alfworld.generator import generate_game
-from envs.alfworld.gist import gist_of
 from envs.alfworld.record import SEEDS, record_all
 from envs.alfworld.wording import Wording
 from envs.demonstrations import load_demonstrations
@@ -77,15 +76,10 @@ def test_a_seed_fixes_a_generated_game_in_any_process(alfworld_installed):
 
 
 @pytest.mark.parametrize("task_type", TASK_TYPES)
-def test_the_gist_names_what_the_expert_does_in_its_order(task_type):
-    for shown in brief(task_type, Wording.NEW).demonstrations:
-        gist, actions = gist_of(shown.goal), [turn.action.split() for turn in shown.turns]
-        handling = [f"{verb} the {noun}" for verb, noun, *_ in actions if verb not in ("go", "open", "close")]
-        places = [gist.index(one.replace("move", "put")) for one in dict.fromkeys(handling)]
-        assert len(places) >= 2 and places == sorted(places)
-        assert f"the {actions[-1][-2]}" in gist
-        assert ("a second" in gist) == (len(handling) == 4)
-
-
-def test_a_goal_in_other_words_has_no_gist():
-    assert gist_of("Tidy up.") == ""
+def test_the_gist_has_the_demonstrations_steps_in_their_order(task_type):
+    briefing = brief(task_type, Wording.OLD)
+    said = [step.split()[0] for step in briefing.gist.split("; ")]
+    for shown in briefing.demonstrations:
+        verbs = (turn.action.split()[0] for turn in shown.turns)
+        done = [verb for verb in verbs if verb not in ("go", "open")]
+        assert [verb for verb in said if verb in done] * (1 + ("a second" in briefing.gist)) == done
