@@ -39,7 +39,7 @@ def recorded_settings(adapter: Adapter) -> dict[str, Any]:
     # One that was taught before the actor could choose had a thought at every step.
     if recorded.get("think"):
         recorded.setdefault("always_think", True)
-    # Nor was an earlier critic told the gist.
+    # A critic that records nothing of the gist was taught before there was one.
     if "rationale_tokens" in recorded:
         recorded.setdefault("critic_gist", False)
     model = recorded.get("model", base)
