@@ -145,7 +145,7 @@ BENCHMARKS = {
     ),
     "webshop": Benchmark(
         factory="envs.webshop.environment:WebShop",
-        splits=("test", "validation", "train", "starter", "starter_train"),
+        splits=("test", "validation", "train", "starter", "starter_train", "starter_hard_train"),
         task_types=("beauty", "electronics", "fashion", "garden", "grocery"),
         max_steps=15,
         delta=1.0,

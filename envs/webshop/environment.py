@@ -10,13 +10,14 @@ from envs.webshop.dataset import describe_dataset
 from envs.webshop.expert import Expert
 from envs.webshop.files import find_files
 from envs.webshop.goals import Goal
+from envs.webshop.hard_starter import hard_listings
 from envs.webshop.layout import agent_text, snapshot
 from envs.webshop.nouns import APPROXIMATE, find_tagger
 from envs.webshop.original_text import rich_text, simple_text
 from envs.webshop.queries import instruction_query
 from envs.webshop.reward import Reward, score_purchase
 from envs.webshop.starter import starter_listings
-from envs.webshop.tasks import STARTER_SPLITS, TaskList, check_options
+from envs.webshop.tasks import HARD_SPLIT, STARTER_SPLITS, TaskList, check_options
 
 if TYPE_CHECKING:
     from envs.webshop.catalogue import Catalogue
@@ -96,7 +97,7 @@ class WebShop:
         from envs.webshop.catalogue import Catalogue
 
         if self._files is None:
-            return Catalogue.in_memory(starter_listings())
+            return Catalogue.in_memory(hard_listings() if self._options.split == HARD_SPLIT else starter_listings())
         return open_catalogue(self._files, self._options.on_progress)
 
     def _observe(self, understood: bool) -> Observation:

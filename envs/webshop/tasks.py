@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from envs.webshop.catalogue import Catalogue
 
 TASK_TYPES = BENCHMARKS["webshop"].task_types
-STARTER_SPLITS = ("starter", "starter_train")
+HARD_SPLIT = "starter_hard_train"
+STARTER_SPLITS = ("starter", "starter_train", HARD_SPLIT)
 _TO_THE_END = sys.maxsize
 POSITIONS = {
     "test": range(500),
@@ -23,6 +24,7 @@ POSITIONS = {
     "train": range(1500, _TO_THE_END),
     "starter": range(100),
     "starter_train": range(100, _TO_THE_END),
+    HARD_SPLIT: range(_TO_THE_END),
 }
 
 # The full catalogue has millions of synthetic training goals. They are shuffled, so the first ones are a fair sample.
@@ -42,6 +44,10 @@ def check_options(options: EnvOptions) -> None:
     for task_type in options.task_types:
         if task_type not in TASK_TYPES:
             raise unknown_name("task type", task_type, TASK_TYPES)
+
+
+def _shop_of(split: str) -> str:
+    return "hard" if split == HARD_SPLIT else "starter" if split in STARTER_SPLITS else "real"
 
 
 class TaskList:
@@ -89,7 +95,7 @@ class TaskList:
                 f"Splits: {', '.join(POSITIONS)}."
             )
         split, number = match[1], int(match[2])
-        if (split in STARTER_SPLITS) != self._is_starter:
+        if _shop_of(split) != _shop_of(self._options.split):
             raise BadInputError(f"{task_id} is from another catalogue than this split's. Use --split {split}.")
         size = self._size(split)
         if size == 0:
