@@ -17,8 +17,9 @@ from envs.paths import expanded
 from envs.protocol import Task
 from envs.registry import benchmark_name
 
-# In a loop, these critics mostly take the action that the actor would.
-_STARTER_CHOICE: dict[str, dict[str, Any]] = {world: {"critic_repeats": False} for world in ("alfworld", "babyai")}
+# In a loop, BabyAI's critic mostly takes the action that the actor would. ALFWorld's must be free to repeat itself:
+# mending a mistake there means going back to the same place, and the same words describe it.
+_STARTER_CHOICE: dict[str, dict[str, Any]] = {"babyai": {"critic_repeats": False}}
 
 
 def resolve_adapter(name: str, env: str, db: Path | None, role: Role = "actor") -> tuple[str, Adapter]:

@@ -103,7 +103,7 @@ def test_a_starter_critic_that_loops_may_not_repeat_unless_told_that_it_may(star
     adapters.write_folder(adapter(4), starters / "alfworld-critic")
     given = [{}, {"gate": "always"}, {"critic_repeats": True}, {"critic_adapter": "none"}, {"env": "alfworld"}]
     allowed = [build_settings({"adapter": "starter"} | flags).critic_repeats for flags in given]
-    assert allowed == [False, False, True, True, False]
+    assert allowed == [False, False, True, True, True]
 
 
 def test_the_store_keeps_a_copy_for_resuming_and_forks(store, starters, trained):
