@@ -23,7 +23,7 @@ def arithmetic(gate: Gate, *, would: bool = False) -> str:
     if gate.forced is not None:
         return f"{working}, forced {'open' if gate.open else 'shut'}: {verdict}"
     if gate.cooling:
-        return f"{working}, cooling down: {verdict}"
+        return f"{working}, asked enough for now: {verdict}"
     if gate.verdict.reason == "stuck":
         return f"{working}, {'and' if above else 'but'} stuck in a repeat: {verdict}"
     if gate.rule in ("always", "never", "random"):

@@ -33,7 +33,7 @@ async def gate_for(context: StepContext) -> Gate:
         delta=settings.delta,
         rule=rule.name,
         random_draw=context.random("gate").random() < rule.chance,
-        cooling=any(past.critiques for past in context.episode.steps[max(0, step.number - settings.cooldown) :]),
+        cooling=_has_asked_enough(context),
         stuck=settings.ask_when_stuck and times_taken(context.history, step.observation.text, step.actor_action) > 0,
     )
     if _budget_is_spent(context, tau):
@@ -56,6 +56,15 @@ def verdict_is_settled(context: StepContext, known: Sequence[float], least: floa
     tau = settings.tau if context.tau is None else context.tau
     ends = (Gate(entropy, top_two_margin(known), tau, settings.delta, rule.name) for entropy in (least, most))
     return len({gate.open for gate in ends}) == 1
+
+
+def _has_asked_enough(context: StepContext) -> bool:
+    """Whether the critic was asked too lately, or too often about this observation."""
+    settings, step = context.settings, context.step
+    asked = [past for past in context.episode.steps if past.critiques]
+    if asked and step.number - asked[-1].number <= settings.cooldown:
+        return True
+    return 0 < settings.calls_per_observation <= sum(past.observation.text == step.observation.text for past in asked)
 
 
 def _budget_is_spent(context: StepContext, tau: float) -> bool:

@@ -30,9 +30,13 @@ def critic_options(critic: str) -> dict[str, Any]:
     return {"critic_choice": "parse"} if isinstance(parse_critic(critic), Hosted) else {}
 
 
-def gate_options(gate: str) -> dict[str, Any]:
+def gate_options(gate: str, env: str) -> dict[str, Any]:
     """The starter gate asks at a narrow margin or a repeat, which on training tasks is about a quarter of the steps."""
-    return {"tau": 1.0, "ask_when_stuck": True, "critic_weight": 1.0} if gate == STARTER else {}
+    if gate != STARTER:
+        return {}
+    # ALFWorld's critic may repeat itself, so in a loop that two calls have not broken, more are wasted.
+    limit = {"calls_per_observation": 2} if benchmark_name(env) == "alfworld" else {}
+    return {"tau": 1.0, "ask_when_stuck": True, "critic_weight": 1.0, **limit}
 
 
 def preset_options(preset: str | None, env: str) -> dict[str, Any]:

@@ -93,7 +93,7 @@ def resolve(
     if starter_helps and gets_small_model(layers.settings()) and has_starter(env):
         layers.add("starter", {"adapter": STARTER})
     _add_adapters(layers, env, db)
-    layers.add("gate", gate_options(layers.settings().gate) | read_own_files(layers.settings()))
+    layers.add("gate", gate_options(layers.settings().gate, env) | read_own_files(layers.settings()))
     _check_method(settings := layers.settings(), method)
     if settings.thought_turns:
         layers.respell("think", False)

@@ -31,9 +31,8 @@ def unused_options(settings: Settings, *, steerable: bool = False) -> list[str]:
     method = find_method(settings.method)
     usual |= {**DEFAULTS, **benchmark_options(settings.benchmark, method), **method.defaults}
     usual |= model_options(str(settings.model), method)
-    usual |= (
-        critic_options(settings.critic) | gate_options(settings.gate) | preset_options(settings.preset, settings.env)
-    )
+    usual |= critic_options(settings.critic) | gate_options(settings.gate, settings.env)
+    usual |= preset_options(settings.preset, settings.env)
     warnings: dict[str, str] = {}
     by_command = [("The inspector", ["rescue"])] if steerable else _unattended(settings)
     for cause, names in [*_by_tasks(settings), *_by_models(settings), *by_command]:
@@ -102,6 +101,6 @@ def _unattended(settings: Settings) -> _Unused:
         if settings.gate not in ("sag", "starter", "margin"):
             yield gate, ["delta"]
         if not settings.may_ask:
-            yield gate, ["cooldown", "critic", *_CRITIC_MODEL]
+            yield gate, ["cooldown", "calls_per_observation", "critic", *_CRITIC_MODEL]
     if not settings.sft_every:
         yield "A run that trains nothing (--sft-every 0)", [*_TRAINING, *_NEW_ADAPTER]

@@ -91,7 +91,7 @@ class Gate:
     random_draw: bool = False
     """The random rule's draw."""
     cooling: bool = False
-    """The critic was asked too recently."""
+    """The critic was asked too recently, or too often about this observation."""
     forced: bool | None = None
     """A person's decision, which beats everything else."""
     stuck: bool = False

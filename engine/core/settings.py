@@ -138,6 +138,9 @@ class GateSettings(BaseModel):
     """False in a stored run whose budget has the looser rule of `earlier_budget`."""
     ask_when_stuck: bool = option("Also ask when the actor is about to repeat itself, whatever the gate says.", False)
     cooldown: int = option("Steps for which the gate stays shut after a critic call.", 0, ge=0)
+    calls_per_observation: int = option(
+        "The most critic calls on one observation in an episode. 0 is no limit.", 0, ge=0
+    )
 
 
 class CriticSettings(BaseModel):

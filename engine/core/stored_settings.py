@@ -41,6 +41,7 @@ EARLIER_VALUES: dict[str, Any] = {
     "critic_cached_price": None,
     "rescue": 0,
     "critic_gist": False,
+    "calls_per_observation": 0,
 }
 
 

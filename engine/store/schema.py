@@ -55,7 +55,7 @@ CREATE TABLE steps (
     tau REAL,                       -- in force, after any override
     delta REAL,
     gate_lucky INTEGER,             -- the random rule's draw
-    gate_cooling INTEGER,           -- 1 if --cooldown kept it shut
+    gate_cooling INTEGER,           -- 1 if a limit on calls, such as --cooldown, kept it shut
     gate_forced INTEGER,            -- a person's decision, or null
     proposed_tau REAL,              -- the run's own thresholds
     proposed_delta REAL,

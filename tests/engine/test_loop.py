@@ -62,6 +62,15 @@ async def test_cooldown_leaves_that_many_steps_between_calls(store, tiny):
     assert [step.number for step in episode.steps if step.critiques] == [0, 3, 6]
 
 
+@pytest.mark.slow
+async def test_the_critic_is_asked_only_so_often_about_one_observation(store, tiny):
+    (episode,), _ = await run_with(store, model=tiny(), gate="always", calls_per_observation=2, max_steps=14, **LONG)
+    seen = [step.observation.text for step in episode.steps]
+    asked = [bool(step.critiques) for step in episode.steps]
+    assert asked == [seen[:number].count(text) < 2 for number, text in enumerate(seen)]
+    assert not all(asked)
+
+
 async def test_tokens_count_each_call_whole(store, tiny):
     (episode,), _ = await run_with(store, model=tiny(), gate="always", max_steps=3, **LONG)
     expected = 0

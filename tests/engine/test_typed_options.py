@@ -85,3 +85,8 @@ def test_a_critic_for_calibrate_leaves_the_runs_gate_alone(store):
 def test_naming_the_runs_own_critic_for_calibrate_changes_nothing(store, typed):
     settings = build_settings({"adapter": "starter", "rationale_tokens": 9})
     assert with_critic(settings, typed, store.path) == settings
+
+
+def test_only_alfworlds_starter_gate_limits_the_calls_on_an_observation():
+    given = [{"env": "alfworld"}, {"env": "alfworld", "gate": "sag"}, {}]
+    assert [build_settings({"adapter": "starter"} | flags).calls_per_observation for flags in given] == [2, 0, 0]

@@ -146,7 +146,10 @@ async def test_a_huge_observation_and_300_actions_can_all_be_read(store, tiny):
         (Gate(0.2, 0.06, 0.3, 0.4), "H 0.20 + [m 0.06 < 0.40] = 1.20 > 0.30, ask the critic"),
         (Gate(0, float("inf"), 0.3, 0.4), "H 0.00 + [m ∞ ≥ 0.40] = 0.00 ≤ 0.30, no critic"),
         (Gate(0.3002, 2, 0.3, 0.4, "entropy"), "H 0.30 = 0.3002 > 0.3000, ask the critic"),
-        (Gate(0.9, 0.1, 0.3, 0.4, "margin", cooling=True), "[m 0.10 < 0.40] = 1.00 > 0.30, cooling down: no critic"),
+        (
+            Gate(0.9, 0.1, 0.3, 0.4, "margin", cooling=True),
+            "[m 0.10 < 0.40] = 1.00 > 0.30, asked enough for now: no critic",
+        ),
     ],
 )
 def test_the_gates_arithmetic_is_spelled_out(gate, words):
