@@ -12,10 +12,10 @@ from sag_tui.demo import RECORDINGS
 # Picked to show a critic, a loop or a rescue in a few steps. All are generated, so that any run can be forked.
 GO_TO = {"split": "train", "task": ["train/goto/905046", "train/goto/451264"], "max_steps": 14}
 GAMES = [
-    "starter_hard_train/look_at_obj_in_light-TennisRacket-None-DeskLamp-0/trial_5035",
-    "starter_hard_train/pick_and_place_simple-TissueBox-None-SideTable-0/trial_5030",
+    "starter_hard_train/pick_and_place_simple-Candle-None-Toilet-0/trial_5001",
+    "starter_hard_train/pick_and_place_simple-Pillow-None-ArmChair-0/trial_5038",
 ]
-HOUSE = {"env": "alfworld", "split": "starter_hard_train", "task": GAMES, "max_steps": 14}
+HOUSE = {"env": "alfworld", "split": "starter_hard_train", "task": GAMES, "max_steps": 12}
 FROZEN = {"adapter": "starter", "sft_every": 0}
 RUNS: dict[str, dict[str, Any]] = {
     "desk": FROZEN | {"env": "desk", "split": "train", "task": ["train/refund/2312222", "train/refund/9522174"]},

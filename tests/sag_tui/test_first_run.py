@@ -17,7 +17,7 @@ def test_on_a_cpu_sag_starts_with_the_starter_and_says_so(env):
     assert (settings.adapter, settings.model, settings.demos) == ("starter", "HuggingFaceTB/SmolLM2-135M-Instruct", 0)
     assert "starter adapter" in notice
     assert build_settings({"env": env}).adapter is None
-    assert settings.critic_adapter == (None if env == "webshop" else "starter")
+    assert settings.critic_adapter == "starter"
 
 
 def test_the_starters_keep_the_package_under_40_mb():

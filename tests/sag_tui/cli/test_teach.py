@@ -109,7 +109,7 @@ def test_mistakes_are_refused_with_their_fix(tiny, taught, tmp_path):
         "is damaged": ["eval --adapter", damaged],
         "neither a folder": ["eval --adapter nowhere"],
         "has no adapter": ["eval --adapter 1"],
-        "starter critics for": ["eval --env webshop --split starter --critic-adapter starter"],
+        "starter critics for": ["eval --env textworld --critic-adapter starter"],
         "does not fit": [f"eval --episodes 1 --model {tiny('gpt2')} --adapter", taught[0]],
     }
     for words, arguments in refusals.items():

@@ -25,7 +25,7 @@ async def test_two_keys_open_a_rescue_with_no_model(monkeypatch):
     monkeypatch.setattr("sag_tui.inspector.loader.load_agent", lambda *given, **_: loaded.append(given))
     async with inspecting(Inspector.show_demo, size=(80, 24)) as person:
         await person.press("enter", "w")
-        await person.sees("Original: ✗", "Rescue: ✓", "At step 3, go to dresser 1 wins")
+        await person.sees("Original: ✗", "Rescue: ✓", "At step 3, go to shelf 1 wins")
     assert loaded == []
 
 
