@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import signal
 import sys
 from io import TextIOWrapper
 
@@ -32,6 +33,10 @@ def main() -> None:
         output.discard_standard_output()
         output.say_error(output.no_room(error.filename or "the output", error))
         sys.exit(output.FAILED)
+    finally:
+        # Python still waits for a model's last pass. A second Ctrl-C should cut that short, with no traceback.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, signal.SIG_DFL)
 
 
 if __name__ == "__main__":

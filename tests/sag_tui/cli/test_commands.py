@@ -110,6 +110,21 @@ def test_an_interrupted_run_says_so_and_keeps_its_episodes(stop, status):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_python_shuts_down_prints_no_traceback(stop):
+    lingering = (
+        "import atexit, time; from sag_tui.__main__ import main;"
+        "atexit.register(lambda: print('closing', flush=True) or time.sleep(60)); main()"
+    )
+    command = [sys.executable, "-c", lingering, "eval", "--method", "random", "--episodes", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert "closing\n" in process.stdout
+        process.send_signal(stop)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == -stop
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [[COMMAND], [sys.executable, "-m", "sag_tui"]])
 def test_it_works_in_a_research_repo_with_the_same_package_names(tmp_path, command):
     (tmp_path / "envs").mkdir()
