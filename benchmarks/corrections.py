@@ -104,6 +104,7 @@ async def measure(options: Namespace) -> None:
         episodes, account = stored_examples(store, [run], with_corrections=True)
         start = store.adapter(run.id, store.latest_version(run.id))
     print(account["used"])
+    episodes = [episode for episode in episodes if episode.ending == "success"]
     episodes = seeded(settings.seed, "teach").sample(episodes, len(episodes))
     for name in options.losses:
         plan: list[list[Example]] = [[]]

@@ -1,9 +1,10 @@
-"""The won episodes of a run in which a search or a person put an action right."""
+"""The won episodes of a run in which a search or a person put an action right, and the lost ones that went round."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
 from engine.analysis.rescues import lost_episodes
+from engine.core.loops import returning_steps
 from engine.core.records import Episode, Run
 from engine.store import Store
 
@@ -11,8 +12,10 @@ from engine.store import Store
 @dataclass
 class Corrections:
     episodes: list[Episode] = field(default_factory=list)
+    loops: list[Episode] = field(default_factory=list)
+    """The agent's own episodes that ran out of steps after it had led itself back to where it had been."""
     used: Counter[str] = field(default_factory=Counter)
-    """How many there are of each kind: rescues, steered and forks."""
+    """How many there are of each kind: rescues, steered, forks and loops."""
     left_out: Counter[str] = field(default_factory=Counter)
     """By the reason."""
 
@@ -36,15 +39,28 @@ def corrections_of(store: Store, runs: list[Run]) -> Corrections:
     return found
 
 
+def own_returns(episode: Episode) -> list[int]:
+    """The numbers of the steps at which the actor's own choice led back to where it had been."""
+    returns = returning_steps(episode.steps)
+    return [
+        step.number for step in episode.exemplary_steps if step.number in returns and step.action == step.actor_action
+    ]
+
+
 def _add_own(found: Corrections, store: Store, run: Run) -> None:
     rescues, unproven = store.rescues(run.id), {win.episode for win in store.unproven_wins(run.id)}
     for summary in store.successes(run.id, with_steered=True):
         if summary.steered:
             found.add("forks" if run.origin else "steered", store.episode(run.id, summary.number))
     for lost in lost_episodes(store, run, None):
+        is_own = lost.ending == "step_limit" and not (lost.steered or run.origin)
+        looped = is_own and own_returns(episode := store.episode(run.id, lost.number))
+        if looped:
+            found.loops.append(episode)
+            found.used["loops"] += 1
         if lost.number in rescues:
             found.add("rescues", store.rescued(run.id, rescues[lost.number]))
         elif lost.number in unproven:
             found.left_out["rescues that `why` has yet to check"] += 1
-        else:
+        elif not looped:
             found.left_out["steered episodes and forks that lost" if lost.steered else "losses with no rescue"] += 1

@@ -1,6 +1,7 @@
 """Repeats: an action taken again on seeing the same thing, within one attempt."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from engine.core.records import Step
 
@@ -23,6 +24,20 @@ def loop_starts(steps: Sequence[Step]) -> set[int]:
         if (earlier := first.setdefault(_key(step), step.number)) != step.number:
             return {earlier, step.number}
     return set()
+
+
+def returning_steps(steps: Sequence[Step]) -> set[int]:
+    """The numbers of the steps that led back to an earlier observation, with the same actions on offer."""
+    seen, returns = set(), set()
+    for step, following in pairwise(steps):
+        seen.add(_state(step))
+        if _state(following) in seen:
+            returns.add(step.number)
+    return returns
+
+
+def _state(step: Step) -> tuple[int, str, tuple[str, ...]]:
+    return step.attempt, step.observation.text, step.observation.actions
 
 
 def _key(step: Step) -> tuple[int, str, str | None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from engine.core.prompt import shared_length
 
@@ -18,6 +18,13 @@ class Segment:
     targets: tuple[int, ...]
     """The positions that the loss covers."""
     pairs: int
+    avoided: bool = False
+    """Whether its answers are to be made less likely."""
+
+    @property
+    def answer_lengths(self) -> list[int]:
+        """How many targets each answer has. Its tokens stand together, and an observation parts it from the next."""
+        return [len(list(run)) for _, run in groupby(target - place for place, target in enumerate(self.targets))]
 
 
 @dataclass(frozen=True)

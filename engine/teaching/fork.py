@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from torch import Tensor
 
@@ -30,11 +29,8 @@ class _Watched:
         self.actions: list[float] = []
 
     def __call__(self, logprobs: Tensor, pack: Pack, batch: Sequence[Pack]) -> Tensor:
-        each = iter(logprobs.tolist())
-        for segment in pack.segments:
-            # An action's tokens stand together, and an observation parts them from the next action's.
-            for _, tokens in groupby(target - place for place, target in enumerate(segment.targets)):
-                self.actions.append(sum(next(each) for _ in tokens))
+        lengths = [length for segment in pack.segments for length in segment.answer_lengths]
+        self.actions += [action.sum().item() for action in logprobs.split(lengths)]
         return supervised(logprobs, pack, batch)
 
 

@@ -4,7 +4,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.core.prompt import ACTION_CUE, Prompt
 from engine.core.records import Episode, Role, Step, top_action
@@ -22,7 +22,10 @@ _WARM_UP_SHARE = 0.05
 
 @dataclass(frozen=True)
 class OfflineSFT:
-    """Its examples are episodes whose steps have the role's prompt, with the teacher's reasoning, and the action."""
+    """Its examples are episodes whose steps have the role's prompt, with the teacher's reasoning, and the action.
+
+    The actions of one that was lost are pushed down.
+    """
 
     model: LocalModel
     settings: Settings
@@ -89,9 +92,10 @@ class OfflineSFT:
                 yield filling.pop(prefix)
 
         for episode in draw.sample(episodes, len(episodes)):
-            if segments := segments_of(episode, self.model.chat, with_thoughts=with_thoughts):
+            won = episode.ending == "success"
+            if segments := segments_of(episode, self.model.chat, with_thoughts=with_thoughts and won):
                 first = episode.exemplary_steps[0].prompt
-                yield from add(first.prefix if first else None, segments)
+                yield from add(first.prefix if first else None, [replace(one, avoided=not won) for one in segments])
         for prefix in list(filling):
             yield from add(None, filling.pop(prefix))
         yield from filling.values()

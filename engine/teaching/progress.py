@@ -45,12 +45,14 @@ class LessonFile(Store):
     def tasks(self) -> list[Task]:
         return self.run(_RUN).tasks
 
-    def add_examples(self, task: Task, examples: list[Step], start: Observation = _NOTHING) -> None:
+    def add_examples(
+        self, task: Task, examples: list[Step], start: Observation = _NOTHING, *, won: bool = True
+    ) -> None:
         """`start` is the task's first observation, which is read back as the episode's `last_observation`."""
         episode = self.add_episode(_RUN, task, start, 0)
         for number, example in enumerate(examples):
             self.add_step(episode, replace(example, number=number, attempt=0), start, None)
-        episode.ending = "success"
+        episode.ending = "success" if won else "failure"
         self.end_episode(episode)
 
     def tasks_done(self) -> int:

@@ -51,7 +51,7 @@ async def advised_play(
 
 
 def retold(episode: Episode, environment: Environment, agent: Agent) -> Episode:
-    """A success of a hosted model, with the prompts that the local actor would have had."""
+    """An episode of a hosted model, with the prompts that the local actor would have had."""
     assert agent.actor is not None
     settings, session = agent.settings, agent.actor.session("actor", agent.settings.max_context)
     with exit_as_error():

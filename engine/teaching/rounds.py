@@ -135,9 +135,8 @@ class Teaching:
         if not episodes:
             failed = "advised on none of these steps" if self.lesson.on_policy else "solved none of these tasks"
             raise NothingToTeachError(f"The expert {failed}. Raise --max-steps, or teach --from a stored run.")
-        # Corrections are too few to spare.
-        corrected = [episode for episode in episodes if any(step.is_corrected for step in episode.steps)]
-        episodes = [episode for episode in episodes if not any(step.is_corrected for step in episode.steps)]
+        corrected = list(filter(_is_correction, episodes))
+        episodes = [episode for episode in episodes if not _is_correction(episode)]
         count = self.lesson.held_out
         count = min(_MOST_HELD_OUT, (len(episodes) + 8) // 10) if count is None else count
         if count >= len(episodes) + bool(corrected):
@@ -173,3 +172,8 @@ class Teaching:
     def _in_round(self, doing: str, number: int) -> str:
         rounds = self._sft.rounds
         return f"Round {number + 1} of {rounds}, {doing}" if rounds > 1 else doing.capitalize()
+
+
+def _is_correction(episode: Episode) -> bool:
+    """These are never held out. Corrected wins are too few to spare, and a loss has no right answers to check."""
+    return episode.ending != "success" or any(step.is_corrected for step in episode.steps)

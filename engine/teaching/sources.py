@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.analysis.corrections import Corrections, corrections_of
-from engine.core.records import Episode, Run
+from engine.analysis.corrections import Corrections, corrections_of, own_returns
+from engine.core.records import Episode, Run, Step
 from engine.store import Store
 from envs.errors import BadInputError
+
+# Later returns repeat these, at the cost of a longer context.
+_RETURNS_OF_A_LOOP = 5
 
 
 def stored_examples(store: Store, runs: list[Run], *, with_corrections: bool) -> tuple[list[Episode], dict[str, Any]]:
@@ -25,10 +28,18 @@ def stored_examples(store: Store, runs: list[Run], *, with_corrections: bool) ->
         if not wins:
             fix = " Add --corrections for those that were steered or rescued." if left else ""
             raise BadInputError(f"{_named(runs)} no successful episode of the agent's own to learn from.{fix}")
-    episodes = [*wins, *found.episodes]
+    episodes = [*wins, *found.episodes, *found.loops]
     if not all(step.prompt for episode in episodes for step in episode.steps):
         raise BadInputError(f"No model played run {runs[0].id}, so it has no prompts. Leave out --from for the expert.")
     return episodes, {"used": {"wins": len(wins)} | found.used, "left_out": +found.left_out}
+
+
+def corrective_steps(episode: Episode, steps: list[Step]) -> list[Step]:
+    """Those that --corrections trains on: a loss's first returns, to be pushed down, or all but a win's returns."""
+    returns = own_returns(episode)
+    if episode.ending == "success":
+        return [step for step in steps if step.number not in returns]
+    return [step for step in steps if step.number in returns[:_RETURNS_OF_A_LOOP]]
 
 
 def _named(runs: Sequence[Run]) -> str:

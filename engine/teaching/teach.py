@@ -16,7 +16,7 @@ from engine.store.adapters import write_folder
 from engine.teaching.options import Lesson, NothingToTeachError, build_lesson
 from engine.teaching.progress import LessonFile
 from engine.teaching.rollouts import retold
-from engine.teaching.sources import stored_examples
+from engine.teaching.sources import corrective_steps, stored_examples
 from engine.teaching.unfinished import (
     PROGRESS_SUFFIX,
     Request,
@@ -70,16 +70,16 @@ async def _teach(
     slow_work: SlowWork,
 ) -> tuple[Adapter, dict[str, Any]]:
     with ExitStack() as stack:
-        environment, briefer, successes, account = None, None, list[Episode](), dict[str, Any](used={}, left_out={})
+        environment, briefer, episodes, account = None, None, list[Episode](), dict[str, Any](used={}, left_out={})
         if lesson.source:
             with closing(Store(db, create=False)) as store:
                 runs = list({run.id: run for run in map(store.run, lesson.source)}.values())
                 lesson = Lesson.model_validate(lesson.model_dump() | {"source": [run.id for run in runs]})
                 with store.reading(*(run.id for run in runs)):
-                    successes, account = stored_examples(store, runs, with_corrections=lesson.corrections)
+                    episodes, account = stored_examples(store, runs, with_corrections=lesson.corrections)
             if "actor" in runs[0].settings.hosted_roles:
                 briefer, _ = stack.enter_context(open_tasks(settings, slow_work))
-            tasks = [episode.task for episode in successes]
+            tasks = [episode.task for episode in episodes]
         else:
             environment, tasks = stack.enter_context(open_tasks(settings, slow_work))
         if lesson.on_policy > len(tasks):
@@ -92,9 +92,10 @@ async def _teach(
             notes = {"request": request, "lesson": lesson.model_dump(), "db": str(expanded(db).absolute())}
             file.begin(agent.settings, notes, tasks, [*starting_adapters(settings, db).values()])
         check_same_materials(file, agent, tasks)
-        for episode in successes[file.tasks_done() :]:
+        for episode in episodes[file.tasks_done() :]:
             steps = retold(episode, briefer, agent).steps if briefer else episode.exemplary_steps
-            file.add_examples(episode.task, steps, episode.steps[0].observation)
+            steps = corrective_steps(episode, steps) if lesson.corrections else steps
+            file.add_examples(episode.task, steps, episode.steps[0].observation, won=episode.ending == "success")
         with slow_work() as on_progress:
             adapter, summary = await Teaching(lesson, agent, file, on_progress).run(environment)
         return adapter, summary | account | {"started_from": agent.settings.adapter}

@@ -46,7 +46,9 @@ def teach(
     more_sources: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     corrections: Annotated[
         bool,
-        typer.Option("--corrections", help="Also learn their rescues, and the steered episodes and forks that won."),
+        typer.Option(
+            "--corrections", help="Also learn their rescues, steered wins and won forks, and unlearn their loops."
+        ),
     ] = False,
     role: Annotated[
         str | None,

@@ -4,7 +4,7 @@ import pytest
 
 import sag_tui
 from engine.store.adapters import read_folder
-from engine.teaching import rounds
+from engine.teaching import rounds, sources
 from engine.teaching.progress import LessonFile
 
 from commands import objects, sag
@@ -42,14 +42,42 @@ def test_corrections_are_learnt_from_the_runs_own_adapter(played, tmp_path):
     assert "Add --from" in sag("teach --corrections --output", tmp_path / "c", status=2).stderr
 
 
+@pytest.fixture
+def looped(tiny):
+    """Run 1 wins two tasks, and goes round in the other two. `why` rescues one of those."""
+    flags = {"think": False, "gate": "never", "demos": 0, "device": "cpu", "sft_every": 0, "max_steps": 8}
+    sag_tui.evaluate(task=TASKS, model=tiny(), env="planted:Roundabout", **flags)
+    rescued, other = (episode["episode"] for episode in sag_tui.episodes(1) if not episode["success"])
+    sag_tui.why(1, episode=rescued)
+    return other
+
+
+def test_the_first_returns_of_a_loop_are_pushed_down(looped, store, tmp_path, monkeypatch):
+    line = "teach --json --from 1 --corrections --learning-rate 0.01 --epochs 3 --held-out 1 --output"
+    (lesson,) = objects(sag(line, tmp_path / "with"))
+    assert (lesson["used"], lesson["left_out"]) == ({"wins": 2, "loops": 2, "rescues": 1}, {})
+    # One step each of a win and of the rescue, and five of each loop. Only a win is held out.
+    assert (lesson["pairs"], lesson["after"]["steps"]) == (12, 1)
+    monkeypatch.setattr(sources, "_RETURNS_OF_A_LOOP", 0)
+    sag(line, tmp_path / "without")
+    chances = [
+        sag_tui.what_if(1, episode=looped, step=3, adapter=str(tmp_path / name))["after"]["actions"]
+        for name in ("with", "without")
+    ]
+    action = store.episode(1, looped).steps[3].action
+    assert chances[0][action] < chances[1][action]
+
+
 @pytest.mark.parametrize("phase", ["add_examples", "add_checkpoint"])
-def test_a_stop_in_any_phase_goes_on_to_the_same_adapter(played, tmp_path, monkeypatch, phase):
-    line, write = "teach --from 1 2 --corrections --sft-pairs 6 --output", getattr(LessonFile, phase)
+@pytest.mark.parametrize(("play", "runs"), [("played", "1 2"), ("looped", "1")])
+def test_a_stop_in_any_phase_goes_on_to_the_same_adapter(request, tmp_path, monkeypatch, phase, play, runs):
+    request.getfixturevalue(play)
+    line, write = f"teach --from {runs} --corrections --sft-pairs 6 --output", getattr(LessonFile, phase)
     monkeypatch.setattr(rounds, "_CHECKPOINT_SECONDS", 0)
     sag(line, tmp_path / "whole")
 
-    def stop(*arguments):
-        write(*arguments)
+    def stop(*arguments, **keywords):
+        write(*arguments, **keywords)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
