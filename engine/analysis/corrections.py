@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from engine.analysis.rescues import lost_episodes
 from engine.core.loops import returning_steps
-from engine.core.records import Episode, Run
+from engine.core.records import Episode, Run, Step
 from engine.store import Store
 
 
@@ -42,9 +42,11 @@ def corrections_of(store: Store, runs: list[Run]) -> Corrections:
 def own_returns(episode: Episode) -> list[int]:
     """The numbers of the steps at which the actor's own choice led back to where it had been."""
     returns = returning_steps(episode.steps)
-    return [
-        step.number for step in episode.exemplary_steps if step.number in returns and step.action == step.actor_action
-    ]
+    return [step.number for step in episode.exemplary_steps if step.number in returns and _is_own_choice(step)]
+
+
+def _is_own_choice(step: Step) -> bool:
+    return step.action == step.actor_action and (step.observation.is_open or len(step.observation.actions) > 1)
 
 
 def _add_own(found: Corrections, store: Store, run: Run) -> None:

@@ -27,17 +27,21 @@ def loop_starts(steps: Sequence[Step]) -> set[int]:
 
 
 def returning_steps(steps: Sequence[Step]) -> set[int]:
-    """The numbers of the steps that led back to an earlier observation, with the same actions on offer."""
-    seen, returns = set(), set()
+    """The numbers of the steps that led back to an earlier observation, with the same actions on offer.
+
+    An open step must also be a repeat: it has no list of actions to show progress by, and many calls answer "ok".
+    """
+    seen, returns, repeats = set(), set(), set(repeated_steps(steps))
     for step, following in pairwise(steps):
         seen.add(_state(step))
-        if _state(following) in seen:
+        if _state(following) in seen and (step.number in repeats or not step.observation.is_open):
             returns.add(step.number)
     return returns
 
 
 def _state(step: Step) -> tuple[int, str, tuple[str, ...]]:
-    return step.attempt, step.observation.text, step.observation.actions
+    seen = step.observation
+    return step.attempt, seen.text, () if seen.is_open else seen.actions
 
 
 def _key(step: Step) -> tuple[int, str, str | None]:

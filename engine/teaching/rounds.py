@@ -43,7 +43,7 @@ class Teaching:
         """The adapter, in float16, and what `teach --json` says of it. With no environment, nothing is played."""
         count, rounds = len(self.file.tasks()), self._sft.rounds
         unseen: list[Episode] = []
-        episodes = pairs = 0
+        episodes = pairs = avoided = 0
         hashes = set(trained_on(self._first()))
         for number in range(rounds):
             part = range(count * number // rounds, count * (number + 1) // rounds)
@@ -56,6 +56,7 @@ class Teaching:
                 self.file.note("before", await self._check(self._latest(), unseen, "Checking before"))
             await self._train(taught, part, number)
             episodes, pairs = episodes + len(taught), pairs + sum(len(episode.steps) for episode in taught)
+            avoided += sum(len(episode.steps) for episode in taught if episode.ending != "success")
             for episode in taught:
                 assert episode.last_observation is not None
                 hashes |= task_hashes(self._settings, episode.task, episode.last_observation)
@@ -67,6 +68,7 @@ class Teaching:
             "role": self._role,
             "episodes": episodes,
             "pairs": pairs,
+            "avoided": avoided,
             "losses": [loss for checkpoint in checkpoints for loss in checkpoint.losses],
             "training_tokens": sum(checkpoint.training_tokens for checkpoint in checkpoints),
             "skipped": self.file.notes().get("skipped", []),

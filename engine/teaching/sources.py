@@ -15,18 +15,22 @@ _RETURNS_OF_A_LOOP = 5
 def stored_examples(store: Store, runs: list[Run], *, with_corrections: bool) -> tuple[list[Episode], dict[str, Any]]:
     """The episodes, and what `teach --json` says was used and left out. A fork's anchor is its original's wins."""
     found = corrections_of(store, runs)
-    if with_corrections and not found.episodes:
-        raise BadInputError(
-            f"{_named(runs)} no rescue, and no steered episode or fork that won. "
-            "Run `sag-tui why` first, or leave out --corrections."
-        )
     anchors = dict.fromkeys(store.root(run.id).id if with_corrections else run.id for run in runs)
     wins = [store.episode(run, won.number) for run in anchors for won in store.successes(run, with_steered=False)]
-    if not with_corrections:
-        left, found = len(found.episodes), Corrections()
-        found.left_out["corrections, which --corrections would add"] = left
+    if with_corrections:
+        # Loops alone would leave nothing to hold the actor to.
+        if not (found.episodes or (found.loops and wins)):
+            raise BadInputError(
+                f"{_named(runs)} no rescue, and no steered episode or fork that won. "
+                "Run `sag-tui why` first, or leave out --corrections."
+            )
+        found.left_out["returns in episodes that were won"] = sum(len(own_returns(e)) for e in wins + found.episodes)
+    else:
+        corrected, found = found, Corrections()
+        found.left_out["corrections, which --corrections would add"] = len(corrected.episodes)
+        found.left_out["loops, which --corrections would unlearn"] = len(corrected.loops)
         if not wins:
-            fix = " Add --corrections for those that were steered or rescued." if left else ""
+            fix = " Add --corrections for those that were steered or rescued." if corrected.episodes else ""
             raise BadInputError(f"{_named(runs)} no successful episode of the agent's own to learn from.{fix}")
     episodes = [*wins, *found.episodes, *found.loops]
     if not all(step.prompt for episode in episodes for step in episode.steps):

@@ -101,8 +101,9 @@ def teach(
 
 
 def _summary(lesson: dict[str, Any], output: Path) -> str:
+    avoided = f", with {plural(lesson['avoided'], 'step')} pushed down" if lesson["avoided"] else ""
     lines = [
-        f"Trained on {plural(lesson['pairs'], 'step')} of {plural(lesson['episodes'], 'episode')}: "
+        f"Trained on {plural(lesson['pairs'], 'step')} of {plural(lesson['episodes'], 'episode')}{avoided}: "
         f"{plural(len(lesson['losses']), 'optimiser step')}, {abbreviated(lesson['training_tokens'])} tokens."
     ]
     if used := [f"{kind} {count:,}" for kind, count in lesson["used"].items()]:

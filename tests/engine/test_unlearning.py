@@ -15,7 +15,7 @@ from envs.protocol import Observation, Task
 
 def walk(*places):
     """Each is an observation, or that and the actions on offer."""
-    seen = [(place, ("go",)) if isinstance(place, str) else place for place in places]
+    seen = [(place, ("go", "wait")) if isinstance(place, str) else place for place in places]
     steps = [Step(number, Observation("", *one), actor_action="go", action="go") for number, one in enumerate(seen)]
     return Episode(1, 0, Task("0", "walk"), "", steps=steps)
 
@@ -39,6 +39,19 @@ def test_the_actor_is_not_blamed_for_anothers_choice():
     episode = walk("hall", "sink", "hall", "sink")
     episode.steps[1].actor_action = "wait"
     assert own_returns(episode) == [2]
+
+
+def test_the_only_way_out_is_no_fault():
+    assert own_returns(walk("hall", ("closet", ("go",)), "hall", "bed")) == []
+
+
+def test_of_calls_that_all_answer_ok_only_a_repeat_is_a_return():
+    tools, calls = [{"name": "send"}], ["send(a)", "send(b)", "send(b)", "send(b)", "send(c)"]
+    steps = [
+        Step(n, Observation("", "ok" if n else "Begin.", (call,), tools=tools), actor_action=call, action=call)
+        for n, call in enumerate(calls)
+    ]
+    assert own_returns(Episode(1, 0, Task("0", "mail"), "", steps=steps)) == [2, 3]
 
 
 def test_an_avoided_answer_is_pushed_down_as_a_whole():

@@ -57,7 +57,7 @@ def test_the_first_returns_of_a_loop_are_pushed_down(looped, store, tmp_path, mo
     (lesson,) = objects(sag(line, tmp_path / "with"))
     assert (lesson["used"], lesson["left_out"]) == ({"wins": 2, "loops": 2, "rescues": 1}, {})
     # One step each of a win and of the rescue, and five of each loop. Only a win is held out.
-    assert (lesson["pairs"], lesson["after"]["steps"]) == (12, 1)
+    assert (lesson["pairs"], lesson["avoided"], lesson["after"]["steps"]) == (12, 10, 1)
     monkeypatch.setattr(sources, "_RETURNS_OF_A_LOOP", 0)
     sag(line, tmp_path / "without")
     chances = [
@@ -66,6 +66,17 @@ def test_the_first_returns_of_a_loop_are_pushed_down(looped, store, tmp_path, mo
     ]
     action = store.episode(1, looped).steps[3].action
     assert chances[0][action] < chances[1][action]
+
+
+def test_loops_need_no_rescue_but_do_need_a_win(tiny, tmp_path):
+    flags = {"think": False, "gate": "never", "demos": 0, "device": "cpu", "sft_every": 0, "max_steps": 8}
+    flags |= {"model": tiny(), "env": "planted:Roundabout"}
+    sag_tui.evaluate(task=TASKS, **flags)
+    told = sag("teach --from 1 --corrections --held-out 0 --output", tmp_path / "a").stdout
+    assert "Trained on 12 steps of 4 episodes, with 10 steps pushed down" in told
+    assert "--corrections would unlearn (2)" in sag("teach --from 1 --output", tmp_path / "b").stdout
+    sag_tui.evaluate(task=[episode["task"] for episode in sag_tui.episodes(1) if not episode["success"]], **flags)
+    assert "Run `sag-tui why` first" in sag("teach --from 2 --corrections --output", tmp_path / "c", status=2).stderr
 
 
 @pytest.mark.parametrize("phase", ["add_examples", "add_checkpoint"])
