@@ -247,7 +247,8 @@ class LiveScreen(EpisodeScreen):
         if not (episode and episode.ending == "success" and corrected):
             self.tell("A fork trains on a correction that won. Choose another action with a, and play to the end.")
         elif self._is_free():
-            shown = OpenWhatIf(self.store, episode, corrected[0], may_fork=True, adapter=str(episode.run))
+            trained = f"{episode.run}:{self.store.latest_version(episode.run) + 1}"
+            shown = OpenWhatIf(self.store, episode, corrected[0], may_fork=True, adapter=trained)
             self.session.learn_correction(lambda: self.app.post_message(shown))
 
     def _run(self, until: str | None) -> None:

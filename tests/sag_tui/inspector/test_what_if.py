@@ -80,7 +80,7 @@ async def test_a_fork_learns_its_correction_and_shows_the_change(store, tiny):
         await person.press("a", "down", "enter", "r")
         await person.sees("t trains on it")
         await person.pilot.press("t")
-        await person.sees("Step 0: what if?", "adapter 2", "gate score")
+        await person.sees("Step 0: what if?", "adapter 2:1", "gate score")
     found, right = (
         sag_tui.what_if(1, episode=lost.number, step=0, adapter="2"),
         store.episode(2, lost.number).steps[0].action,
