@@ -1,4 +1,4 @@
-"""Worlds whose every outcome a test can work out. In the corridor, a tiny model's choice matters only at the trap."""
+"""A corridor whose every outcome a test can work out. A tiny model's choice matters only at the trap."""
 
 from sag_tui import Advice, Observation, Task
 
@@ -27,21 +27,6 @@ class Corridor:
 
     def advice(self):
         return Advice(jump_of(self.task) if self.place == trap_of(self.task) else "walk low", "It is safe.")
-
-
-class Roundabout:
-    """The task's own jump leads out, and the other leads back."""
-
-    def tasks(self):
-        return [Task(str(number), "roundabout") for number in range(4)]
-
-    def reset(self, task_id):
-        self.exit = jump_of(int(task_id))
-        return self.step(None)
-
-    def step(self, action):
-        won = action == self.exit
-        return Observation("get out", "A fence.", ("jump high", "jump low"), float(won), won, won)
 
 
 def trap_of(task):

@@ -46,7 +46,7 @@ def test_corrections_are_learnt_from_the_runs_own_adapter(played, tmp_path):
 def looped(tiny):
     """Run 1 wins two tasks, and goes round in the other two. `why` rescues one of those."""
     flags = {"think": False, "gate": "never", "demos": 0, "device": "cpu", "sft_every": 0, "max_steps": 8}
-    sag_tui.evaluate(task=TASKS, model=tiny(), env="planted:Roundabout", **flags)
+    sag_tui.evaluate(task=TASKS, model=tiny(), env="roundabout:Roundabout", **flags)
     rescued, other = (episode["episode"] for episode in sag_tui.episodes(1) if not episode["success"])
     sag_tui.why(1, episode=rescued)
     return other
@@ -70,7 +70,7 @@ def test_the_first_returns_of_a_loop_are_pushed_down(looped, store, tmp_path, mo
 
 def test_loops_need_no_rescue_but_do_need_a_win(tiny, tmp_path):
     flags = {"think": False, "gate": "never", "demos": 0, "device": "cpu", "sft_every": 0, "max_steps": 8}
-    flags |= {"model": tiny(), "env": "planted:Roundabout"}
+    flags |= {"model": tiny(), "env": "roundabout:Roundabout"}
     sag_tui.evaluate(task=TASKS, **flags)
     told = sag("teach --from 1 --corrections --held-out 0 --output", tmp_path / "a").stdout
     assert "Trained on 12 steps of 4 episodes, with 10 steps pushed down" in told

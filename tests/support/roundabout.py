@@ -1,0 +1,20 @@
+"""A world in which an actor can only win or loop."""
+
+from sag_tui import Observation, Task
+
+from planted import jump_of
+
+
+class Roundabout:
+    """The task's own jump leads out, and the other leads back."""
+
+    def tasks(self):
+        return [Task(str(number), "roundabout") for number in range(4)]
+
+    def reset(self, task_id):
+        self.exit = jump_of(int(task_id))
+        return self.step(None)
+
+    def step(self, action):
+        won = action == self.exit
+        return Observation("get out", "A fence.", ("jump high", "jump low"), float(won), won, won)
