@@ -7,6 +7,7 @@ from engine.analysis.rescues import lost_episodes
 from engine.core.loops import returning_steps
 from engine.core.records import Episode, Run, Step
 from engine.store import Store
+from envs.tool_calls import parse_call
 
 
 @dataclass
@@ -46,7 +47,8 @@ def own_returns(episode: Episode) -> list[int]:
 
 
 def _is_own_choice(step: Step) -> bool:
-    return step.action == step.actor_action and (step.observation.is_open or len(step.observation.actions) > 1)
+    had_choice = len(step.observation.actions) > 1 or parse_call(step.action or "") is not None
+    return had_choice and step.action == step.actor_action
 
 
 def _add_own(found: Corrections, store: Store, run: Run) -> None:

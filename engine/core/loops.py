@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from engine.core.records import Step
+from envs.tool_calls import parse_call
 
 
 def times_taken(history: Sequence[Step], observation: str, action: str | None) -> int:
@@ -29,19 +30,17 @@ def loop_starts(steps: Sequence[Step]) -> set[int]:
 def returning_steps(steps: Sequence[Step]) -> set[int]:
     """The numbers of the steps that led back to an earlier observation, with the same actions on offer.
 
-    An open step must also be a repeat: it has no list of actions to show progress by, and many calls answer "ok".
+    A tool call must be a repeat instead: many calls answer "ok", and those on offer are only the actor's guesses.
     """
-    seen, returns, repeats = set(), set(), set(repeated_steps(steps))
-    for step, following in pairwise(steps):
-        seen.add(_state(step))
-        if _state(following) in seen and (step.number in repeats or not step.observation.is_open):
+    # A stored step has no tools, so a call is known by its form.
+    calls = {step.number for step in steps if parse_call(step.action or "")}
+    states = [(step.attempt, step.observation.text, () if calls else step.observation.actions) for step in steps]
+    seen, returns, new_calls = set(), set(), calls.difference(repeated_steps(steps))
+    for step, (state, following) in zip(steps, pairwise(states), strict=False):
+        seen.add(state)
+        if following in seen and step.number not in new_calls:
             returns.add(step.number)
     return returns
-
-
-def _state(step: Step) -> tuple[int, str, tuple[str, ...]]:
-    seen = step.observation
-    return step.attempt, seen.text, () if seen.is_open else seen.actions
 
 
 def _key(step: Step) -> tuple[int, str, str | None]:

@@ -141,7 +141,7 @@ class Teaching:
         episodes = [episode for episode in episodes if not _is_correction(episode)]
         count = self.lesson.held_out
         count = min(_MOST_HELD_OUT, (len(episodes) + 8) // 10) if count is None else count
-        if count >= len(episodes) + bool(corrected):
+        if count >= len(episodes) + any(episode.ending == "success" for episode in corrected):
             kind = "first round's episodes" if self.lesson.on_policy else "successes"
             raise NothingToTeachError(f"--held-out {count} leaves none of the {len(episodes)} {kind} to train on.")
         shuffled = seeded(self._settings.seed, "teach").sample(episodes, len(episodes))

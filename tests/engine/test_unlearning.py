@@ -11,6 +11,7 @@ from engine.core.records import Episode, Step
 from engine.core.segments import Pack, Segment
 from engine.training.objective import supervised
 from envs.protocol import Observation, Task
+from envs.tool_calls import call_action
 
 
 def walk(*places):
@@ -45,10 +46,11 @@ def test_the_only_way_out_is_no_fault():
     assert own_returns(walk("hall", ("closet", ("go",)), "hall", "bed")) == []
 
 
-def test_of_calls_that_all_answer_ok_only_a_repeat_is_a_return():
-    tools, calls = [{"name": "send"}], ["send(a)", "send(b)", "send(b)", "send(b)", "send(c)"]
+@pytest.mark.parametrize("candidates", [lambda n: (), lambda n: ("a", "b"), lambda n: ("a", str(n))])
+def test_of_stored_calls_that_all_answer_ok_only_a_repeat_is_a_return(candidates):
+    calls = [call_action("send", {"to": to}) for to in "abbbc"]
     steps = [
-        Step(n, Observation("", "ok" if n else "Begin.", (call,), tools=tools), actor_action=call, action=call)
+        Step(n, Observation("", "ok" if n else "Begin.", candidates(n)), actor_action=call, action=call)
         for n, call in enumerate(calls)
     ]
     assert own_returns(Episode(1, 0, Task("0", "mail"), "", steps=steps)) == [2, 3]

@@ -1,4 +1,4 @@
-"""A world in which an actor can only win or loop."""
+"""Worlds in which an actor that does not win at once goes round."""
 
 from sag_tui import Observation, Task
 
@@ -18,3 +18,17 @@ class Roundabout:
     def step(self, action):
         won = action == self.exit
         return Observation("get out", "A fence.", ("jump high", "jump low"), float(won), won, won)
+
+
+class Doorbell:
+    """One tool, whose answer never changes."""
+
+    def tasks(self):
+        return [Task("0", "doorbell")]
+
+    def reset(self, task_id):
+        return self.step(None)
+
+    def step(self, action):
+        ring = {"name": "ring", "description": "Ring the bell.", "parameters": {"type": "object", "properties": {}}}
+        return Observation("get in", "Nobody comes.", (), tools=[ring])

@@ -3,6 +3,7 @@
 import pytest
 
 import sag_tui
+from engine.analysis.corrections import corrections_of, own_returns
 from engine.store.adapters import read_folder
 from engine.teaching import rounds, sources
 from engine.teaching.progress import LessonFile
@@ -74,9 +75,17 @@ def test_loops_need_no_rescue_but_do_need_a_win(tiny, tmp_path):
     sag_tui.evaluate(task=TASKS, **flags)
     told = sag("teach --from 1 --corrections --held-out 0 --output", tmp_path / "a").stdout
     assert "Trained on 12 steps of 4 episodes, with 10 steps pushed down" in told
+    assert "leaves none" in sag("teach --from 1 --corrections --held-out 2 --output", tmp_path / "d", status=2).stderr
     assert "--corrections would unlearn (2)" in sag("teach --from 1 --output", tmp_path / "b").stdout
     sag_tui.evaluate(task=[episode["task"] for episode in sag_tui.episodes(1) if not episode["success"]], **flags)
     assert "Run `sag-tui why` first" in sag("teach --from 2 --corrections --output", tmp_path / "c", status=2).stderr
+
+
+def test_a_loop_of_tool_calls_is_found_in_the_store(tiny, store):
+    flags = {"think": False, "gate": "never", "demos": 0, "device": "cpu", "sft_every": 0, "max_steps": 4}
+    sag_tui.evaluate(model=tiny(), env="roundabout:Doorbell", **flags)
+    (loop,) = corrections_of(store, [store.run(1)]).loops
+    assert own_returns(loop) == [1, 2]
 
 
 @pytest.mark.parametrize("phase", ["add_examples", "add_checkpoint"])
