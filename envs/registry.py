@@ -17,7 +17,7 @@ from envs.sources import forget_edited_modules
 
 _USUAL_SPLIT = "test"
 # Classes imported to learn what they wrap. Opening takes one, so that a user's file runs once for each run.
-_peeked: dict[tuple[str, int | None, int], type] = {}
+_peeked: dict[tuple[object, ...], type] = {}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Benchmark:
 
     def open(self, options: EnvOptions) -> Environment:
         if self.is_users:
-            world = _peeked.pop((self.factory, _edited(self.factory), forget_edited_modules()), None) or self._load()
+            world = _peeked.pop(_as_imported(self.factory), None) or self._load()
             return CheckedEnvironment(world, options, self._fingerprint(world))
         environment: Environment = resolve_name(self.factory)(options)
         return environment
@@ -206,9 +206,14 @@ def _edited(location: str) -> int | None:
     return None
 
 
+def _as_imported(location: str) -> tuple[object, ...]:
+    """This changes with an edit, and once a file of the same name in another folder has taken the module's place."""
+    return location, _edited(location), forget_edited_modules(), getattr(module_of(location), "__file__", None)
+
+
 @cache
 def _wrapped_by(location: str, edited: int | None) -> str | None:
     """`edited` is there to miss the cache once a file has changed."""
     with redirect_stdout(sys.stderr):
-        world = _peeked[location, edited, forget_edited_modules()] = load_class(location)
+        world = _peeked[_as_imported(location)] = load_class(location)
     return next((name for name in BENCHMARKS if name == getattr(world, "wraps", None)), None)

@@ -91,6 +91,16 @@ async def test_a_noisy_episode_forks(store):
     assert fork == original
 
 
+def test_a_world_is_not_taken_for_another_whose_file_has_the_same_name(tmp_path):
+    benchmarks = []
+    for version in ("old", "new"):
+        (file := tmp_path / version / "world.py").parent.mkdir()
+        file.write_text(f"{EXAMPLE.read_text()}# {version}")
+        benchmarks.append(build_settings({"env": str(file), "method": "expert"}).benchmark)
+    with closing(benchmarks[0].open(EnvOptions(split="test"))) as world:
+        assert world.fingerprint == benchmarks[0].fingerprint() != benchmarks[1].fingerprint()
+
+
 def test_reading_a_run_does_not_import_its_wrapper(around, tmp_path):
     sag("eval --method expert --episodes 1 --env", around("babyai"))
     around("babyai", f"\nopen({str(tmp_path / 'imported')!r}, 'w').close()\n")
